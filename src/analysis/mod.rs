@@ -1,0 +1,1 @@
+//! Pure folds: polls into rows, and rows into totals.

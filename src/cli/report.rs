@@ -1,0 +1,3 @@
+/// Reads logs.
+#[derive(Debug, clap::Args)]
+pub struct ReportArgs {}

@@ -1,0 +1,143 @@
+//! What a column is. The header, the cells, the reader, the export types and the reference in
+//! `docs/` all come from the tables that `table!` declares.
+
+use chrono::{DateTime, Utc};
+
+use super::file_name::Table;
+
+/// A row of one of the log's tables.
+pub trait Row: Clone + Default + Send + 'static {
+    const TABLE: Table;
+    /// In file order.
+    const COLUMNS: &'static [Column<Self>];
+}
+
+pub struct Column<R> {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub kind: Kind,
+    pub merge: Merge,
+    pub get: for<'a> fn(&'a R) -> Cell<'a>,
+    /// A cell of another kind than the column's makes the value unknown.
+    pub set: fn(&mut R, Cell<'_>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Time,
+    Integer,
+    Decimal,
+    /// A name or identifier, quoted only if it has to be.
+    Text,
+    /// Text that users control: always quoted.
+    FreeText,
+}
+
+/// How the values of consecutive rows combine into one row. Unknown values are passed over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// Rows merge only if they agree on it.
+    Key,
+    First,
+    Last,
+    Sum,
+    Max,
+    /// Weighted by `duration_s`.
+    Mean,
+    /// A list of names joined by `|`.
+    Union,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell<'a> {
+    Unknown,
+    Time(DateTime<Utc>),
+    Integer(i64),
+    Decimal(f64),
+    Text(&'a str),
+}
+
+/// A type that a row can hold.
+pub trait Field {
+    fn cell(&self) -> Cell<'_>;
+    fn assign(&mut self, cell: Cell<'_>);
+}
+
+macro_rules! optional_field {
+    ($type:ty, $variant:ident) => {
+        impl Field for Option<$type> {
+            fn cell(&self) -> Cell<'_> {
+                self.map_or(Cell::Unknown, Cell::$variant)
+            }
+
+            fn assign(&mut self, cell: Cell<'_>) {
+                *self = match cell {
+                    Cell::$variant(value) => Some(value),
+                    _ => None,
+                };
+            }
+        }
+    };
+}
+
+optional_field!(DateTime<Utc>, Time);
+optional_field!(i64, Integer);
+optional_field!(f64, Decimal);
+
+/// Empty text is unknown, as in the files. Assigning keeps the buffer, so a reader can reuse a row.
+impl Field for String {
+    fn cell(&self) -> Cell<'_> {
+        match self.as_str() {
+            "" => Cell::Unknown,
+            text => Cell::Text(text),
+        }
+    }
+
+    fn assign(&mut self, cell: Cell<'_>) {
+        self.clear();
+        if let Cell::Text(text) = cell {
+            self.push_str(text);
+        }
+    }
+}
+
+/// The field type of each [`Kind`], under the kind's name.
+pub mod field {
+    pub type Time = Option<chrono::DateTime<chrono::Utc>>;
+    pub type Integer = Option<i64>;
+    pub type Decimal = Option<f64>;
+    pub type Text = String;
+    pub type FreeText = String;
+}
+
+/// Declares a row type and its columns: `name: Kind, Merge;`, each under its help text.
+macro_rules! table {
+    (
+        $(#[$row_doc:meta])*
+        $row:ident in $table:ident {
+            $($(#[doc = $help:literal])+ $name:ident: $kind:ident, $merge:ident;)+
+        }
+    ) => {
+        $(#[$row_doc])*
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct $row {
+            $($(#[doc = $help])+ pub $name: $crate::model::column::field::$kind,)+
+        }
+
+        impl $crate::model::column::Row for $row {
+            const TABLE: $crate::model::file_name::Table = $crate::model::file_name::Table::$table;
+            const COLUMNS: &'static [$crate::model::column::Column<Self>] = &[$(
+                $crate::model::column::Column {
+                    name: stringify!($name),
+                    help: concat!($($help),+).trim_ascii(),
+                    kind: $crate::model::column::Kind::$kind,
+                    merge: $crate::model::column::Merge::$merge,
+                    get: |row| $crate::model::column::Field::cell(&row.$name),
+                    set: |row, cell| $crate::model::column::Field::assign(&mut row.$name, cell),
+                },
+            )+];
+        }
+    };
+}
+
+pub(crate) use table;

@@ -1,0 +1,164 @@
+//! Rows as lines of a log file. Quoting depends on the column, which CSV writers cannot express.
+
+use std::io::Write;
+
+use chrono::{DateTime, Datelike, Timelike, Utc};
+
+use super::column::{Cell, Kind, Row};
+use super::text;
+
+/// Decimals are written as whole multiples of one part in this many.
+pub const DECIMAL_SCALE: f64 = 10_000.0;
+
+/// The header line of a table, with its line feed.
+pub fn header<R: Row>() -> String {
+    let names: Vec<_> = R::COLUMNS.iter().map(|column| column.name).collect();
+    names.join(",") + "\n"
+}
+
+/// Appends a row as one line, with its line feed.
+pub fn push_row<R: Row>(out: &mut Vec<u8>, row: &R) {
+    for column in R::COLUMNS {
+        push_cell(out, (column.get)(row), column.kind);
+        out.push(b',');
+    }
+    out.pop();
+    out.push(b'\n');
+}
+
+pub fn push_cell(out: &mut Vec<u8>, cell: Cell<'_>, kind: Kind) {
+    match cell {
+        Cell::Unknown => {}
+        Cell::Time(time) => push_time(out, time),
+        Cell::Integer(value) => push_integer(out, value),
+        Cell::Decimal(value) => push_decimal(out, value),
+        Cell::Text(value) => push_text(out, value, kind == Kind::FreeText),
+    }
+}
+
+fn push_integer(out: &mut Vec<u8>, value: i64) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+fn fill_digits(slot: &mut [u8], mut value: u32) {
+    for digit in slot.iter_mut().rev() {
+        *digit = b'0' + (value % 10) as u8;
+        value /= 10;
+    }
+}
+
+/// By hand, since chrono's formatter would cost more than all other cells together.
+fn push_time(out: &mut Vec<u8>, time: DateTime<Utc>) {
+    let time = time.naive_utc();
+    let mut cell = *b"0000-00-00T00:00:00.000Z";
+    fill_digits(&mut cell[..4], time.year().unsigned_abs());
+    fill_digits(&mut cell[5..7], time.month());
+    fill_digits(&mut cell[8..10], time.day());
+    fill_digits(&mut cell[11..13], time.hour());
+    fill_digits(&mut cell[14..16], time.minute());
+    fill_digits(&mut cell[17..19], time.second());
+    fill_digits(&mut cell[20..23], time.nanosecond() / 1_000_000);
+    out.extend_from_slice(&cell);
+}
+
+fn push_decimal(out: &mut Vec<u8>, value: f64) {
+    if !value.is_finite() {
+        return;
+    }
+    if value.abs() >= 1e14 {
+        let _ = write!(out, "{value:.1}");
+        return;
+    }
+    let parts = (value.abs() * DECIMAL_SCALE + 0.5) as i64;
+    if value < 0.0 && parts > 0 {
+        out.push(b'-');
+    }
+    push_integer(out, parts / DECIMAL_SCALE as i64);
+    let mut fraction = *b".0000";
+    fill_digits(&mut fraction[1..], (parts % DECIMAL_SCALE as i64) as u32);
+    let zeros = fraction[2..].iter().rev().take_while(|&&d| d == b'0');
+    out.extend_from_slice(&fraction[..fraction.len() - zeros.count()]);
+}
+
+fn push_text(out: &mut Vec<u8>, value: &str, always_quote: bool) {
+    // A fold has no early exit, so it is vectorised.
+    let (unusual, separator) = value.bytes().fold((false, false), |(unusual, separator), b| {
+        (
+            unusual | !(b' '..=b'~').contains(&b) | (b == b'"'),
+            // Spreadsheets split at semicolons too.
+            separator | (b == b',') | (b == b';'),
+        )
+    });
+    let unusual = unusual || value.len() > text::MAX_CELL_BYTES - "\"'\"".len();
+    let quote = always_quote || separator || unusual;
+    if quote {
+        out.push(b'"');
+    }
+    if text::needs_formula_guard(value) {
+        out.push(b'\'');
+    }
+    if unusual {
+        out.extend_from_slice(text::clean(value).replace('"', "\"\"").as_bytes());
+    } else {
+        out.extend_from_slice(value.as_bytes());
+    }
+    if quote {
+        out.push(b'"');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn written(cell: Cell<'_>, kind: Kind) -> String {
+        let mut out = Vec::new();
+        push_cell(&mut out, cell, kind);
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn decimals_have_a_point_and_no_exponent() {
+        for (value, expected) in [
+            (0.0, "0.0"),
+            (-0.00001, "0.0"),
+            (12.5, "12.5"),
+            (-3.25, "-3.25"),
+            (0.00005, "0.0001"),
+            (9.99996, "10.0"),
+            (1e16, "10000000000000000.0"),
+            (f64::NAN, ""),
+        ] {
+            assert_eq!(written(Cell::Decimal(value), Kind::Decimal), expected);
+        }
+    }
+
+    #[test]
+    fn times_have_a_fixed_width() {
+        let time = "2026-03-09T00:59:09Z".parse().unwrap();
+        let cell = written(Cell::Time(time), Kind::Time);
+        assert_eq!(cell, "2026-03-09T00:59:09.000Z");
+    }
+
+    #[test]
+    fn only_free_text_is_always_quoted() {
+        assert_eq!(written(Cell::Text("ada"), Kind::Text), "ada");
+        assert_eq!(written(Cell::Text("a,b"), Kind::Text), "\"a,b\"");
+        assert_eq!(written(Cell::Text("=1"), Kind::FreeText), "\"'=1\"");
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_is_one_bounded_cell(value in "(?s)[=\"',\n.]{1,4}.{0,1500}") {
+            let cell = written(Cell::Text(&value), Kind::FreeText);
+            prop_assert!(cell.len() <= text::MAX_CELL_BYTES);
+            prop_assert!(!cell.chars().any(char::is_control));
+            let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(cell.as_bytes());
+            let record = reader.records().next().unwrap().unwrap();
+            prop_assert_eq!(record.len(), 1);
+            prop_assert_eq!(text::strip_formula_guard(&record[0]), text::clean(&value));
+        }
+    }
+}

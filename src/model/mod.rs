@@ -1,0 +1,14 @@
+//! Readings, rows, the column tables and units. Pure: it imports nothing else of ours.
+
+pub mod column;
+pub mod csv_line;
+pub mod file_name;
+pub mod rows;
+pub mod text;
+pub mod throttle;
+pub mod units;
+
+/// A bad flag or setting, which exits with status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UsageError(pub String);

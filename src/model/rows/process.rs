@@ -1,0 +1,77 @@
+use crate::model::column::table;
+
+/// The `user` of a process whose UID is unknown. Not empty, since pandas drops empty group keys.
+pub const UNKNOWN_USER: &str = "(unknown)";
+
+table! {
+    /// One row per process per GPU (or MIG instance) seen at any poll of the interval.
+    ProcessRow in Processes {
+        /// As in `gpus`.
+        timestamp: Time, Last;
+        /// As in `gpus`.
+        interval_start: Time, First;
+        /// As in `gpus`.
+        host: Text, Key;
+        /// As in `gpus`.
+        gpu_index: Integer, Last;
+        /// The physical GPU, also under MIG.
+        gpu_uuid: Text, Key;
+        /// The MIG instance, if any.
+        mig_uuid: Text, Key;
+        /// The process ID that the driver gives.
+        pid: Integer, Key;
+        /// The owner: `uid:1234` if the name is unknown, `(unknown)` if the UID is.
+        user: Text, Last;
+        /// The kernel's name for the process, up to 15 bytes.
+        process_name: FreeText, Last;
+        /// `compute`, `graphics` or `mps`, joined by `|`.
+        kind: Text, Union;
+        /// 1 if it was there at the last poll that could list processes, else 0. Only running
+        /// rows' memory may be summed at a timestamp.
+        running: Integer, Last;
+        /// Seconds of the interval that it was on this GPU.
+        duration_s: Decimal, Sum;
+        /// Its device memory when last seen.
+        gpu_memory_mib: Decimal, Last;
+        /// Its highest device memory.
+        gpu_memory_max_mib: Decimal, Max;
+        /// Its mean SM utilization.
+        sm_util_pct: Decimal, Mean;
+        /// Its share of the GPU's time.
+        gpu_time_s: Decimal, Sum;
+        /// The part of `gpu_time_s` in which it did no SM, encoder or decoder work.
+        idle_time_s: Decimal, Sum;
+        /// Its estimated share of the GPU's energy.
+        energy_j: Decimal, Sum;
+        /// The GPU's `gpu_util_pct`, repeated so that a spreadsheet needs no join.
+        device_util_pct: Decimal, Mean;
+        /// The GPU's `power_w`, repeated.
+        device_power_w: Decimal, Mean;
+        /// The GPU's `throttle_reasons`, repeated.
+        device_throttle_reasons: Text, Union;
+        /// The whole process's highest resident RAM, repeated on each of its GPUs.
+        rss_mib: Decimal, Max;
+        /// The whole process's mean CPU use, repeated on each of its GPUs; 100 is one core.
+        cpu_pct: Decimal, Mean;
+        /// The owner's real UID.
+        uid: Integer, Last;
+        /// The Slurm job, as `slurm:12345`, or `slurm:` and the SLUID if no number can be found.
+        job: Text, Last;
+        /// The Slurm step, as `step_0` or `step_batch`.
+        job_step: Text, Last;
+        /// `docker:`, `podman:`, `containerd:`, `crio:` or `oci:` (runtime unknown), then 12 hex
+        /// digits.
+        container: Text, Last;
+        /// `k8s:` and the pod's UID.
+        pod: Text, Last;
+        /// The systemd service or scope.
+        unit: Text, Last;
+        /// Its identity, which survives PID reuse, restarts and clock steps: 8 hex digits of the
+        /// boot ID, the PID and its start in ticks (0 if unknown), joined by `-`.
+        process_id: Text, Key;
+        /// When the process started.
+        process_start: Time, First;
+        /// Its arguments joined by spaces, as `--command-line` allows.
+        command: FreeText, Last;
+    }
+}

@@ -1,0 +1,1 @@
+//! Where readings come from: the driver, `/proc` and the kernel log.

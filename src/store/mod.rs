@@ -1,0 +1,1 @@
+//! The log files: writing, repairing, pruning and reading them.

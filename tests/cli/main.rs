@@ -1,0 +1,1 @@
+//! The shipped binary, run as a user would run it.
