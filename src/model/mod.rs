@@ -4,6 +4,7 @@ pub mod column;
 pub mod csv_line;
 pub mod file_name;
 pub mod rows;
+pub mod selection;
 pub mod text;
 pub mod throttle;
 pub mod units;
