@@ -1,6 +1,7 @@
 //! The command line: the source of help, man pages and completions.
 
 pub mod export;
+pub mod logs;
 pub mod report;
 
 use clap::{Parser, Subcommand};
@@ -14,6 +15,7 @@ pub struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
     Report(report::ReportArgs),
     Export(export::ExportArgs),

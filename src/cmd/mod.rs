@@ -2,6 +2,7 @@
 
 mod export;
 pub mod log_dir;
+pub mod logs;
 mod report;
 
 use std::process::ExitCode;

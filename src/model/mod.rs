@@ -3,11 +3,15 @@
 pub mod column;
 pub mod csv_line;
 pub mod file_name;
+pub mod filter;
+pub mod fold;
+pub mod range;
 pub mod rows;
 pub mod selection;
 pub mod text;
 pub mod throttle;
 pub mod units;
+pub mod zone;
 
 /// A bad flag or setting, which exits with status 2.
 #[derive(Debug, thiserror::Error)]

@@ -1,1 +1,3 @@
 //! The log files: writing, repairing, pruning and reading them.
+
+pub mod read;

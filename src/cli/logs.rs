@@ -1,0 +1,78 @@
+//! The paths and filters that `report` and `export` share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::model::range::Moment;
+use crate::model::selection::GpuSelection;
+use crate::model::units::parse_duration;
+use crate::model::zone::Zone;
+use crate::store::read::DateOrder;
+
+const FILTERS: &str = "Filters";
+const READING: &str = "Reading";
+
+#[derive(Debug, clap::Args)]
+pub struct LogArgs {
+    /// Log files, plain or gzipped, or directories to search in depth; - is standard input
+    ///
+    /// Besides gpulogd's own logs, these are recognised by their content: the CSV of nvidia-smi
+    /// --query-gpu and --query-compute-apps, nvidia-smi dmon and pmon, and the CSV of nvml.py.
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+
+    /// Where to look if no PATH is given [default: ./gpulogd-logs, else /var/log/gpulogd]
+    #[arg(long, value_name = "DIR")]
+    pub log_dir: Option<PathBuf>,
+
+    /// Sets days, bare dates, displayed times and the times in other tools' logs: local, UTC,
+    /// Europe/Paris, +05:30
+    #[arg(long, value_name = "ZONE", default_value = "local", allow_hyphen_values = true)]
+    pub timezone: Zone,
+
+    /// Only rows from this time on: 7d, yesterday, 2026-03-01, 2026-03-01T09:30:00Z
+    #[arg(long, value_name = "TIME", help_heading = FILTERS)]
+    pub since: Option<Moment>,
+
+    /// Only rows before this time
+    #[arg(long, value_name = "TIME", help_heading = FILTERS)]
+    pub until: Option<Moment>,
+
+    /// Only these users' processes
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = FILTERS)]
+    pub user: Vec<String>,
+
+    /// Only these jobs' processes: 12345 or slurm:12345
+    #[arg(long, value_name = "JOBS", value_delimiter = ',', help_heading = FILTERS)]
+    pub job: Vec<String>,
+
+    /// Only these hosts
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = FILTERS)]
+    pub host: Vec<String>,
+
+    /// Only these GPUs: indexes or UUIDs, comma-separated
+    #[arg(long, value_name = "LIST", help_heading = FILTERS)]
+    pub gpus: Option<GpuSelection>,
+
+    /// The columns of a log that has no header, in nvidia-smi's field names:
+    /// timestamp,index,utilization.gpu,memory.used
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = READING)]
+    pub columns: Vec<String>,
+
+    /// The time between the samples of a log that has no times
+    #[arg(long, value_name = "DURATION", value_parser = interval, help_heading = READING)]
+    pub assume_interval: Option<Duration>,
+
+    /// Whether the day or the month comes first in dates such as 03/04/2026
+    #[arg(long, value_name = "ORDER", help_heading = READING)]
+    pub date_order: Option<DateOrder>,
+
+    /// Exit with status 1 if any row is damaged
+    #[arg(long, help_heading = READING)]
+    pub strict: bool,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let long_enough = |interval: &Duration| *interval >= Duration::from_millis(1);
+    Some(parse_duration(text)?).filter(long_enough).ok_or_else(|| "expected 1ms or more".to_owned())
+}

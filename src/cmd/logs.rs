@@ -1,0 +1,109 @@
+//! What `report` and `export` do before and after reading: find the logs, show progress, warn.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use chrono::Utc;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::log_dir;
+use crate::cli::logs::LogArgs;
+use crate::model::filter::Filter;
+use crate::model::range::{Moment, Range};
+use crate::model::{UsageError, text};
+use crate::store::read::{Logs, Options};
+
+/// A run shorter than this shows no progress bar.
+const PATIENCE: Duration = Duration::from_millis(700);
+const REDRAW: Duration = Duration::from_millis(100);
+
+pub fn find(args: &LogArgs) -> Result<Logs> {
+    let now = Utc::now();
+    let instant = |moment: Option<Moment>| moment.map(|moment| moment.resolve(now, args.timezone));
+    let range = Range { since: instant(args.since), until: instant(args.until) };
+    if range.since.zip(range.until).is_some_and(|(since, until)| since >= until) {
+        bail!(UsageError("--since must be before --until, which is exclusive".to_owned()));
+    }
+    let options = Options {
+        filter: Filter {
+            range,
+            hosts: args.host.clone(),
+            gpus: args.gpus.clone().unwrap_or_default(),
+            users: args.user.clone(),
+            jobs: args.job.clone(),
+        },
+        zone: args.timezone,
+        columns: args.columns.clone(),
+        assume_interval: args.assume_interval,
+        date_order: args.date_order,
+    };
+    if !args.paths.is_empty() {
+        return Logs::find(&args.paths, options);
+    }
+    let dir = log_dir::find(args.log_dir.as_deref())?;
+    say(&format!("reading {}", dir.display()));
+    Logs::find(&[dir], options)
+}
+
+/// Runs `work`, with a bar on a terminal if it takes long. `total_bytes` is [`Logs::size`] of what
+/// it will read.
+pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T) -> T {
+    if !io::stderr().is_terminal() {
+        return work();
+    }
+    let before = logs.bytes_read();
+    let (_working, done) = mpsc::channel::<()>();
+    let is_working = move |wait| done.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
+    thread::scope(|scope| {
+        let _working = _working;
+        scope.spawn(move || {
+            if !is_working(PATIENCE) {
+                return;
+            }
+            let style =
+                ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left");
+            let bar = ProgressBar::new(total_bytes)
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+                .with_position(logs.bytes_read() - before);
+            while is_working(REDRAW) {
+                bar.set_position(logs.bytes_read() - before);
+            }
+            bar.finish_and_clear();
+        });
+        work()
+    })
+}
+
+/// Prints the warnings, and applies `--strict`.
+pub fn finish(logs: &Logs, args: &LogArgs) -> Result<ExitCode> {
+    let warnings = logs.warnings();
+    warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+    if args.strict && warnings.iter().any(|warning| warning.rows_lost) {
+        bail!("some rows are damaged, and --strict is set");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Explains why nothing came of the filters: says which range the logs do cover.
+pub fn no_rows(logs: &Logs) -> Result<String> {
+    let zone = logs.zone();
+    Ok(match logs.coverage()? {
+        Some((from, to)) => {
+            let (from, to) = (zone.show(from), zone.show(to));
+            format!("no rows match: the logs cover {from} to {to} ({zone})")
+        }
+        None if logs.filter().range.is_all() => "no rows match".to_owned(),
+        None => {
+            "no rows match: the logs have no dates, so leave out --since and --until".to_owned()
+        }
+    })
+}
+
+/// One line on stderr.
+pub fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "gpulogd: {}", text::escape_controls(message));
+}

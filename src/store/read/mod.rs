@@ -1,0 +1,131 @@
+//! Reads logs back as rows: gpulogd's own and other tools', however they were saved.
+
+mod cell;
+mod find;
+mod lines;
+mod own;
+mod reader;
+mod source;
+mod split;
+mod warning;
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use rayon::prelude::*;
+
+pub use self::cell::DateOrder;
+pub use self::find::LogFile;
+use self::reader::FileReader;
+pub use self::reader::{ReadRow, Rows};
+pub use self::warning::Warning;
+use self::warning::Warnings;
+use crate::model::filter::Filter;
+use crate::model::fold::{Fold, Wanted};
+use crate::model::zone::Zone;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub filter: Filter,
+    pub zone: Zone,
+    /// The header of files that have none.
+    pub columns: Vec<String>,
+    /// The spacing of samples that have no times.
+    pub assume_interval: Option<Duration>,
+    pub date_order: Option<DateOrder>,
+}
+
+/// A set of log files. Every way of reading it applies the filter, and may be repeated.
+pub struct Logs {
+    files: Vec<LogFile>,
+    /// Files that the filter rules out.
+    passed_over: Vec<LogFile>,
+    options: Options,
+    warnings: Warnings,
+    bytes_read: AtomicU64,
+}
+
+impl Logs {
+    pub fn find(paths: &[PathBuf], options: Options) -> Result<Self> {
+        let warnings = Warnings::default();
+        let (files, passed_over) = find::files(paths, &options, &warnings)?;
+        Ok(Self { files, passed_over, options, warnings, bytes_read: AtomicU64::new(0) })
+    }
+
+    /// The files that may hold rows that pass the filter, each once, earliest first.
+    pub fn files(&self) -> &[LogFile] {
+        &self.files
+    }
+
+    /// Every file that was found, whatever the filter.
+    pub fn all_files(&self) -> impl Iterator<Item = &LogFile> {
+        self.files.iter().chain(&self.passed_over)
+    }
+
+    pub fn filter(&self) -> &Filter {
+        &self.options.filter
+    }
+
+    pub fn zone(&self) -> Zone {
+        self.options.zone
+    }
+
+    /// What reading has found amiss so far. A file that is read twice warns once.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.warnings.all()
+    }
+
+    /// The bytes on disk of the files that hold the wanted tables.
+    pub fn size(&self, wanted: Wanted) -> u64 {
+        self.holding(wanted).map(|file| file.size).sum()
+    }
+
+    /// The bytes on disk read so far, by all threads.
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Relaxed)
+    }
+
+    /// One file's rows of one table, in the file's order, with every column.
+    pub fn rows<R: ReadRow>(&self, file: &LogFile) -> Result<Rows<'_, R>> {
+        let wanted = Wanted::default().with_all(R::TABLE);
+        FileReader::open(self, file, wanted, self.filter()).map(Rows::new)
+    }
+
+    /// Reads on every core, each into a fold from `start`, and merges those.
+    pub fn fold<F: Fold>(&self, start: impl Fn() -> F + Sync) -> Result<F> {
+        let mut total = start();
+        let wanted = total.wanted();
+        let mut files: Vec<_> = self.holding(wanted).collect();
+        // The small files fill the gaps at the end.
+        files.sort_by_key(|file| Reverse(file.size));
+        let taken = AtomicUsize::new(0);
+        let work = |_| {
+            let mut fold = start();
+            while let Some(file) = files.get(taken.fetch_add(1, Relaxed)) {
+                let read = FileReader::open(self, file, wanted, self.filter())
+                    .and_then(|reader| reader.for_each(|row| fold.add(row)));
+                read.inspect_err(|_| taken.store(files.len(), Relaxed))?;
+            }
+            Ok(fold)
+        };
+        let workers = rayon::current_num_threads().min(files.len());
+        let folds: Vec<F> = (0..workers).into_par_iter().map(work).collect::<Result<_>>()?;
+        folds.into_iter().for_each(|fold| total.merge(fold));
+        Ok(total)
+    }
+
+    /// From the first row to the last, whatever the filter.
+    pub fn coverage(&self) -> Result<Option<(DateTime<Utc>, DateTime<Utc>)>> {
+        let times = || self.all_files().filter_map(|file| file.earliest);
+        Ok(times().min().zip(times().max()))
+    }
+
+    fn holding(&self, wanted: Wanted) -> impl Iterator<Item = &LogFile> {
+        let holds = move |file: &&LogFile| file.tables.iter().any(|&table| wanted.has_table(table));
+        self.files.iter().filter(holds)
+    }
+}

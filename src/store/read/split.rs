@@ -1,0 +1,79 @@
+//! Finds the cells of a line, 64 bytes at a time.
+//!
+//! A CSV crate would let a torn line's open quote swallow the rows after it; here damage ends with
+//! its line.
+
+use std::borrow::Cow;
+
+use wide::u8x16;
+
+const BLOCK: usize = 64;
+
+/// Where each cell of a line ends.
+#[derive(Default)]
+pub struct Cuts(Vec<u32>);
+
+impl Cuts {
+    /// Cuts at each `delimiter` outside quotes. False if a quote is left open.
+    pub fn find(&mut self, line: &[u8], delimiter: u8) -> bool {
+        self.0.clear();
+        let (blocks, rest) = line.as_chunks::<BLOCK>();
+        let mut last = [0; BLOCK];
+        last[..rest.len()].copy_from_slice(rest);
+        let (mut offset, mut open) = (0, 0);
+        for block in blocks.iter().chain([&last]) {
+            let quoted = between_pairs(positions(block, b'"')) ^ open;
+            open = ((quoted as i64) >> 63) as u64;
+            let mut cuts = positions(block, delimiter) & !quoted;
+            self.0.extend((0..cuts.count_ones()).map(|_| {
+                let cut = offset + cuts.trailing_zeros();
+                cuts &= cuts - 1;
+                cut
+            }));
+            offset += BLOCK as u32;
+        }
+        self.0.push(line.len() as u32);
+        open == 0
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// A cell as it stands in the line. Those past the end are empty.
+    #[inline]
+    pub fn raw<'a>(&self, line: &'a [u8], index: usize) -> &'a [u8] {
+        let Some(&end) = self.0.get(index) else { return &[] };
+        let start = index.checked_sub(1).map_or(0, |before| self.0[before] + 1);
+        &line[start as usize..end as usize]
+    }
+}
+
+/// A bit for each byte of the block that equals `byte`.
+#[inline]
+fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
+    let lanes = block.as_chunks::<16>().0.iter().enumerate();
+    lanes.fold(0, |bits, (lane, bytes)| {
+        bits | u64::from(u8x16::new(*bytes).simd_eq(u8x16::splat(byte)).to_bitmask()) << (lane * 16)
+    })
+}
+
+/// Sets the bits from each odd set bit up to the next.
+#[inline]
+fn between_pairs(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits, shift| bits ^ bits << shift)
+}
+
+/// A cell's text, without its padding and quotes. What is not UTF-8 is taken as Windows-1252.
+#[inline]
+pub fn unquote(raw: &[u8]) -> Cow<'_, str> {
+    let (inner, quoted) = match raw.trim_ascii() {
+        [b'"', inner @ .., b'"'] => (inner, true),
+        bare => (bare, false),
+    };
+    let text = str::from_utf8(inner).map_or_else(
+        |_| encoding_rs::WINDOWS_1252.decode_without_bom_handling(inner).0,
+        Cow::Borrowed,
+    );
+    if quoted && inner.contains(&b'"') { text.replace("\"\"", "\"").into() } else { text }
+}
