@@ -1,1 +1,3 @@
 //! The shipped binary, run as a user would run it.
+
+mod support;

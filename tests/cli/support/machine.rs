@@ -1,0 +1,159 @@
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use nvml_sim::{Gpu, SCENARIO_VARIABLE, Scenario, Simulator};
+use tempfile::TempDir;
+
+use super::{Logs, ProcRoot, Recorder, wait_until};
+
+/// The `--host` of a recorder, unless a test gives another.
+pub const HOST: &str = "node1";
+
+/// The binary, free of any settings in the environment of whoever runs the tests.
+pub fn gpulogd() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gpulogd"));
+    let settings = std::env::vars_os().map(|(name, _)| name);
+    for name in settings.filter(|name| name.to_string_lossy().starts_with("GPULOGD_")) {
+        command.env_remove(name);
+    }
+    command.env_remove("LOGS_DIRECTORY").env_remove("NOTIFY_SOCKET").stdin(Stdio::null());
+    command
+}
+
+/// A simulated driver and a scratch directory. Declare it before what runs on it.
+pub struct Machine {
+    simulator: Simulator,
+    directory: TempDir,
+}
+
+impl Machine {
+    pub fn new(scenario: Scenario) -> Self {
+        let directory = TempDir::new().unwrap();
+        File::create(directory.path().join("kmsg")).unwrap();
+        Self { simulator: Simulator::new(directory.path(), scenario).unwrap(), directory }
+    }
+
+    pub fn with_gpus(count: usize) -> Self {
+        Self::new(Scenario::with_gpus(count))
+    }
+
+    /// One GPU, set up by `edit`.
+    pub fn with_gpu(edit: impl FnOnce(&mut Gpu)) -> Self {
+        let machine = Self::with_gpus(1);
+        machine.change_gpu(0, edit);
+        machine
+    }
+
+    pub fn change(&self, edit: impl FnOnce(&mut Scenario)) {
+        self.simulator.change(edit).unwrap();
+    }
+
+    pub fn change_gpu(&self, index: usize, edit: impl FnOnce(&mut Gpu)) {
+        self.change(|scenario| edit(&mut scenario.gpus[index]));
+    }
+
+    pub fn gpu(&self, index: usize) -> Gpu {
+        self.simulator.scenario().gpus.swap_remove(index)
+    }
+
+    /// Calls begun so far of the NVML functions whose names contain `function`.
+    pub fn calls(&self, function: &str) -> u64 {
+        self.simulator.usage(function).calls
+    }
+
+    /// Returns once `function` has been called `count` more times.
+    #[track_caller]
+    pub fn wait_for_calls(&self, function: &str, count: u64) {
+        let target = self.calls(function) + count;
+        wait_until(&format!("{count} calls of {function}"), || self.calls(function) >= target);
+    }
+
+    /// Returns once a whole poll of every GPU has seen the present scenario.
+    #[track_caller]
+    pub fn wait_for_poll(&self) {
+        let gpus = self.simulator.scenario().gpus.len() as u64;
+        self.wait_for_calls("GetMemoryInfo", 3 * gpus);
+    }
+
+    pub fn library(&self) -> &Path {
+        self.simulator.library()
+    }
+
+    /// A path in the scratch directory, which is also the working directory of its commands.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.path(name), content).unwrap();
+        self.path(name)
+    }
+
+    pub fn log_dir(&self) -> PathBuf {
+        self.path("logs")
+    }
+
+    pub fn logs(&self) -> Logs {
+        Logs::read(&self.log_dir())
+    }
+
+    /// An empty stand-in for `/proc`, to pass as `--proc-root proc`.
+    pub fn proc_root(&self) -> ProcRoot {
+        ProcRoot::create(self.path("proc"))
+    }
+
+    /// Appends a record to the stand-in for `/dev/kmsg`.
+    pub fn log_to_kernel(&self, record: &str) {
+        let mut file = File::options().append(true).open(self.path("kmsg")).unwrap();
+        file.write_all(format!("{record}\n").as_bytes()).unwrap();
+    }
+
+    /// `gpulogd ARGS --nvml-library SIMULATOR`. Add a command for `time` afterwards.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = gpulogd();
+        command.args(args).current_dir(self.directory.path());
+        if !args.contains(&"--nvml-library") {
+            command.arg("--nvml-library").arg(self.library());
+        }
+        command.env(SCENARIO_VARIABLE, self.simulator.scenario_path());
+        command
+    }
+
+    /// The recorder's command. Unless `args` differ, it writes a row to `log_dir` every 100 ms.
+    pub fn record_command(&self, args: &[&str]) -> Command {
+        let mut command = self.command(args);
+        let given = |flag| args.contains(&flag);
+        for (flag, value) in [("--log-dir", "logs"), ("--host", HOST), ("--kmsg", "kmsg")] {
+            if !given(flag) {
+                command.args([flag, value]);
+            }
+        }
+        if !["--interval", "--schedule", "--config"].into_iter().any(given) {
+            command.args(["--interval", "100ms"]);
+        }
+        command
+    }
+
+    /// Starts the recorder and waits for its first row.
+    #[track_caller]
+    pub fn record(&self, args: &[&str]) -> Recorder {
+        let earlier = self.logs().gpus.last().map(|row| row.text("timestamp").to_owned());
+        let recorder = self.start_recorder(args);
+        recorder.wait_for("the first row", |logs| {
+            (Some(logs.gpus.last()?.text("timestamp")) != earlier.as_deref()).then_some(())
+        });
+        recorder
+    }
+
+    pub fn start_recorder(&self, args: &[&str]) -> Recorder {
+        Recorder::start(&mut self.record_command(args), self.log_dir())
+    }
+
+    /// Records `count` rows for each GPU, and returns the logs of that finished run.
+    #[track_caller]
+    pub fn record_rows(&self, count: usize, args: &[&str]) -> Logs {
+        self.start_recorder(&[args, &["--count", &count.to_string()]].concat()).finish()
+    }
+}

@@ -1,0 +1,41 @@
+//! What differs between generations of the driver.
+
+/// A driver's major and minor number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, pub u32);
+
+impl Version {
+    pub fn parse(text: &str) -> Self {
+        let mut numbers = text.split('.').map(|part| part.parse().unwrap_or(0));
+        Self(numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    }
+
+    /// The first 535 drivers gave the `_v3` process lists a fifth field.
+    pub fn has_wide_process_entries(self) -> bool {
+        (Self(535, 0)..Self(535, 98)).contains(&self)
+    }
+
+    /// The first of the three thermal and power brake counters, and of the power smoothing fields.
+    pub fn late_field_ids(self) -> Option<(u32, u32)> {
+        match self {
+            _ if self >= Self(580, 82) => Some((269, 251)),
+            _ if self >= Self(570, 0) => Some((251, 256)),
+            _ => None,
+        }
+    }
+
+    pub fn exports(self, symbol: &str) -> bool {
+        let since = match symbol {
+            _ if symbol.ends_with("RunningProcesses_v3") => {
+                return self >= Self(510, 0) && self != Self(535, 98);
+            }
+            "nvmlDeviceGetMemoryInfo_v2" => Self(510, 0),
+            "nvmlDeviceGetCurrentClocksEventReasons" => Self(535, 0),
+            "nvmlDeviceGetSupportedClocksEventReasons" => Self(535, 0),
+            "nvmlDeviceGetRunningProcessDetailList" => Self(535, 104),
+            "nvmlDeviceGetTemperatureV" => Self(565, 0),
+            _ => Self(0, 0),
+        };
+        self >= since
+    }
+}
