@@ -1,1 +1,3 @@
 //! Pure folds: polls into rows, and rows into totals.
+
+pub mod summary;

@@ -1,8 +1,60 @@
-use super::logs::LogArgs;
+use std::path::PathBuf;
 
-/// Totals from logs: who used the GPUs, who left them idle, and what it cost
+use super::logs::LogArgs;
+use crate::model::totals::By;
+
+/// Who used the GPUs, who left them idle, and what it cost, from the logs
+///
+/// With no --by, a table is one screen: each GPU, the top users, the largest idle holders,
+/// throttling, and errors and warnings. CSV and JSON are then by GPU.
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct ReportArgs {
+    /// A line for each of these; keys combine, as in day,user
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', ignore_case = true)]
+    pub by: Vec<By>,
+
+    /// A table for people, CSV or JSON for programs, or a page with charts
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Add the cost of the energy, in any currency
+    #[arg(long, value_name = "PRICE", value_parser = price)]
+    pub price_per_kwh: Option<f64>,
+
+    /// Add the cost of the GPU-hours
+    #[arg(long, value_name = "PRICE", value_parser = price)]
+    pub price_per_gpu_hour: Option<f64>,
+
+    /// Show processes' arguments in the HTML page, not only their names
+    #[arg(long)]
+    pub show_commands: bool,
+
     #[command(flatten)]
     pub logs: LogArgs,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  gpulogd report --since 7d
+  gpulogd report /shared/gpulogd --by month,user --price-per-gpu-hour 1.5 --format csv
+  gpulogd report --job 12345 --by gpu
+  gpulogd report nvidia-smi.csv --columns timestamp,index,utilization.gpu,memory.used";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    Json,
+    Html,
+}
+
+fn price(text: &str) -> Result<f64, String> {
+    let price = text.trim().parse::<f64>().ok().filter(|price| (0.0..1e12).contains(price));
+    price.map(f64::abs).ok_or_else(|| "expected a number of 0 or more, such as 0.25".to_owned())
 }

@@ -13,6 +13,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::log_dir;
 use crate::cli::logs::LogArgs;
 use crate::model::filter::Filter;
+use crate::model::fold::Fold;
 use crate::model::range::{Moment, Range};
 use crate::model::{UsageError, text};
 use crate::store::read::{Logs, Options};
@@ -49,6 +50,11 @@ pub fn find(args: &LogArgs) -> Result<Logs> {
     Logs::find(&[dir], options)
 }
 
+/// [`Logs::fold`], with a progress bar.
+pub fn fold<F: Fold>(logs: &Logs, start: impl Fn() -> F + Sync) -> Result<F> {
+    with_progress(logs, logs.size(start().wanted()), || logs.fold(&start))
+}
+
 /// Runs `work`, with a bar on a terminal if it takes long. `total_bytes` is [`Logs::size`] of what
 /// it will read.
 pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T) -> T {
@@ -56,10 +62,10 @@ pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T)
         return work();
     }
     let before = logs.bytes_read();
-    let (_working, done) = mpsc::channel::<()>();
+    let (working, done) = mpsc::channel::<()>();
     let is_working = move |wait| done.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
     thread::scope(|scope| {
-        let _working = _working;
+        let _hung_up_when_done = working;
         scope.spawn(move || {
             if !is_working(PATIENCE) {
                 return;

@@ -1,1 +1,3 @@
 //! Results as text, pages and files.
+
+pub mod report;

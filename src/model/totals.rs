@@ -1,0 +1,150 @@
+//! What a report says: totals by some keys, and the overview.
+
+use chrono::{DateTime, NaiveDate, Utc};
+
+use super::rows::EventRow;
+
+/// The key of processes that have no job, container, pod or unit.
+pub const NO_KEY: &str = "(none)";
+/// The key of the GPU time and energy that no process was charged for.
+pub const NO_PROCESS: &str = "(no process)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum By {
+    Gpu,
+    Host,
+    Day,
+    Month,
+    User,
+    Job,
+    Container,
+    Pod,
+    Unit,
+    Process,
+}
+
+impl By {
+    /// Whether only processes have this key.
+    pub fn is_of_processes(self) -> bool {
+        !matches!(self, Self::Gpu | Self::Host | Self::Day | Self::Month)
+    }
+}
+
+/// What a line is about. Fields that its keys do not determine are empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels {
+    pub host: String,
+    pub gpu_index: Option<i64>,
+    pub gpu_uuid: String,
+    pub gpu_name: String,
+    /// The day, else the first of the month.
+    pub date: Option<NaiveDate>,
+    pub user: String,
+    pub job: String,
+    pub container: String,
+    pub pod: String,
+    pub unit: String,
+    pub process_id: String,
+    pub pid: Option<i64>,
+    pub process_name: String,
+    pub command: String,
+}
+
+/// Of the GPUs themselves, or of what processes were charged. `None` is unknown.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Figures {
+    pub samples: u64,
+    /// GPU-hours: those covered by readings, or the processes' shares of them.
+    pub hours: Option<f64>,
+    pub energy_kwh: Option<f64>,
+    /// The highest of one GPU, or of one process on one GPU.
+    pub peak_memory_mib: Option<f64>,
+    /// Processes only.
+    pub idle_hours: Option<f64>,
+    /// GPUs only, like the rest. Means are per GPU.
+    pub mean_util_pct: Option<f64>,
+    pub mean_power_w: Option<f64>,
+    pub throttled_hours: Option<f64>,
+    /// In the order of `Reasons::TIMED`.
+    pub throttled_hours_by_reason: [Option<f64>; 5],
+    /// The end of the last row.
+    pub last_seen: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Line {
+    pub labels: Labels,
+    pub figures: Figures,
+    /// Whether this is the [`NO_PROCESS`] line.
+    pub uncharged: bool,
+}
+
+/// How much of the past the rows cover.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Span {
+    pub from: Option<DateTime<Utc>>,
+    pub to: Option<DateTime<Utc>>,
+    pub gpus: usize,
+    /// The GPUs' hours over all that they could have had, from 0 to 1.
+    pub coverage: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub by: Vec<By>,
+    /// Whether the figures are the processes', not the GPUs'.
+    pub of_processes: bool,
+    pub span: Span,
+    /// In the order of the keys; the largest first where those are the processes'.
+    pub lines: Vec<Line>,
+    /// All lines together.
+    pub total: Figures,
+    /// Signs that the logs do not add up.
+    pub warnings: Vec<String>,
+}
+
+/// Warnings or errors of one kind from one GPU or host.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub latest: EventRow,
+    pub count: u64,
+}
+
+/// The first screen.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overview {
+    pub gpus: Totals,
+    pub hosts: Totals,
+    pub owners: Totals,
+    /// The processes with the most idle hours first. Their figures cover their idle rows only.
+    pub idle_holders: Vec<Line>,
+    /// Errors first, then the latest first.
+    pub faults: Vec<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Prices {
+    pub per_kwh: Option<f64>,
+    pub per_gpu_hour: Option<f64>,
+}
+
+impl Prices {
+    pub fn is_set(&self) -> bool {
+        self.per_kwh.is_some() || self.per_gpu_hour.is_some()
+    }
+
+    pub fn of_energy(&self, figures: &Figures) -> Option<f64> {
+        Some(self.per_kwh? * figures.energy_kwh?)
+    }
+
+    pub fn of_time(&self, figures: &Figures) -> Option<f64> {
+        Some(self.per_gpu_hour? * figures.hours?)
+    }
+
+    /// Unknown if anything that has a price is.
+    pub fn cost(&self, figures: &Figures) -> Option<f64> {
+        let energy = self.per_kwh.map_or(Some(0.0), |_| self.of_energy(figures));
+        let time = self.per_gpu_hour.map_or(Some(0.0), |_| self.of_time(figures));
+        Some(energy? + time?).filter(|_| self.is_set())
+    }
+}

@@ -1,0 +1,71 @@
+//! CSV and JSON. Numbers are not rounded, and unknown is an empty cell or `null`.
+
+use std::io::{self, Write};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use clap::ValueEnum;
+use serde_json::json;
+
+use super::columns::{self, Value};
+use crate::model::column::{Cell, Kind};
+use crate::model::csv_line;
+use crate::model::text::escape_controls;
+use crate::model::totals::{Prices, Totals};
+
+pub fn csv(totals: &Totals, prices: &Prices, out: &mut impl Write) -> io::Result<()> {
+    let columns = columns::of(totals, prices);
+    let names: Vec<_> = columns.iter().map(|column| column.name).collect();
+    writeln!(out, "{}", names.join(","))?;
+    let mut row = Vec::new();
+    for line in &totals.lines {
+        row.clear();
+        for column in &columns {
+            match (column.get)(line, prices) {
+                Value::Unknown => {}
+                Value::Text(text) => csv_line::push_cell(&mut row, Cell::Text(&text), Kind::Text),
+                Value::Integer(value) => write!(row, "{value}")?,
+                // As in the logs, a decimal column always has its point.
+                Value::Decimal(value, _) if value.fract() == 0.0 => write!(row, "{value:.1}")?,
+                Value::Decimal(value, _) => write!(row, "{value}")?,
+            }
+            row.push(b',');
+        }
+        row.pop();
+        row.push(b'\n');
+        out.write_all(&row)?;
+    }
+    Ok(())
+}
+
+/// One row a line, written as it goes.
+pub fn json(
+    totals: &Totals,
+    prices: &Prices,
+    warnings: &[String],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let time = |time: Option<DateTime<Utc>>| {
+        json!(time.map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)))
+    };
+    let keys =
+        totals.by.iter().filter_map(|by| Some(by.to_possible_value()?.get_name().to_owned()));
+    let (from, to, by) =
+        (time(totals.span.from), time(totals.span.to), json!(keys.collect::<Vec<_>>()));
+    write!(out, "{{\"from\": {from}, \"to\": {to}, \"by\": {by},\n \"rows\": [")?;
+    let columns = columns::of(totals, prices);
+    for (number, line) in totals.lines.iter().enumerate() {
+        let members = columns.iter().map(|column| {
+            let value = match (column.get)(line, prices) {
+                Value::Unknown => json!(null),
+                Value::Text(text) => json!(escape_controls(&text)),
+                Value::Integer(value) => json!(value),
+                Value::Decimal(value, _) => json!(value),
+            };
+            format!("\"{}\": {value}", column.name)
+        });
+        let separator = if number == 0 { "" } else { "," };
+        write!(out, "{separator}\n  {{{}}}", members.collect::<Vec<_>>().join(", "))?;
+    }
+    let warnings: Vec<_> = warnings.iter().map(|warning| escape_controls(warning)).collect();
+    writeln!(out, "],\n \"warnings\": {}}}", json!(warnings))
+}

@@ -1,0 +1,109 @@
+//! Totals as a table for people.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+use super::columns::{self, Column, Value};
+use super::grid::{self, GridColumn};
+use crate::model::totals::{Line, Prices, Span, Totals};
+use crate::model::units::show_duration;
+use crate::model::zone::Zone;
+
+pub const WIDEST_COMMAND: usize = 48;
+pub const WIDEST_LABEL: usize = 64;
+/// `GPU-` and the first group of digits.
+const SHORT_UUID: usize = 12;
+
+pub fn table(totals: &Totals, prices: &Prices, zone: Zone, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{}\n", span(&totals.span, zone))?;
+    lines(totals, prices, usize::MAX, out)
+}
+
+pub fn span(span: &Span, zone: Zone) -> String {
+    let gpus = match span.gpus {
+        0 => String::new(),
+        1 => ", 1 GPU".to_owned(),
+        count => format!(", {count} GPUs"),
+    };
+    let Some((from, to)) = span.from.zip(span.to) else { return format!("No dates{gpus}") };
+    let length = show_duration((to - from).to_std().unwrap_or_default());
+    let covered = span.coverage.map(|share| format!(", {:.1}% covered", share * 100.0));
+    let (from, to) = (zone.show(from), zone.show(to));
+    format!("{from} to {to} ({zone}): {length}{gpus}{}", covered.unwrap_or_default())
+}
+
+/// The first `most` lines, those of no process, and the total of all.
+pub fn lines(
+    totals: &Totals,
+    prices: &Prices,
+    most: usize,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let one_uncharged = totals.lines.iter().filter(|line| line.uncharged).count() == 1;
+    let is_shown =
+        |(number, line): &(usize, &Line)| *number < most || line.uncharged && one_uncharged;
+    let shown: Vec<&Line> =
+        totals.lines.iter().enumerate().filter(is_shown).map(|(_, line)| line).collect();
+    let total = Line { figures: totals.total.clone(), ..Line::default() };
+    let total = (totals.lines.len() > 1).then_some(&total);
+
+    let mut columns = columns::of(totals, prices);
+    columns.retain(|column| !column.title.is_empty());
+    if index_identifies(&totals.lines) {
+        columns.retain(|column| column.name != "gpu_uuid");
+    }
+    // The one ragged column goes last.
+    columns.sort_by_key(|column| column.name == "command");
+    let laid_out = columns.iter().map(|column| lay_out(column, &shown, total, prices));
+    let mut grid: Vec<_> =
+        laid_out.filter(|column| column.right_aligned || !column.is_unknown()).collect();
+    if total.is_some() {
+        let hidden = totals.lines.len() - shown.len();
+        let label =
+            if hidden == 0 { "Total".to_owned() } else { format!("All {}", totals.lines.len()) };
+        let labels = grid.iter_mut().filter(|column| !column.right_aligned);
+        labels
+            .zip([label].into_iter().chain(std::iter::repeat(String::new())))
+            .for_each(|(column, cell)| column.cells.push(cell));
+    }
+    grid::write(grid, out)
+}
+
+/// Whether host and index tell the GPUs apart, so that people need no UUID.
+fn index_identifies(lines: &[Line]) -> bool {
+    let labels = || lines.iter().map(|line| &line.labels);
+    let places: HashSet<_> = labels().map(|gpu| (&gpu.host, gpu.gpu_index)).collect();
+    let gpus: HashSet<_> = labels().map(|gpu| (&gpu.host, gpu.gpu_index, &gpu.gpu_uuid)).collect();
+    places.len() == gpus.len() && labels().all(|gpu| gpu.gpu_index.is_some())
+}
+
+fn lay_out(column: &Column, lines: &[&Line], total: Option<&Line>, prices: &Prices) -> GridColumn {
+    let values = |total| lines.iter().copied().chain(total).map(|line| (column.get)(line, prices));
+    if column.is_figure {
+        let number = |value| match value {
+            Value::Decimal(value, decimals) => Some((value, decimals)),
+            _ => None,
+        };
+        let decimals = values(total).find_map(number).map_or(0, |(_, decimals)| decimals);
+        let figures = values(total).map(|value| number(value).map(|(value, _)| value));
+        return GridColumn::figures(column.title, decimals, figures);
+    }
+    let cells: Vec<String> = values(None)
+        .map(|value| match value {
+            Value::Text(text) => text.into_owned(),
+            Value::Integer(value) => value.to_string(),
+            Value::Unknown | Value::Decimal(..) => String::new(),
+        })
+        .collect();
+    let widest = match column.name {
+        "command" => WIDEST_COMMAND,
+        "gpu_uuid" if stay_distinct(&cells, SHORT_UUID) => SHORT_UUID + 1,
+        _ => WIDEST_LABEL,
+    };
+    GridColumn::text(column.title, widest, cells.iter())
+}
+
+fn stay_distinct(cells: &[String], length: usize) -> bool {
+    let heads: HashSet<_> = cells.iter().map(|cell| cell.get(..length)).collect();
+    heads.len() == cells.iter().collect::<HashSet<_>>().len()
+}
