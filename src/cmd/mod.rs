@@ -14,6 +14,6 @@ use crate::cli::{Cli, Command};
 pub fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Report(args) => report::run(&args),
-        Command::Export(args) => export::run(&args),
+        Command::Export(args) => export::run(args),
     }
 }

@@ -10,6 +10,7 @@ pub mod rows;
 pub mod selection;
 pub mod text;
 pub mod throttle;
+pub mod timeline;
 pub mod totals;
 pub mod units;
 pub mod zone;

@@ -1,3 +1,4 @@
 //! Results as text, pages and files.
 
+pub mod export;
 pub mod report;

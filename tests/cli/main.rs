@@ -1,3 +1,4 @@
 //! The shipped binary, run as a user would run it.
 
+mod export;
 mod support;

@@ -1,0 +1,87 @@
+use super::*;
+
+fn time(text: &str) -> DateTime<Utc> {
+    text.parse().unwrap()
+}
+
+fn merged<R: Resampled>(rows: impl IntoIterator<Item = R>) -> Vec<R> {
+    merge(rows.into_iter().map(Ok)).collect::<Result<_>>().unwrap()
+}
+
+fn lasting(seconds: f64) -> GpuRow {
+    GpuRow { duration_s: Some(seconds), ..GpuRow::default() }
+}
+
+#[test]
+fn a_mean_is_weighted_by_the_time_in_which_it_is_known() {
+    let rows = [(0.0, Some(100.0)), (10.0, Some(20.0)), (500.0, None), (30.0, Some(60.0))];
+    let rows = rows.map(|(seconds, gpu_util_pct)| GpuRow { gpu_util_pct, ..lasting(seconds) });
+    assert_eq!(merged(rows.clone()), [GpuRow { gpu_util_pct: Some(50.0), ..lasting(540.0) }]);
+    assert_eq!(merged([rows[0].clone()]), rows[..1]);
+}
+
+#[test]
+fn none_gives_way_to_any_reason() {
+    let reasons = |lists: &[&str]| {
+        let row = |list: &&str| GpuRow { throttle_reasons: list.to_string(), ..lasting(1.0) };
+        merged(lists.iter().map(row)).remove(0).throttle_reasons
+    };
+    assert_eq!(reasons(&["none", "", "none"]), "none");
+    let mixed = ["none", "hw_thermal|bit_11", "idle|hw_thermal", "none"];
+    assert_eq!(reasons(&mixed), "idle|hw_thermal|bit_11");
+}
+
+#[test]
+fn energy_is_the_counters_only_if_all_of_it_is() {
+    let source = |rows: &[(f64, &str)]| {
+        let row =
+            |&(s, source): &(f64, &str)| GpuRow { energy_source: source.into(), ..lasting(s) };
+        merged(rows.iter().map(row)).remove(0).energy_source
+    };
+    assert_eq!(source(&[(1.0, "counter"), (1.0, "power"), (1.0, "counter")]), "power");
+    assert_eq!(source(&[(0.0, "power"), (1.0, "counter"), (0.0, "power")]), "counter");
+}
+
+#[test]
+fn a_process_that_changes_hands_keeps_each_owners_total() {
+    let row = |user: &str, seconds| ProcessRow {
+        user: user.to_owned(),
+        gpu_time_s: Some(seconds),
+        ..ProcessRow::default()
+    };
+    let rows = [row("root", 1.0), row("user-a", 2.0), row("user-a", 4.0)];
+    assert_eq!(merged(rows), [row("root", 1.0), row("user-a", 6.0)]);
+}
+
+#[test]
+fn only_a_process_in_the_gpus_last_row_is_still_running() {
+    let minute = |minute: u32| Some(time(&format!("2026-03-01T00:0{minute}:00Z")));
+    let mut times = GpuTimes::default();
+    for start in 0..3 {
+        let (interval_start, timestamp) = (minute(start), minute(start + 1));
+        times.include(&GpuRow { interval_start, timestamp, ..GpuRow::default() });
+    }
+    for (last_seen, running) in [(2, 0), (3, 1)] {
+        let row =
+            ProcessRow { timestamp: minute(last_seen), running: Some(1), ..ProcessRow::default() };
+        let row = times.align_process(row);
+        let expected = (minute(0), minute(3), Some(running));
+        assert_eq!((row.interval_start, row.timestamp, row.running), expected);
+    }
+}
+
+#[test]
+fn bins_follow_the_clocks_of_the_zone() {
+    // Paris repeats the hour from 02:00 on 25 October 2026, at 01:00 UTC.
+    for (zone, hours, instant, start) in [
+        ("Europe/Paris", 1, "2026-10-25T00:30:00Z", "2026-10-25T00:00:00Z"),
+        ("Europe/Paris", 1, "2026-10-25T01:30:00Z", "2026-10-25T01:00:00Z"),
+        ("Europe/Paris", 6, "2026-10-25T04:30:00Z", "2026-10-24T22:00:00Z"),
+        ("Europe/Paris", 24, "2026-10-25T22:30:00Z", "2026-10-24T22:00:00Z"),
+        ("Asia/Kolkata", 1, "2026-10-25T00:10:00Z", "2026-10-24T23:30:00Z"),
+        ("UTC", 168, "2026-10-25T23:00:00Z", "2026-10-19T00:00:00Z"),
+    ] {
+        let steps = Steps::new(Duration::from_secs(hours * 3600), zone.parse().unwrap());
+        assert_eq!(steps.start_of(time(instant)), time(start), "{zone} {hours}h {instant}");
+    }
+}

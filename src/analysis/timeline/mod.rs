@@ -1,0 +1,123 @@
+//! Folds rows, in any order, into a history that is small enough to draw.
+
+mod bins;
+mod events;
+mod holders;
+mod readings;
+#[cfg(test)]
+mod tests;
+mod track;
+mod view;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use self::events::LatestEvents;
+use self::track::{Track, covered};
+use crate::model::file_name::Table;
+use crate::model::fold::{AnyRow, Fold, Place, Wanted};
+use crate::model::rows::{GpuRow, ProcessRow};
+use crate::model::timeline::{Events, Millis, Span};
+
+/// The most bins for one GPU, and for all together unless that leaves each with too few.
+const MOST_BINS: usize = 1500;
+const MOST_BINS_IN_ALL: usize = 250_000;
+const FEWEST_BINS: usize = 24;
+
+pub struct History {
+    show_commands: bool,
+    span: Option<Span>,
+    /// Of every bin. It grows with the span and with the number of GPUs.
+    width: Millis,
+    hosts: BTreeMap<String, Vec<Track>>,
+    tracks: usize,
+    events: LatestEvents,
+}
+
+impl History {
+    /// Unless `show_commands` is set, it keeps no process's arguments.
+    pub fn new(show_commands: bool) -> Self {
+        let (hosts, events) = Default::default();
+        Self { show_commands, span: None, width: bins::NARROWEST, hosts, tracks: 0, events }
+    }
+
+    /// Errors, warnings and the rest.
+    pub fn events(&self) -> &[Events; 3] {
+        self.events.by_severity()
+    }
+
+    pub fn add(&mut self, row: AnyRow<'_>) {
+        let place = row.place();
+        match row {
+            AnyRow::Gpu(row) => {
+                let Some(whole) = covered(place, None, true) else { return };
+                let (track, width) = self.track(place, whole);
+                track.add_gpu(row, whole, width);
+            }
+            AnyRow::Process(row) => {
+                // A display server has the GPU open but is charged nothing.
+                let span = covered(place, row.duration_s, row.running != Some(0));
+                let Some(span) = span.filter(|_| row.gpu_time_s != Some(0.0)) else { return };
+                let show_commands = self.show_commands;
+                let (track, width) = self.track(place, span);
+                track.add_process(row, show_commands, span, width);
+            }
+            AnyRow::Event(row) => {
+                self.events.add(row);
+                let Some(fault) = events::fault(row) else { return };
+                let (track, width) = self.track(place, Span { from: fault.at, to: fault.at });
+                track.faults.add(fault.at, width, fault);
+            }
+            AnyRow::Mig(_) => {}
+        }
+    }
+
+    /// The track of a row's GPU and the width of its bins, which are made ready to hold `span`.
+    fn track(&mut self, place: Place<'_>, span: Span) -> (&mut Track, Millis) {
+        if !self.hosts.contains_key(place.host) {
+            self.hosts.insert(place.host.to_owned(), Vec::new());
+        }
+        let found = self.hosts[place.host].iter().position(|track| track.is_at(place));
+        self.tracks += usize::from(found.is_none());
+        self.make_room(span);
+        let tracks = self.hosts.get_mut(place.host).expect("it was just inserted");
+        let position = found.unwrap_or_else(|| {
+            tracks.push(Track::new(place));
+            tracks.len() - 1
+        });
+        (&mut tracks[position], self.width)
+    }
+
+    fn make_room(&mut self, span: Span) {
+        let span = *self.span.insert(self.span.map_or(span, |known| known.joined(span)));
+        let most = (MOST_BINS_IN_ALL / self.tracks).clamp(FEWEST_BINS, MOST_BINS) as Millis;
+        let before = self.width;
+        while span.length() > self.width * most {
+            self.width = bins::wider_than(self.width);
+        }
+        if self.width != before {
+            self.hosts.values_mut().flatten().for_each(|track| track.widen(self.width));
+        }
+    }
+}
+
+/// All cores share one history, so that memory does not grow with their number.
+impl Fold for &Mutex<History> {
+    fn wanted(&self) -> Wanted {
+        let place = ["host", "gpu_index", "gpu_uuid"];
+        let show_commands = self.lock().is_ok_and(|history| history.show_commands);
+        Wanted::default()
+            .with::<GpuRow>(&place)
+            .with::<GpuRow>(&track::GPU_COLUMNS)
+            .with::<ProcessRow>(&place)
+            .with::<ProcessRow>(&track::PROCESS_COLUMNS)
+            .with::<ProcessRow>(if show_commands { &["command"] } else { &[] })
+            .with_all(Table::Events)
+    }
+
+    fn add(&mut self, row: AnyRow<'_>) {
+        self.lock().unwrap_or_else(PoisonError::into_inner).add(row);
+    }
+
+    fn merge(&mut self, _same: Self) {}
+}

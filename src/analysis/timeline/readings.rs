@@ -1,0 +1,107 @@
+//! A GPU's readings by step of time, and the lines that they make.
+
+use super::bins::{Absorb, Bins, Spell, unseen_pause};
+use crate::model::rows::GpuRow;
+use crate::model::timeline::{Millis, Point, Series, Span};
+
+#[derive(Clone, Copy)]
+pub enum Quantity {
+    Utilization,
+    Memory,
+    Power,
+    Temperature,
+}
+
+#[derive(Clone)]
+pub struct Readings {
+    covered: Spell,
+    /// In the order of [`Quantity`].
+    levels: [Level; 4],
+}
+
+/// NaN is unknown here, since `min` and `max` pass over it and a fleet has many bins.
+#[derive(Clone, Copy)]
+struct Level {
+    weight: f32,
+    mean: f32,
+    low: f32,
+    peak: f32,
+    limit: f32,
+}
+
+impl Level {
+    fn new(weight: f32, value: Option<f64>, peak: Option<f64>, limit: Option<f64>) -> Self {
+        let known = |value: Option<f64>| value.map(|v| v as f32).filter(|v| v.is_finite());
+        let mean = known(value).or(known(peak));
+        Self {
+            weight: if mean.is_some() { weight } else { 0.0 },
+            mean: mean.unwrap_or(0.0),
+            low: mean.unwrap_or(f32::NAN),
+            peak: known(peak).unwrap_or(f32::NAN).max(mean.unwrap_or(f32::NAN)),
+            limit: known(limit).unwrap_or(f32::NAN),
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        if other.weight > 0.0 {
+            self.weight += other.weight;
+            self.mean += (other.mean - self.mean) * (other.weight / self.weight);
+        }
+        self.low = self.low.min(other.low);
+        self.peak = self.peak.max(other.peak);
+        self.limit = self.limit.max(other.limit);
+    }
+}
+
+impl Readings {
+    /// A row's readings over `span`, which is all or a piece of the time that it covers.
+    pub fn of(row: &GpuRow, span: Span) -> Self {
+        // A first row covers no time, but is better than nothing.
+        let weight = (span.length() as f32).max(1e-3);
+        let levels = [
+            (row.gpu_util_pct, row.gpu_util_max_pct, None),
+            (row.memory_used_mib, row.memory_used_max_mib, row.memory_total_mib),
+            (row.power_w, row.power_max_w, row.power_limit_w),
+            (row.temperature_c.map(|degrees| degrees as f64), None, None),
+        ];
+        let levels = levels.map(|(value, peak, limit)| Level::new(weight, value, peak, limit));
+        Self { covered: Spell::throughout(span), levels }
+    }
+
+    pub fn point(&self, quantity: Quantity) -> Option<Point> {
+        let Level { weight, mean, low, peak, .. } = self.levels[quantity as usize];
+        (weight > 0.0).then_some(Point { span: self.covered.span, low, mean, peak })
+    }
+}
+
+impl Absorb for Readings {
+    fn absorb(&mut self, other: Self) {
+        self.covered.absorb(other.covered);
+        self.levels.iter_mut().zip(other.levels).for_each(|(mine, theirs)| mine.absorb(theirs));
+    }
+}
+
+pub fn series(bins: &Bins<Readings>, quantity: Quantity, width: Millis) -> Series {
+    let mut series = Series::default();
+    let mut joins_until = None;
+    for readings in bins.values() {
+        let Some(point) = readings.point(quantity) else {
+            joins_until = None;
+            continue;
+        };
+        match series.lines.last_mut() {
+            Some(line) if Some(point.span.from) <= joins_until => line.push(point),
+            _ => series.lines.push(vec![point]),
+        }
+        // A hole inside a step cannot be placed, so the line breaks at the step's end.
+        let whole = readings.covered.missing() <= unseen_pause(width);
+        joins_until = whole.then_some(point.span.to + unseen_pause(width));
+        let limit = readings.levels[quantity as usize].limit;
+        match series.limits.last_mut() {
+            Some((span, last)) if *last == limit => span.to = point.span.to,
+            _ if limit > 0.0 => series.limits.push((point.span, limit)),
+            _ => {}
+        }
+    }
+    series
+}

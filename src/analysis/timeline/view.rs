@@ -1,0 +1,134 @@
+//! The history at the detail that a page has room for.
+
+use std::borrow::Cow;
+
+use super::History;
+use super::bins::{Bins, Spell, unseen_pause, wider_than};
+use super::holders::{every_holder, main_holders};
+use super::readings::{Quantity, series};
+use super::track::Track;
+use crate::model::timeline::{Detail, Gpu, Host, Millis, Shade, Span, Timeline};
+
+/// The most marks on a host's row of the heat map or above a GPU's charts, per point of a line.
+const POINTS_PER_MARK: usize = 6;
+
+impl History {
+    /// `None` if no row has a time.
+    pub fn view(&self, detail: Detail) -> Option<Timeline> {
+        let scale = Scale { span: self.span?, width: self.width, detail };
+        let hosts = self.hosts.iter().map(|(name, tracks)| scale.host(name, tracks));
+        let hosts = hosts.filter(|host| !host.gpus.is_empty()).collect();
+        Some(Timeline { span: scale.span, step: scale.step(detail.points), hosts })
+    }
+}
+
+struct Scale {
+    span: Span,
+    width: Millis,
+    detail: Detail,
+}
+
+impl Scale {
+    /// The narrowest round width that gives at most `most` bins, or about that.
+    fn step(&self, most: usize) -> Millis {
+        let fits = |step: &Millis| self.span.length() <= step * most.max(1) as Millis;
+        let mut round = self.width;
+        loop {
+            let next = wider_than(round);
+            let mut steps = [round, 2 * round, 3 * round].into_iter();
+            if let Some(step) = steps.find(|step| *step < next && fits(step)) {
+                return step;
+            }
+            round = next;
+        }
+    }
+
+    fn host(&self, name: &str, tracks: &[Track]) -> Host {
+        let cell = self.step(self.detail.cells);
+        let marks = self.step(self.detail.cells / 2);
+        let (mut readings, mut faults) = (Bins::default(), Bins::default());
+        for track in tracks {
+            readings.gather(&track.readings, cell);
+            faults.gather(&track.faults, marks);
+        }
+        let heat = readings.values().filter_map(|bin| bin.point(Quantity::Utilization));
+        let mut gpus: Vec<_> = self.gpu_tracks(tracks).iter().map(|t| self.gpu(t)).collect();
+        gpus.sort_by(|a, b| (a.index, &a.uuid).cmp(&(b.index, &b.uuid)));
+        Host {
+            name: name.to_owned(),
+            heat: heat.map(|point| (point.span, point.mean)).collect(),
+            faults: faults.values().cloned().collect(),
+            gpus,
+        }
+    }
+
+    /// Gives each GPU the holders and faults that name it by index alone, and its host's faults.
+    fn gpu_tracks<'a>(&self, tracks: &'a [Track]) -> Vec<Cow<'a, Track>> {
+        let (known, strays): (Vec<_>, Vec<_>) = tracks.iter().partition(|t| t.has_gpu_rows());
+        let mut gpus: Vec<_> = known.into_iter().map(Cow::Borrowed).collect();
+        let (host_wide, strays): (Vec<_>, Vec<_>) = strays.into_iter().partition(|stray| {
+            stray.uuid.is_empty() && stray.index.is_none() && stray.shares.values().next().is_none()
+        });
+        for stray in strays {
+            let is_it = |gpu: &&mut Cow<Track>| {
+                let by_index = stray.uuid.is_empty() || gpu.uuid.is_empty();
+                by_index && stray.index.is_some() && gpu.index == stray.index
+            };
+            match gpus.iter_mut().find(is_it).map(Cow::to_mut) {
+                Some(gpu) => {
+                    gpu.shares.gather(&stray.shares, self.width);
+                    gpu.faults.gather(&stray.faults, self.width);
+                }
+                None => gpus.push(Cow::Borrowed(stray)),
+            }
+        }
+        for host in host_wide {
+            gpus.iter_mut().for_each(|gpu| gpu.to_mut().faults.gather(&host.faults, self.width));
+        }
+        gpus
+    }
+
+    fn gpu(&self, track: &Track) -> Gpu {
+        let step = self.step(self.detail.points);
+        let readings = track.readings.widened(step);
+        let series = |quantity| series(&readings, quantity, step);
+        let throttled = |spell: Spell| match spell.missing() * 2 > spell.span.length() {
+            true => Shade::PartlyThrottled,
+            false => Shade::Throttled,
+        };
+        let mut shades = spells(&track.throttled, step, throttled);
+        shades.extend(spells(&track.down, step, |_| Shade::Down));
+        let marks = self.step(self.detail.points / POINTS_PER_MARK);
+        let holdings = every_holder(&track.shares, self.width, self.detail.holdings);
+        let column = self.step(self.detail.holdings);
+        Gpu {
+            index: track.index,
+            uuid: track.uuid.clone(),
+            name: track.name.clone(),
+            utilization: series(Quantity::Utilization),
+            memory: series(Quantity::Memory),
+            power: series(Quantity::Power),
+            temperature: series(Quantity::Temperature),
+            shades,
+            faults: track.faults.widened(marks).values().cloned().collect(),
+            holdings: holdings
+                .unwrap_or_else(|| main_holders(&track.shares.widened(column), column)),
+        }
+    }
+}
+
+/// One span for each run of bins that are shaded alike.
+fn spells(bins: &Bins<Spell>, step: Millis, shade: impl Fn(Spell) -> Shade) -> Vec<(Span, Shade)> {
+    let mut runs: Vec<(Span, Shade)> = Vec::new();
+    for &spell in bins.widened(step).values() {
+        match runs.last_mut() {
+            Some((span, last))
+                if *last == shade(spell) && spell.span.from <= span.to + unseen_pause(step) =>
+            {
+                span.to = spell.span.to;
+            }
+            _ => runs.push((spell.span, shade(spell))),
+        }
+    }
+    runs
+}

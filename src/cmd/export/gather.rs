@@ -1,0 +1,116 @@
+//! Reads the logs into a sorter, by way of resampling if that is asked for.
+
+use std::path::Path;
+
+use anyhow::{Error, Result, ensure};
+
+use super::order::Ordered;
+use super::plan::Plan;
+use crate::analysis::resample::{self, GpuTimes, Resampled, Steps, gpu_identity};
+use crate::model::column::{Cell, Field};
+use crate::model::file_name::Table;
+use crate::model::fold::{AnyRow, Fold, Wanted};
+use crate::model::rows::{GpuRow, MigRow, ProcessRow};
+use crate::store::sort::{Key, RowSorter};
+
+pub fn wanted(plan: &Plan) -> Wanted {
+    let written = plan.tables.iter().copied().fold(Wanted::default(), Wanted::with_all);
+    match plan.steps {
+        // Merged processes and MIG instances take their GPU's times.
+        Some(_) if plan.tables != [Table::Events] => {
+            written.with::<GpuRow>(&["host", "gpu_index", "gpu_uuid"])
+        }
+        _ => written,
+    }
+}
+
+/// Where rows wait until all have been read.
+pub struct Gathered<'a> {
+    ordered: Ordered<'a>,
+    /// Rows to resample: by bin and GPU, then by table, subject and time.
+    binned: Option<(Steps, RowSorter)>,
+    wanted: Wanted,
+}
+
+impl<'a> Gathered<'a> {
+    pub fn new(plan: &'a Plan, scratch: &Path) -> Self {
+        let binned = plan.steps.map(|steps| (steps, RowSorter::new(scratch)));
+        Self { ordered: Ordered::new(plan, scratch), binned, wanted: wanted(plan) }
+    }
+
+    pub fn feeder(&self) -> Feeder<'_> {
+        Feeder { gathered: self, key: Key::default(), failure: None }
+    }
+
+    fn push(&self, key: &mut Key, row: AnyRow<'_>) -> Result<()> {
+        fn subject<R: Resampled>(key: &mut Key, row: &R) {
+            key.push([Cell::Integer(R::TABLE as i64)]).push(row.identity());
+        }
+        let Some((steps, binned)) =
+            self.binned.as_ref().filter(|_| !matches!(row, AnyRow::Event(_)))
+        else {
+            return self.ordered.push(key, row);
+        };
+        let place = row.place();
+        let bin = place.start.or(place.end).map(|start| steps.start_of(start));
+        ensure!(bin.is_some(), "cannot resample a log that has no times: leave out --resample");
+        key.push([bin.cell()]).push(gpu_identity(place)).end_group();
+        match row {
+            AnyRow::Gpu(row) => subject(key, row),
+            AnyRow::Process(row) => subject(key, row),
+            AnyRow::Mig(row) => subject(key, row),
+            AnyRow::Event(_) => {}
+        }
+        binned.push(key.push([place.end.cell(), place.start.cell()]), row)
+    }
+
+    pub fn resampled(self) -> Result<Ordered<'a>> {
+        let Self { ordered, binned, .. } = self;
+        let Some((_, binned)) = binned else { return Ok(ordered) };
+        let (mut rows, key) = (binned.finish()?, &mut Key::default());
+        while let Some(group) = rows.next_group() {
+            let mut times = GpuTimes::default();
+            let gpus = rows.take::<GpuRow>(&group);
+            let gpus = gpus.inspect(|gpu| gpu.iter().for_each(|gpu| times.include(gpu)));
+            for gpu in resample::merge(gpus) {
+                ordered.push(key, AnyRow::Gpu(&gpu?))?;
+            }
+            for process in resample::merge(rows.take::<ProcessRow>(&group)) {
+                ordered.push(key, AnyRow::Process(&times.align_process(process?)))?;
+            }
+            for instance in resample::merge(rows.take::<MigRow>(&group)) {
+                ordered.push(key, AnyRow::Mig(&times.align_mig(instance?)))?;
+            }
+        }
+        Ok(ordered)
+    }
+}
+
+/// One core's way into the shared sorters.
+pub struct Feeder<'a> {
+    gathered: &'a Gathered<'a>,
+    key: Key,
+    failure: Option<Error>,
+}
+
+impl Feeder<'_> {
+    pub fn finish(self) -> Result<()> {
+        self.failure.map_or(Ok(()), Err)
+    }
+}
+
+impl Fold for Feeder<'_> {
+    fn wanted(&self) -> Wanted {
+        self.gathered.wanted
+    }
+
+    fn add(&mut self, row: AnyRow<'_>) {
+        if self.failure.is_none() {
+            self.failure = self.gathered.push(&mut self.key, row).err();
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.failure = self.failure.take().or(other.failure);
+    }
+}

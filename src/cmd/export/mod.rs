@@ -1,0 +1,142 @@
+//! `gpulogd export`: read, resample, sort, write.
+
+mod gather;
+mod order;
+mod partitions;
+mod plan;
+mod write;
+
+use std::env;
+use std::fs;
+use std::io::{BufWriter, IntoInnerError, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use self::gather::Gathered;
+use self::order::Counts;
+use self::plan::{Plan, Shape};
+use self::write::Source;
+use super::logs::{self, say};
+use crate::cli::export::ExportArgs;
+use crate::model::UsageError;
+use crate::model::file_name::Table;
+use crate::render::export::xlsx::Workbook;
+use crate::store::output::{Inputs, Output, cannot_write};
+use crate::store::read::Logs;
+
+/// Fewer rows than this are written before a bar could be read.
+const ROWS_WORTH_A_BAR: u64 = 50_000;
+
+pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
+    let plan = Plan::new(&args)?;
+    if args.partitioned && plan::widen_to_whole_days(&mut args.logs) {
+        say("each partition is a whole UTC day, so the range was widened to whole days");
+    }
+    let logs = logs::find(&args.logs)?;
+    let inputs = Inputs::of(logs.all_files().map(|file| &file.path).chain(&args.logs.paths));
+    // Opened first, so that a long read is not wasted on a bad name.
+    let output = (!args.partitioned).then(|| Output::create(&args.output, &inputs)).transpose()?;
+    let on_terminal = output.as_ref().is_some_and(Output::is_terminal);
+    if on_terminal && (plan.gzip || !plan.shape.is_text()) {
+        bail!(UsageError("that format is binary: give -o a file, or use a pipe".to_owned()));
+    }
+    let scratch = scratch(output.as_ref().map_or_else(|| root_of(&args.output), Output::directory));
+
+    let gathered = Gathered::new(&plan, &scratch);
+    let read = || logs.fold(|| gathered.feeder())?.finish();
+    logs::with_progress(&logs, logs.size(gather::wanted(&plan)), read)?;
+    // Before anything is written, so that --strict leaves no output.
+    let status = logs::finish(&logs, &args.logs)?;
+    let (rows, counts) = gathered.resampled()?.finish()?;
+    explain(&plan, counts, &logs)?;
+
+    let total = Table::ALL.iter().map(|&table| counts.of(table)).sum();
+    let mut source = Source { rows, counts, progress: progress(total, on_terminal) };
+    let Some(mut output) = output else {
+        let mut tables = plan.tables.iter();
+        tables.try_for_each(|&table| source.partitions(table, &args.output, &inputs))?;
+        return Ok(status);
+    };
+    let written = write_file(&plan, &mut source, &logs, &scratch, &mut output);
+    written.and_then(|()| Ok(output.commit()?)).with_context(|| cannot_write(&args.output))?;
+    Ok(status)
+}
+
+fn write_file(
+    plan: &Plan,
+    source: &mut Source,
+    logs: &Logs,
+    scratch: &Path,
+    out: &mut Output,
+) -> Result<()> {
+    let mut text = |out: &mut dyn Write| match plan.shape {
+        Shape::NvmlPy => source.nvml_py(logs.zone(), out),
+        _ => source.csv(plan.tables[0], out),
+    };
+    match plan.shape {
+        Shape::Csv | Shape::NvmlPy if plan.gzip => {
+            let mut packer = BufWriter::new(GzEncoder::new(out, Compression::default()));
+            text(&mut packer)?;
+            packer.into_inner().map_err(IntoInnerError::into_error)?.finish()?;
+            Ok(())
+        }
+        Shape::Csv | Shape::NvmlPy => text(out),
+        Shape::Parquet | Shape::Partitions => source.parquet(plan.tables[0], out),
+        Shape::Npy => source.npy(out),
+        Shape::Xlsx => {
+            let mut workbook = Workbook::new(scratch, logs.zone())?;
+            plan.tables.iter().try_for_each(|&table| source.sheets(table, &mut workbook))?;
+            source.progress.suspend(|| workbook.overflows().for_each(|line| say(&line)));
+            source.progress.set_message(", packing the workbook");
+            workbook.finish(out)
+        }
+    }
+}
+
+/// Beside the output, which is on a disk with room for it, while `/tmp` is often memory.
+fn scratch(beside: Option<&Path>) -> PathBuf {
+    let chosen = env::var_os("TMPDIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    let fallbacks = [beside, Some(Path::new("/var/tmp"))].into_iter().flatten().map(PathBuf::from);
+    let mut places = chosen.into_iter().chain(fallbacks);
+    places.find(|place| tempfile::tempfile_in(place).is_ok()).unwrap_or_else(env::temp_dir)
+}
+
+/// The nearest directory that exists, for a tree that may not yet.
+fn root_of(tree: &Path) -> Option<&Path> {
+    let or_here = |path| if path == Path::new("") { Path::new(".") } else { path };
+    tree.ancestors().map(or_here).find(|path| fs::metadata(path).is_ok_and(|found| found.is_dir()))
+}
+
+/// Says why the output is not what might have been expected.
+fn explain(plan: &Plan, counts: Counts, logs: &Logs) -> Result<()> {
+    let listed = if plan.shape.is_joined() { &[Table::Processes] } else { &plan.tables[..] };
+    let found = |table: &Table| logs.all_files().any(|file| file.tables.contains(table));
+    if !listed.iter().any(found) {
+        let others: Vec<_> = Table::ALL.into_iter().filter(found).map(Table::name).collect();
+        say(&format!("these logs have no {} table, only {}", listed[0].name(), others.join(", ")));
+    } else if listed.iter().all(|&table| counts.of(table) == 0) {
+        say(&logs::no_rows(logs)?);
+    }
+    let has_no_owner = |table: &Table| matches!(table, Table::Gpus | Table::Mig);
+    if logs.filter().picks_processes() && listed.iter().all(has_no_owner) {
+        let table = listed[0].name();
+        say(&format!("warning: --user and --job do not narrow {table}: add --table processes"));
+    }
+    Ok(())
+}
+
+/// indicatif draws only if stderr is a terminal.
+fn progress(rows: u64, output_is_terminal: bool) -> ProgressBar {
+    if output_is_terminal || rows < ROWS_WORTH_A_BAR {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows{msg}");
+    let bar = ProgressBar::new(rows).with_finish(ProgressFinish::AndClear);
+    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    bar
+}

@@ -1,0 +1,84 @@
+//! Puts rows in the order that their writer needs, and counts them.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::Result;
+
+use super::plan::{Plan, Shape};
+use crate::model::column::{Cell, Field};
+use crate::model::file_name::Table;
+use crate::model::fold::AnyRow;
+use crate::render::export::Snapshot;
+use crate::store::sort::{Key, RowSorter, SortedRows};
+
+pub struct Ordered<'a> {
+    plan: &'a Plan,
+    sorter: RowSorter,
+    /// By table.
+    counts: [AtomicU64; 4],
+}
+
+/// How many rows of each table there are to write.
+#[derive(Clone, Copy)]
+pub struct Counts([u64; 4]);
+
+impl Counts {
+    pub fn of(self, table: Table) -> u64 {
+        self.0[table as usize]
+    }
+}
+
+pub fn table_of(row: AnyRow<'_>) -> Table {
+    match row {
+        AnyRow::Gpu(_) => Table::Gpus,
+        AnyRow::Process(_) => Table::Processes,
+        AnyRow::Mig(_) => Table::Mig,
+        AnyRow::Event(_) => Table::Events,
+    }
+}
+
+impl<'a> Ordered<'a> {
+    pub fn new(plan: &'a Plan, scratch: &Path) -> Self {
+        Self { plan, sorter: RowSorter::new(scratch), counts: Default::default() }
+    }
+
+    /// `key` is an empty buffer.
+    pub fn push(&self, key: &mut Key, row: AnyRow<'_>) -> Result<()> {
+        if !self.is_written(row) {
+            return Ok(());
+        }
+        let (table, place) = (table_of(row), row.place());
+        let (table_cell, host) = (Cell::Integer(table as i64), Cell::Text(place.host));
+        let gpu = [place.gpu_index.cell(), Cell::Text(place.gpu_uuid)];
+        if self.plan.shape.is_joined() {
+            key.push([place.end.cell(), host]).push(gpu).end_group().push([table_cell]);
+        } else {
+            key.push([table_cell]);
+            if self.plan.shape == Shape::Partitions {
+                let day = place.start.map(|start| start.timestamp().div_euclid(86_400));
+                // The earliest start comes first, which is what an existing file is compared with.
+                key.push([day.cell(), host]).end_group().push([place.start.cell()]);
+            }
+            key.push([place.end.cell(), host]);
+            // Events of one instant, and rows without times, have only their file's order.
+            if table != Table::Events && place.end.is_some() {
+                key.push(gpu);
+            }
+        }
+        self.counts[table as usize].fetch_add(1, Relaxed);
+        self.sorter.push(key, row)
+    }
+
+    fn is_written(&self, row: AnyRow<'_>) -> bool {
+        match row {
+            AnyRow::Gpu(gpu) if self.plan.shape.is_joined() => gpu.timestamp.is_some(),
+            AnyRow::Process(process) if self.plan.shape.is_joined() => Snapshot::lists(process),
+            _ => self.plan.tables.contains(&table_of(row)),
+        }
+    }
+
+    pub fn finish(self) -> Result<(SortedRows, Counts)> {
+        Ok((self.sorter.finish()?, Counts(self.counts.map(AtomicU64::into_inner))))
+    }
+}

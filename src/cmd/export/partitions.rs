@@ -1,0 +1,76 @@
+//! Writes `<table>/date=<day>/<host>.parquet`, one whole file at a time.
+
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use indicatif::ProgressBar;
+
+use crate::cmd::logs::say;
+use crate::model::column::{Cell, Row};
+use crate::model::file_name::{Table, is_host_character};
+use crate::render::export::parquet;
+use crate::store::output::{Inputs, Output, cannot_write};
+use crate::store::sort::SortedRows;
+
+/// What Spark, DuckDB and pyarrow read as a null partition value.
+const NO_DATE: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// Writes the rows that are next in `rows`, for as long as they are of `R`'s table.
+pub fn write<R: Row>(
+    root: &Path,
+    rows: &mut SortedRows,
+    inputs: &Inputs,
+    progress: &ProgressBar,
+) -> Result<()> {
+    let start_column = if R::TABLE == Table::Events { "timestamp" } else { "interval_start" };
+    while let Some(group) = rows.next_group()
+        && let Some(first) = rows.peek::<R>(&group)
+    {
+        let start =
+            if let Cell::Time(time) = cell(&first, start_column) { Some(time) } else { None };
+        let host = if let Cell::Text(host) = cell(&first, "host") { host } else { "unknown" };
+        let day = start.map_or(NO_DATE.to_owned(), |start| start.date_naive().to_string());
+        let directory = root.join(R::TABLE.name()).join(format!("date={day}"));
+        let path = directory.join(file_name(host));
+        let mut rows = rows.take::<R>(&group).inspect(|_| progress.inc(1));
+        if reaches_further_back(&path, start_column, start) {
+            let reason = "it has earlier rows than the logs now do; delete it to replace it";
+            progress.suspend(|| say(&format!("warning: kept {}: {reason}", path.display())));
+            rows.try_for_each(|row| row.map(drop))?;
+            continue;
+        }
+        fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
+        let mut out = Output::create(&path, inputs)?;
+        let written = parquet::write(&mut out, rows).and_then(|()| Ok(out.commit()?));
+        written.with_context(|| cannot_write(&path))?;
+    }
+    Ok(())
+}
+
+fn cell<'a, R: Row>(row: &'a R, name: &str) -> Cell<'a> {
+    R::COLUMNS.iter().find(|column| column.name == name).map_or(Cell::Unknown, |c| (c.get)(row))
+}
+
+/// Retention eats a day's logs from the start, and a nightly export must not pass that on.
+fn reaches_further_back(path: &Path, column: &str, start: Option<DateTime<Utc>>) -> bool {
+    let kept = File::open(path).ok().and_then(|file| parquet::earliest(&file, column));
+    kept.zip(start).is_some_and(|(kept, start)| kept < start)
+}
+
+/// A host comes from a log's cell, so it may hold anything, `../` included.
+fn file_name(host: &str) -> String {
+    let mut name = String::new();
+    for byte in host.bytes() {
+        // Readers pass over files whose names start with a dot or an underscore.
+        let hides = name.is_empty() && matches!(byte, b'.' | b'_');
+        if is_host_character(byte.into()) && !hides {
+            name.push(byte.into());
+        } else {
+            let _ = write!(name, "%{byte:02X}");
+        }
+    }
+    name + ".parquet"
+}

@@ -1,0 +1,122 @@
+//! What the flags ask for, checked before anything is read.
+
+use std::path::Path;
+
+use chrono::{DateTime, Days, NaiveTime, TimeDelta, Utc};
+use clap::ValueEnum;
+
+use crate::analysis::resample::Steps;
+use crate::cli::export::{ExportArgs, Format, Layout};
+use crate::cli::logs::LogArgs;
+use crate::model::UsageError;
+use crate::model::file_name::Table;
+use crate::model::range::Moment;
+use crate::model::zone::Zone;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Csv,
+    NvmlPy,
+    Xlsx,
+    Parquet,
+    Partitions,
+    Npy,
+}
+
+pub struct Plan {
+    pub shape: Shape,
+    pub gzip: bool,
+    /// The tables whose rows are written, in the order of [`Table::ALL`].
+    pub tables: Vec<Table>,
+    pub steps: Option<Steps>,
+}
+
+impl Shape {
+    /// Whether it lists processes with their GPU's readings.
+    pub fn is_joined(self) -> bool {
+        matches!(self, Self::NvmlPy | Self::Npy)
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Csv | Self::NvmlPy)
+    }
+}
+
+impl Plan {
+    pub fn new(args: &ExportArgs) -> Result<Self, UsageError> {
+        let named = format_named_by(&args.output);
+        let implied = args.partitioned.then_some(Format::Parquet);
+        let format = args.format.or(named).or(implied).ok_or_else(|| unknown(&args.output))?;
+        let refuse = |reason: &str| Err(UsageError(reason.to_owned()));
+        let shape = match (format, args.partitioned, args.layout) {
+            (_, true, _) if args.output == Path::new("-") => {
+                return refuse("--partitioned writes a tree of files: give -o a directory");
+            }
+            (Format::Parquet, true, _) => Shape::Partitions,
+            (_, true, _) => return refuse("--partitioned writes Parquet: use --format parquet"),
+            (Format::Csv | Format::CsvGz, _, Some(Layout::NvmlPy)) => Shape::NvmlPy,
+            (_, _, Some(_)) => return refuse("--layout is for CSV: end OUT in .csv or .csv.gz"),
+            (Format::Csv | Format::CsvGz, ..) => Shape::Csv,
+            (Format::Xlsx, ..) => Shape::Xlsx,
+            (Format::Parquet, ..) => Shape::Parquet,
+            (Format::Npy, ..) => Shape::Npy,
+        };
+        let tables = match (shape, args.table) {
+            (Shape::NvmlPy | Shape::Npy, Some(Table::Mig | Table::Events)) => {
+                return refuse(
+                    ".npy and nvml-py list processes with their GPUs: leave out --table",
+                );
+            }
+            (Shape::NvmlPy | Shape::Npy, _) => vec![Table::Gpus, Table::Processes],
+            (_, Some(table)) => vec![table],
+            (Shape::Xlsx | Shape::Partitions, None) => Table::ALL.to_vec(),
+            (Shape::Csv | Shape::Parquet, None) => vec![Table::Gpus],
+        };
+        let zone = if args.partitioned { Zone::UTC } else { args.logs.timezone };
+        let steps = args.resample.map(|width| Steps::new(width, zone));
+        if args.partitioned && steps.is_some_and(|steps| !steps.divides_a_day()) {
+            return refuse(
+                "--partitioned writes days: give --resample a divisor of 1d, such as 1h",
+            );
+        }
+        let gzip = format == Format::CsvGz || (shape.is_text() && named == Some(Format::CsvGz));
+        Ok(Self { shape, gzip, tables, steps })
+    }
+}
+
+fn format_named_by(output: &Path) -> Option<Format> {
+    let name = output.to_string_lossy().to_lowercase();
+    let is_named = |format: &Format| name.ends_with(&extension(*format));
+    let stream = matches!(name.as_str(), "-" | "/dev/stdout").then_some(Format::Csv);
+    Format::value_variants().iter().copied().find(is_named).or(stream)
+}
+
+fn extension(format: Format) -> String {
+    format.to_possible_value().map(|value| format!(".{}", value.get_name())).unwrap_or_default()
+}
+
+fn unknown(output: &Path) -> UsageError {
+    let extensions: Vec<_> = Format::value_variants().iter().copied().map(extension).collect();
+    let is_page = output.extension().is_some_and(|name| name == "html" || name == "htm");
+    UsageError(format!(
+        "cannot tell the format of {}: end its name in one of {}, or give --format{}",
+        output.display(),
+        extensions.join(", "),
+        if is_page { "; for a page, use gpulogd report --format html" } else { "" },
+    ))
+}
+
+/// A partition is replaced whole, so a range that cut a day would throw the rest of it away.
+/// Returns whether the range grew.
+pub fn widen_to_whole_days(args: &mut LogArgs) -> bool {
+    let (now, zone) = (Utc::now(), args.timezone);
+    let asked = [args.since, args.until].map(|moment| Some(moment?.resolve(now, zone)));
+    if asked[0].zip(asked[1]).is_some_and(|(since, until)| since >= until) {
+        return false;
+    }
+    let midnight = |time: DateTime<Utc>| time.date_naive().and_time(NaiveTime::MIN).and_utc();
+    let next_midnight = |time| midnight(time - TimeDelta::nanoseconds(1)) + Days::new(1);
+    let whole = [asked[0].map(midnight), asked[1].map(next_midnight)];
+    [args.since, args.until] = whole.map(|time| time.map(Moment::Exact));
+    whole != asked
+}

@@ -1,0 +1,145 @@
+//! History thinned for drawing. Instants are milliseconds since the epoch.
+
+use std::sync::Arc;
+
+use super::rows::EventRow;
+
+pub type Millis = i64;
+
+/// How much of the history a drawing keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Detail {
+    /// The most points in a line.
+    pub points: usize,
+    /// The most bars among one GPU's holders.
+    pub holdings: usize,
+    /// The most cells in a host's row of the heat map.
+    pub cells: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub from: Millis,
+    pub to: Millis,
+}
+
+impl Span {
+    pub fn length(self) -> Millis {
+        self.to - self.from
+    }
+
+    /// The shortest span that holds both.
+    pub fn joined(self, other: Self) -> Self {
+        Self { from: self.from.min(other.from), to: self.to.max(other.to) }
+    }
+}
+
+pub struct Timeline {
+    pub span: Span,
+    /// The time that one point of a line stands for.
+    pub step: Millis,
+    pub hosts: Vec<Host>,
+}
+
+pub struct Host {
+    pub name: String,
+    /// Its GPUs' mean utilization, wherever that is known.
+    pub heat: Vec<(Span, f32)>,
+    /// Those of the host and of all its GPUs.
+    pub faults: Vec<Fault>,
+    pub gpus: Vec<Gpu>,
+}
+
+pub struct Gpu {
+    pub index: Option<i64>,
+    pub uuid: String,
+    pub name: String,
+    pub utilization: Series,
+    pub memory: Series,
+    pub power: Series,
+    pub temperature: Series,
+    pub shades: Vec<(Span, Shade)>,
+    pub faults: Vec<Fault>,
+    pub holdings: Vec<Holding>,
+}
+
+#[derive(Default)]
+pub struct Series {
+    /// Unbroken stretches, with a gap in the data between any two.
+    pub lines: Vec<Vec<Point>>,
+    /// The total memory or the power limit, for as long as each value held.
+    pub limits: Vec<(Span, f32)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Point {
+    pub span: Span,
+    pub low: f32,
+    pub mean: f32,
+    pub peak: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shade {
+    /// For less than half the time.
+    PartlyThrottled,
+    Throttled,
+    /// Stalled, lost or failing.
+    Down,
+}
+
+/// The faults of one step of time: the gravest of them, and how many there were.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub at: Millis,
+    pub is_error: bool,
+    pub label: String,
+    pub count: u64,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Holder {
+    pub pid: Option<i64>,
+    pub user: String,
+    pub job: String,
+    /// Its name, or its command line if those are shown.
+    pub process: String,
+}
+
+/// A stretch of time in which a process had a GPU open.
+#[derive(Clone, Debug)]
+pub struct Holding {
+    pub span: Span,
+    pub holder: Arc<Holder>,
+    /// It stands for other processes too, which there is no room to draw.
+    pub with_others: bool,
+    /// It did no work for at least half of the time.
+    pub idle: bool,
+    /// Holders that overlap share the height: this is number `lane` of `lanes`.
+    pub lane: usize,
+    pub lanes: usize,
+}
+
+/// How many events of one severity there were, and the latest of them, newest first.
+#[derive(Default)]
+pub struct Events {
+    pub count: u64,
+    pub latest: Vec<EventRow>,
+}
+
+/// What a page calls a process: its command line if that may be shown, else its bare name.
+pub fn process_label<'a>(name: &'a str, command: &'a str, show_commands: bool) -> &'a str {
+    if show_commands {
+        return if command.is_empty() { name } else { command };
+    }
+    /// The kernel's names are no longer than this. They may hold spaces, but no arguments.
+    const KERNEL_NAME_BYTES: usize = 15;
+    let has_path_or_option = name.contains(['/', '\\', '=']) || name.contains(" -");
+    if name.len() <= KERNEL_NAME_BYTES && !has_path_or_option {
+        return name;
+    }
+    // Other tools log a path, or a whole command line.
+    let program = name.split_whitespace().next().unwrap_or("");
+    let is_path = program.starts_with(['/', '.', '~']) || program.contains(":\\");
+    if is_path { program.rsplit(['/', '\\']).next().unwrap_or(program) } else { program }
+}

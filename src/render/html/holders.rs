@@ -1,0 +1,101 @@
+//! Who held a GPU when, as bars coloured by user, and the marks of faults above it.
+
+use maud::{Markup, html};
+
+use super::axis::Axis;
+use super::words::{counted, shortened};
+use crate::model::rows::UNKNOWN_USER;
+use crate::model::timeline::{Fault, Holding};
+
+/// Okabe and Ito's colours, which readers of any colour vision can tell apart, are this many.
+const COLOURS: usize = 7;
+
+/// A bar this wide, in percent, carries its user's name, so that colour is never the only clue.
+const ROOM_FOR_A_NAME: f64 = 5.0;
+const ROOM_FOR_A_LABEL: f64 = 9.0;
+
+/// The users who have a colour of their own.
+pub struct Palette {
+    users: Vec<String>,
+    has_others: bool,
+}
+
+impl Palette {
+    /// `users` are in order of their share.
+    pub fn new<'a>(users: impl Iterator<Item = &'a str>) -> Self {
+        let mut users: Vec<_> = users.take(COLOURS + 1).map(str::to_owned).collect();
+        let has_others = users.len() > COLOURS;
+        users.truncate(COLOURS);
+        Self { users, has_others }
+    }
+
+    pub fn class(&self, user: &str) -> String {
+        let user = if user.is_empty() { UNKNOWN_USER } else { user };
+        format!("u{}", self.users.iter().position(|name| name == user).unwrap_or(COLOURS))
+    }
+
+    pub fn legend(&self) -> Markup {
+        html! {
+            ul.legend {
+                @for user in &self.users { li { i class=(self.class(user)) {} (shortened(user, 32)) } }
+                @if self.has_others { li { i class={ "u" (COLOURS) } {} "other users" } }
+                li { i.idle {} "held idle" }
+                li { i.empty {} "no process" }
+            }
+        }
+    }
+}
+
+pub fn lane(holdings: &[Holding], axis: &Axis, palette: &Palette) -> Markup {
+    html! { .lane { @for holding in holdings { (bar(holding, axis, palette)) } } }
+}
+
+fn bar(holding: &Holding, axis: &Axis, palette: &Palette) -> Markup {
+    let Holding { span, holder, idle, lane, lanes, .. } = holding;
+    let left = axis.percent(span.from);
+    let width = axis.percent(span.to) - left;
+    let mut style = format!("left:{left:.2}%;width:{width:.2}%");
+    if *lanes > 1 {
+        style += &format!(";top:{}%;height:{}%", 100 * lane / lanes, 100 / lanes);
+    }
+    let class = palette.class(&holder.user) + if *idle { " idle" } else { "" };
+    html! {
+        i class=(class) style=(style) title=(describe(holding, axis)) {
+            @if width >= ROOM_FOR_A_NAME && *lanes <= 2 { b { (shortened(&holder.user, 32)) } }
+        }
+    }
+}
+
+fn describe(Holding { span, holder, with_others, idle, .. }: &Holding, axis: &Axis) -> String {
+    let pid = holder.pid.map(|pid| format!("PID {pid}")).unwrap_or_default();
+    let parts = [&holder.user, &holder.process, &pid, &holder.job];
+    let parts = parts.iter().filter(|part| !part.is_empty()).map(|part| shortened(part, 200));
+    format!(
+        "{}{}\n{} to {}{}",
+        parts.collect::<Vec<_>>().join(", "),
+        if *with_others { ", and others" } else { "" },
+        axis.show(span.from),
+        axis.show(span.to),
+        if *idle { ", idle" } else { "" },
+    )
+}
+
+/// With `labelled`, a mark is named where there is room.
+pub fn marks(faults: &[Fault], axis: &Axis, labelled: bool) -> Markup {
+    let next = faults.iter().skip(1).map(|fault| axis.percent(fault.at)).chain([100.0]);
+    html! {
+        @for (fault, next) in faults.iter().zip(next) {
+            @let left = axis.percent(fault.at);
+            @let more = (fault.count > 1).then(|| counted(fault.count - 1, "other fault"));
+            @let title = format!(
+                "{}, {}{}",
+                shortened(&fault.label, 32),
+                axis.show(fault.at),
+                more.map(|more| format!(", and {more}")).unwrap_or_default(),
+            );
+            em.mark.warning[!fault.is_error] style=(format!("left:{left:.2}%")) title=(title) {
+                @if labelled && next - left >= ROOM_FOR_A_LABEL { b { (shortened(&fault.label, 16)) } }
+            }
+        }
+    }
+}
