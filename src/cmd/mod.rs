@@ -1,6 +1,7 @@
 //! One module per command. Only these join the probe, the folds, the store and the renderers.
 
 mod export;
+pub mod html;
 pub mod log_dir;
 pub mod logs;
 mod report;

@@ -120,7 +120,7 @@ pub struct Holding {
     pub lanes: usize,
 }
 
-/// How many events of one severity there were, and the latest of them, newest first.
+/// How many events there were, and the latest of them, newest first.
 #[derive(Default)]
 pub struct Events {
     pub count: u64,

@@ -1,4 +1,5 @@
 //! Results as text, pages and files.
 
 pub mod export;
+pub mod html;
 pub mod report;

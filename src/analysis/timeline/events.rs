@@ -1,4 +1,4 @@
-//! The latest events of each severity, and the marks that faults leave on a chart.
+//! The latest events, and the marks that faults leave on a chart.
 
 use std::cmp::Reverse;
 
@@ -6,38 +6,25 @@ use super::bins::Absorb;
 use crate::model::rows::EventRow;
 use crate::model::timeline::{Events, Fault};
 
-/// Of each severity.
 const MOST_LISTED: usize = 100;
 
 /// Warnings that concern a GPU's health. Every error is marked too.
 const MARKED: [&str; 5] = ["xid", "ecc_error", "gpu_lost", "gpu_stalled", "driver_lost"];
 
-/// Errors, warnings and the rest.
-#[derive(Default)]
-pub struct LatestEvents([Events; 3]);
-
-impl LatestEvents {
-    pub fn add(&mut self, event: &EventRow) {
-        let severity = ["error", "warning"].iter().position(|name| *name == event.severity);
-        let Events { count, latest } = &mut self.0[severity.unwrap_or(2)];
-        *count += 1;
-        fn rank(event: &EventRow) -> impl Ord {
-            (Reverse(event.timestamp), event.host.as_str())
-        }
-        let place = latest.partition_point(|other| rank(other) < rank(event));
-        if place < MOST_LISTED {
-            latest.truncate(MOST_LISTED - 1);
-            latest.insert(place, event.clone());
-        }
+pub fn keep_if_recent(Events { count, latest }: &mut Events, event: &EventRow) {
+    fn rank(event: &EventRow) -> impl Ord {
+        (Reverse(event.timestamp), event.host.as_str())
     }
-
-    pub fn by_severity(&self) -> &[Events; 3] {
-        &self.0
+    *count += 1;
+    let place = latest.partition_point(|other| rank(other) < rank(event));
+    if place < MOST_LISTED {
+        latest.truncate(MOST_LISTED - 1);
+        latest.insert(place, event.clone());
     }
 }
 
 pub fn fault(event: &EventRow) -> Option<Fault> {
-    let is_error = event.severity == "error";
+    let is_error = event.severity.eq_ignore_ascii_case("error");
     if !is_error && !MARKED.contains(&event.event.as_str()) {
         return None;
     }

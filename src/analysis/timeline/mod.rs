@@ -12,7 +12,6 @@ mod view;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use self::events::LatestEvents;
 use self::track::{Track, covered};
 use crate::model::file_name::Table;
 use crate::model::fold::{AnyRow, Fold, Place, Wanted};
@@ -26,31 +25,50 @@ const FEWEST_BINS: usize = 24;
 
 pub struct History {
     show_commands: bool,
+    /// Set where only some processes are of interest: the time in which they ran.
+    focus: Option<Span>,
     span: Option<Span>,
     /// Of every bin. It grows with the span and with the number of GPUs.
     width: Millis,
     hosts: BTreeMap<String, Vec<Track>>,
     tracks: usize,
-    events: LatestEvents,
+    events: Events,
+    may_have_had_processes: bool,
 }
 
 impl History {
     /// Unless `show_commands` is set, it keeps no process's arguments.
-    pub fn new(show_commands: bool) -> Self {
-        let (hosts, events) = Default::default();
-        Self { show_commands, span: None, width: bins::NARROWEST, hosts, tracks: 0, events }
+    /// With a `focus`, it keeps only that time, and only the GPUs that processes held.
+    pub fn new(show_commands: bool, focus: Option<Span>) -> Self {
+        Self {
+            show_commands,
+            focus,
+            span: None,
+            width: bins::NARROWEST,
+            hosts: BTreeMap::new(),
+            tracks: 0,
+            events: Events::default(),
+            may_have_had_processes: false,
+        }
     }
 
-    /// Errors, warnings and the rest.
-    pub fn events(&self) -> &[Events; 3] {
-        self.events.by_severity()
+    /// False if the GPUs' rows say that there were none, rather than not saying.
+    pub fn may_have_had_processes(&self) -> bool {
+        self.may_have_had_processes
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.events
     }
 
     pub fn add(&mut self, row: AnyRow<'_>) {
         let place = row.place();
         match row {
             AnyRow::Gpu(row) => {
-                let Some(whole) = covered(place, None, true) else { return };
+                self.may_have_had_processes |= row.process_count != Some(0);
+                let in_focus =
+                    |row: &Span| self.focus.is_none_or(|at| row.to > at.from && row.from < at.to);
+                let Some(whole) = covered(place, None, true).filter(in_focus) else { return };
                 let (track, width) = self.track(place, whole);
                 track.add_gpu(row, whole, width);
             }
@@ -63,7 +81,7 @@ impl History {
                 track.add_process(row, show_commands, span, width);
             }
             AnyRow::Event(row) => {
-                self.events.add(row);
+                events::keep_if_recent(&mut self.events, row);
                 let Some(fault) = events::fault(row) else { return };
                 let (track, width) = self.track(place, Span { from: fault.at, to: fault.at });
                 track.faults.add(fault.at, width, fault);

@@ -34,7 +34,7 @@ fn holding(at: i64, pid: i64, idle_time_s: f64) -> ProcessRow {
 }
 
 fn drawn(gpus: impl Iterator<Item = GpuRow>, processes: impl Iterator<Item = ProcessRow>) -> Gpu {
-    let mut history = History::new(false);
+    let mut history = History::new(false, None);
     gpus.for_each(|row| history.add(AnyRow::Gpu(&row)));
     processes.for_each(|row| history.add(AnyRow::Process(&row)));
     history.view(DETAIL).unwrap().hosts.remove(0).gpus.remove(0)

@@ -9,7 +9,8 @@ use crate::model::fold::{AnyRow, Place};
 use crate::model::rows::{GpuRow, ProcessRow};
 use crate::model::timeline::{Fault, Holder, Millis, Span, process_label};
 
-pub const GPU_COLUMNS: [&str; 13] = [
+pub const GPU_COLUMNS: [&str; 14] = [
+    "process_count",
     "gpu_name",
     "status",
     "duration_s",

@@ -9,14 +9,15 @@ use super::readings::{Quantity, series};
 use super::track::Track;
 use crate::model::timeline::{Detail, Gpu, Host, Millis, Shade, Span, Timeline};
 
-/// The most marks on a host's row of the heat map or above a GPU's charts, per point of a line.
+/// Marks are wider than points, so faults that are close together share one.
 const POINTS_PER_MARK: usize = 6;
 
 impl History {
     /// `None` if no row has a time.
     pub fn view(&self, detail: Detail) -> Option<Timeline> {
         let scale = Scale { span: self.span?, width: self.width, detail };
-        let hosts = self.hosts.iter().map(|(name, tracks)| scale.host(name, tracks));
+        let only_held = self.focus.is_some();
+        let hosts = self.hosts.iter().map(|(name, tracks)| scale.host(name, tracks, only_held));
         let hosts = hosts.filter(|host| !host.gpus.is_empty()).collect();
         Some(Timeline { span: scale.span, step: scale.step(detail.points), hosts })
     }
@@ -43,7 +44,7 @@ impl Scale {
         }
     }
 
-    fn host(&self, name: &str, tracks: &[Track]) -> Host {
+    fn host(&self, name: &str, tracks: &[Track], only_held: bool) -> Host {
         let cell = self.step(self.detail.cells);
         let marks = self.step(self.detail.cells / 2);
         let (mut readings, mut faults) = (Bins::default(), Bins::default());
@@ -53,6 +54,7 @@ impl Scale {
         }
         let heat = readings.values().filter_map(|bin| bin.point(Quantity::Utilization));
         let mut gpus: Vec<_> = self.gpu_tracks(tracks).iter().map(|t| self.gpu(t)).collect();
+        gpus.retain(|gpu| !only_held || !gpu.holdings.is_empty());
         gpus.sort_by(|a, b| (a.index, &a.uuid).cmp(&(b.index, &b.uuid)));
         Host {
             name: name.to_owned(),

@@ -13,7 +13,7 @@ use crate::model::fold::{AnyRow, Fold, Wanted};
 use crate::model::rows::{GpuRow, MigRow, ProcessRow};
 use crate::store::sort::{Key, RowSorter};
 
-pub fn wanted(plan: &Plan) -> Wanted {
+fn wanted(plan: &Plan) -> Wanted {
     let written = plan.tables.iter().copied().fold(Wanted::default(), Wanted::with_all);
     match plan.steps {
         // Merged processes and MIG instances take their GPU's times.

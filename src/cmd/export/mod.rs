@@ -22,9 +22,12 @@ use self::order::Counts;
 use self::plan::{Plan, Shape};
 use self::write::Source;
 use super::logs::{self, say};
+use crate::analysis::summary::Summary;
 use crate::cli::export::ExportArgs;
 use crate::model::UsageError;
 use crate::model::file_name::Table;
+use crate::model::totals::{By, Totals};
+use crate::model::zone::Zone;
 use crate::render::export::xlsx::Workbook;
 use crate::store::output::{Inputs, Output, cannot_write};
 use crate::store::read::Logs;
@@ -48,8 +51,7 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
     let scratch = scratch(output.as_ref().map_or_else(|| root_of(&args.output), Output::directory));
 
     let gathered = Gathered::new(&plan, &scratch);
-    let read = || logs.fold(|| gathered.feeder())?.finish();
-    logs::with_progress(&logs, logs.size(gather::wanted(&plan)), read)?;
+    let totals = read(&plan, &logs, &gathered)?;
     // Before anything is written, so that --strict leaves no output.
     let status = logs::finish(&logs, &args.logs)?;
     let (rows, counts) = gathered.resampled()?.finish()?;
@@ -62,20 +64,32 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
         tables.try_for_each(|&table| source.partitions(table, &args.output, &inputs))?;
         return Ok(status);
     };
-    let written = write_file(&plan, &mut source, &logs, &scratch, &mut output);
+    let written = write_file(&plan, &mut source, &totals, logs.zone(), &scratch, &mut output);
     written.and_then(|()| Ok(output.commit()?)).with_context(|| cannot_write(&args.output))?;
     Ok(status)
+}
+
+/// Returns the totals for a workbook's summary sheet.
+fn read(plan: &Plan, logs: &Logs, gathered: &Gathered) -> Result<Vec<Totals>> {
+    if plan.shape != Shape::Xlsx {
+        return logs::fold(logs, || gathered.feeder())?.finish().map(|()| Vec::new());
+    }
+    let summary = |by| Summary::new(&[by], logs.zone(), logs.filter());
+    let start = || (gathered.feeder(), (summary(By::Gpu), summary(By::User)));
+    let (feeder, (gpus, users)) = logs::fold(logs, start)?;
+    feeder.finish().map(|()| vec![gpus.finish(), users.finish()])
 }
 
 fn write_file(
     plan: &Plan,
     source: &mut Source,
-    logs: &Logs,
+    totals: &[Totals],
+    zone: Zone,
     scratch: &Path,
     out: &mut Output,
 ) -> Result<()> {
     let mut text = |out: &mut dyn Write| match plan.shape {
-        Shape::NvmlPy => source.nvml_py(logs.zone(), out),
+        Shape::NvmlPy => source.nvml_py(zone, out),
         _ => source.csv(plan.tables[0], out),
     };
     match plan.shape {
@@ -89,11 +103,11 @@ fn write_file(
         Shape::Parquet | Shape::Partitions => source.parquet(plan.tables[0], out),
         Shape::Npy => source.npy(out),
         Shape::Xlsx => {
-            let mut workbook = Workbook::new(scratch, logs.zone())?;
+            let mut workbook = Workbook::new(scratch, zone)?;
             plan.tables.iter().try_for_each(|&table| source.sheets(table, &mut workbook))?;
             source.progress.suspend(|| workbook.overflows().for_each(|line| say(&line)));
             source.progress.set_message(", packing the workbook");
-            workbook.finish(out)
+            workbook.finish(totals, out)
         }
     }
 }

@@ -82,7 +82,9 @@ impl Canvas<'_> {
         while let Some(point) = points.next() {
             let is_level = |other: &BackendCoord| other.1 == last.1;
             let goes_on = |next: &BackendCoord| (next.0 - point.0) * (point.0 - last.0) >= 0;
-            if point == last || is_level(&point) && points.peek().is_some_and(|n| is_level(n) && goes_on(n)) {
+            if point == last
+                || is_level(&point) && points.peek().is_some_and(|n| is_level(n) && goes_on(n))
+            {
                 continue;
             }
             for step in [point.0 - last.0, point.1 - last.1] {

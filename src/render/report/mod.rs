@@ -1,8 +1,8 @@
 //! A report as a table for people, or as CSV or JSON for programs.
 
-mod columns;
+pub(super) mod columns;
 mod data;
-mod grid;
+pub(super) mod grid;
 mod overview;
 mod table;
 

@@ -11,6 +11,7 @@ use anyhow::{Result, anyhow};
 use rust_xlsxwriter::XlsxError;
 
 use crate::model::column::Row;
+use crate::model::totals::Totals;
 use crate::model::zone::Zone;
 
 /// A sheet's rows, the heading included.
@@ -71,8 +72,9 @@ impl Workbook {
         })
     }
 
-    pub fn finish(mut self, out: impl Write + Send) -> Result<()> {
-        summary::fill(self.book.worksheet_from_index(0)?, &self.sheets, self.zone)?;
+    /// The summary sheet shows each of `totals` that has lines.
+    pub fn finish(mut self, totals: &[Totals], out: impl Write + Send) -> Result<()> {
+        summary::fill(self.book.worksheet_from_index(0)?, totals, &self.sheets, self.zone)?;
         let save = || match self.book.save_to_writer(out) {
             Err(XlsxError::IoError(error)) => Err(error.into()),
             saved => Ok(saved?),

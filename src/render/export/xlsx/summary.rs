@@ -1,25 +1,127 @@
-//! The workbook's first sheet.
+//! The workbook's first sheet: what it holds, and `report`'s totals.
 
 use anyhow::Result;
-use rust_xlsxwriter::{Format, FormatAlign, Worksheet};
+use rust_xlsxwriter::{Format, FormatAlign, FormatBorder, Url, Worksheet};
 
 use super::Sheet;
 use super::sheet::{heading, put};
 use crate::model::column::Cell;
+use crate::model::totals::{By, Line, Prices, Totals};
 use crate::model::zone::Zone;
+use crate::render::report::columns::{self, Value};
 
-pub fn fill(sheet: &mut Worksheet, sheets: &[Sheet], zone: Zone) -> Result<()> {
-    sheet.write_string(0, 0, format!("Times are in {zone}."))?;
-    for (column, name) in (0..).zip(["sheet", "rows", "note"]) {
-        sheet.write_string_with_format(2, column, name, &heading())?;
+/// The summary is held in memory, unlike the tables.
+const MOST_LINES: usize = 20_000;
+/// In characters.
+const NARROWEST_COLUMN: usize = 13;
+
+struct Page<'a> {
+    sheet: &'a mut Worksheet,
+    zone: Zone,
+    row: u32,
+    widths: Vec<usize>,
+}
+
+pub fn fill(sheet: &mut Worksheet, totals: &[Totals], sheets: &[Sheet], zone: Zone) -> Result<()> {
+    sheet.set_screen_gridlines(false).set_landscape().set_print_fit_to_pages(1, 0);
+    let title = Format::new().set_bold().set_font_size(16);
+    sheet.write_string_with_format(0, 0, "GPU history", &title)?.set_row_height(0, 26)?;
+    let mut page = Page { sheet, zone, row: 1, widths: Vec::new() };
+    let time = Format::new().set_num_format("yyyy-mm-dd hh:mm:ss").set_align(FormatAlign::Left);
+    let from = totals.iter().filter_map(|totals| totals.span.from).min();
+    let to = totals.iter().filter_map(|totals| totals.span.to).max();
+    let zone = zone.to_string();
+    for (name, value) in [
+        ("From", from.map_or(Cell::Unknown, Cell::Time)),
+        ("To", to.map_or(Cell::Unknown, Cell::Time)),
+        ("Time zone", Cell::Text(&zone)),
+    ] {
+        page.line([(Cell::Text(name), Format::new()), (value, time.clone())])?;
     }
-    let count = Format::new().set_num_format("#,##0").set_align(FormatAlign::Right);
-    for (row, Sheet { name, rows, continues }) in (3..).zip(sheets) {
-        put(sheet, (row, 0), Cell::Text(name), None, zone)?;
-        put(sheet, (row, 1), Cell::Integer((*rows).into()), Some(&count), zone)?;
-        if let Some(full) = continues {
-            sheet.write_string(row, 2, format!("continues \"{full}\", which is full"))?;
-        }
+    page.contents(sheets)?;
+    for totals in totals.iter().filter(|totals| totals.lines.iter().any(|line| !line.uncharged)) {
+        page.totals(totals)?;
+    }
+    for (column, width) in (0..).zip(page.widths) {
+        page.sheet.set_column_width(column, width.clamp(NARROWEST_COLUMN, 48) as f64 + 2.0)?;
     }
     Ok(())
+}
+
+impl Page<'_> {
+    fn line<'a>(&mut self, cells: impl IntoIterator<Item = (Cell<'a>, Format)>) -> Result<()> {
+        for (column, (cell, format)) in (0..).zip(cells) {
+            self.sheet.write_blank(self.row, column, &format)?;
+            let width = put(self.sheet, (self.row, column), cell, Some(&format), self.zone)?;
+            self.widths.resize(self.widths.len().max(usize::from(column) + 1), 0);
+            self.widths[usize::from(column)] = self.widths[usize::from(column)].max(width);
+        }
+        self.row += 1;
+        Ok(())
+    }
+
+    fn section(&mut self, title: &str) -> Result<()> {
+        let format = Format::new().set_bold().set_font_size(12);
+        self.sheet.write_string_with_format(self.row + 1, 0, title, &format)?;
+        self.row += 2;
+        Ok(())
+    }
+
+    fn contents(&mut self, sheets: &[Sheet]) -> Result<()> {
+        self.section("Sheets")?;
+        let right = heading().set_align(FormatAlign::Right);
+        self.line([(Cell::Text("Sheet"), heading()), (Cell::Text("Rows"), right)])?;
+        for Sheet { name, rows, continues } in sheets {
+            let row = self.row;
+            let count = (Cell::Integer((*rows).into()), Format::new().set_num_format("#,##0"));
+            self.line([(Cell::Text(name), Format::new()), count])?;
+            self.sheet.write_url(
+                row,
+                0,
+                Url::new(format!("internal:'{name}'!A1")).set_text(name),
+            )?;
+            if let Some(full) = continues {
+                let note = format!(" continues \"{full}\": a sheet holds 1,048,576 rows");
+                self.sheet.write_string(row, 2, note)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn totals(&mut self, totals: &Totals) -> Result<()> {
+        let title = if totals.by == [By::Gpu] { "By GPU" } else { "By user" };
+        match totals.lines.len() {
+            ..=MOST_LINES => self.section(title)?,
+            all => self.section(&format!("{title} (the first {MOST_LINES} of {all})"))?,
+        }
+        let prices = Prices::default();
+        let mut columns = columns::of(totals, &prices);
+        columns.retain(|column| !column.title.is_empty());
+        let align = |is_figure| if is_figure { FormatAlign::Right } else { FormatAlign::Left };
+        self.line(
+            columns.iter().map(|c| (Cell::Text(c.title), heading().set_align(align(c.is_figure)))),
+        )?;
+        let mut total = Line { figures: totals.total.clone(), ..Line::default() };
+        (total.labels.host, total.labels.user) = ("Total".to_owned(), "Total".to_owned());
+        let emphasis = Format::new().set_bold().set_border_top(FormatBorder::Thin);
+        let lines = totals.lines.iter().take(MOST_LINES).map(|line| (line, Format::new()));
+        for (line, format) in lines.chain([(&total, emphasis)]) {
+            let values: Vec<_> = columns.iter().map(|column| (column.get)(line, &prices)).collect();
+            self.line(values.iter().zip(&columns).map(|(value, column)| {
+                let format = format.clone().set_align(align(column.is_figure));
+                match value {
+                    Value::Unknown => (Cell::Unknown, format),
+                    Value::Text(text) => (Cell::Text(text), format),
+                    Value::Integer(value) => (Cell::Integer(*value), format),
+                    Value::Decimal(value, 0) => {
+                        (Cell::Decimal(*value), format.set_num_format("#,##0"))
+                    }
+                    Value::Decimal(value, _) => {
+                        (Cell::Decimal(*value), format.set_num_format("#,##0.000"))
+                    }
+                }
+            }))?;
+        }
+        Ok(())
+    }
 }

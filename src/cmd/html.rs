@@ -1,0 +1,109 @@
+//! `gpulogd report --format html`.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+
+use super::{logs, report};
+use crate::analysis::summary::Summary;
+use crate::analysis::timeline::History;
+use crate::cli::report::ReportArgs;
+use crate::model::UsageError;
+use crate::model::file_name::Table;
+use crate::model::timeline::{Detail, Span};
+use crate::model::totals::{By, Prices};
+use crate::render::html::{self, MOST_GPUS_UNFOLDED, Page};
+use crate::store::output::{Inputs, Output, cannot_write};
+use crate::store::read::Logs;
+
+const MOST_BYTES: usize = 3_000_000;
+const MOST_BYTES_FOR_A_FLEET: usize = 10_000_000;
+
+/// A point for each pixel or so of a wide screen.
+const FINEST: Detail = Detail { points: 1000, holdings: 600, cells: 240 };
+const COARSEST: Detail = Detail { points: 30, holdings: 15, cells: 120 };
+/// A fleet's page starts with no more than this many points across all GPUs.
+const POINTS_IN_ALL: usize = 120_000;
+
+pub fn run(args: &ReportArgs) -> Result<ExitCode> {
+    let logs = logs::find(&args.logs)?;
+    let inputs = Inputs::of(logs.all_files().map(|file| &file.path).chain(&args.logs.paths));
+    let path = args.output.as_deref().unwrap_or(Path::new("-"));
+    let mut out = Output::create(path, &inputs)?;
+    if out.is_terminal() {
+        return Err(UsageError("a page is for a browser: add -o report.html".to_owned()).into());
+    }
+    let page = page(args, &logs)?;
+    let status = logs::finish(&logs, &args.logs)?;
+    out.write_all(page.as_bytes()).and_then(|()| out.commit()).context(cannot_write(path))?;
+    Ok(status)
+}
+
+fn page(args: &ReportArgs, logs: &Logs) -> Result<String> {
+    let (zone, filter) = (logs.zone(), logs.filter());
+    let overview = report::overview(logs)?;
+    let span = &overview.owners.span;
+    let focus = span.from.zip(span.to).filter(|_| filter.picks_processes());
+    let focus =
+        focus.map(|(from, to)| Span { from: from.timestamp_millis(), to: to.timestamp_millis() });
+    let history = Mutex::new(History::new(args.show_commands, focus));
+    let summary = |by: &[By]| Summary::new(by, zone, filter);
+    let start = || ((summary(&[By::User]), summary(&[By::Job, By::User])), &history);
+    let ((users, jobs), _) = logs::fold(logs, start)?;
+    let (users, jobs) = (users.finish(), jobs.finish());
+    let history = history.into_inner().unwrap_or_else(PoisonError::into_inner);
+
+    let mut warnings = users.warnings.clone();
+    if users.lines.is_empty() {
+        warnings.push(logs::no_rows(logs)?);
+    }
+    warnings.iter().for_each(|warning| logs::say(&format!("warning: {warning}")));
+    // Their own words may quote a command line.
+    match logs.warnings().iter().filter(|warning| warning.rows_lost).count() {
+        0 => {}
+        files => warnings.push(format!("damaged rows were left out of {files} of the files")),
+    }
+    let page = Page {
+        overview: &overview,
+        users: &users,
+        jobs: &jobs,
+        timeline: None,
+        hosts_charted: usize::MAX,
+        events: history.events(),
+        has_events: logs.all_files().any(|file| file.tables.contains(&Table::Events)),
+        may_have_had_processes: history.may_have_had_processes(),
+        warnings: &warnings,
+        filter,
+        prices: Prices { per_kwh: args.price_per_kwh, per_gpu_hour: args.price_per_gpu_hour },
+        zone,
+        show_commands: args.show_commands,
+    };
+    Ok(fitted(page, &history))
+}
+
+/// Gives up detail, and then hosts' charts, until the page is small enough to mail.
+fn fitted(mut page: Page, history: &History) -> String {
+    let gpus = page.overview.gpus.lines.len().max(1);
+    let most_bytes = if gpus > MOST_GPUS_UNFOLDED { MOST_BYTES_FOR_A_FLEET } else { MOST_BYTES };
+    let mut points = (POINTS_IN_ALL / gpus).clamp(COARSEST.points, FINEST.points);
+    loop {
+        let holdings = (FINEST.holdings * points / FINEST.points).max(COARSEST.holdings);
+        let cells = if points > COARSEST.points { FINEST.cells } else { COARSEST.cells };
+        let nothing_matches = page.users.lines.is_empty();
+        page.timeline =
+            history.view(Detail { points, holdings, cells }).filter(|_| !nothing_matches);
+        let text = html::render(&page);
+        let hosts = page.timeline.as_ref().map_or(0, |all| all.hosts.len().min(page.hosts_charted));
+        if text.len() < most_bytes || hosts == 0 {
+            return text;
+        }
+        if points > COARSEST.points {
+            points = (points / 2).max(COARSEST.points);
+        } else {
+            page.hosts_charted = hosts * most_bytes / text.len() * 9 / 10;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The sections that show each GPU over time.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use maud::{Markup, html};
+
+use super::axis::Axis;
+use super::chart::charts;
+use super::heat::heat_map;
+use super::holders::{Palette, lane, marks};
+use super::words::{counted, figure, percent, shortened};
+use super::{MOST_GPUS_UNFOLDED, Page};
+use crate::model::timeline::{Gpu, Host, Timeline};
+use crate::model::totals::Figures;
+use crate::model::units::show_duration;
+
+pub struct Gpus<'a> {
+    timeline: &'a Timeline,
+    palette: &'a Palette,
+    axis: Axis,
+    /// By position among the hosts.
+    has_charts: Vec<bool>,
+    /// By host, and then UUID or index for a GPU.
+    figures: HashMap<(&'a str, String), &'a Figures>,
+}
+
+fn identity(uuid: &str, index: Option<i64>) -> String {
+    if uuid.is_empty() { format!("{index:?}") } else { uuid.to_owned() }
+}
+
+impl<'a> Gpus<'a> {
+    pub fn new(page: &'a Page, timeline: &'a Timeline, palette: &'a Palette) -> Self {
+        let mut by_need: Vec<_> = (0..timeline.hosts.len()).collect();
+        by_need.sort_by_key(|&host| Reverse(timeline.hosts[host].faults.len()));
+        let mut has_charts = vec![false; by_need.len()];
+        by_need.into_iter().take(page.hosts_charted).for_each(|host| has_charts[host] = true);
+        let hosts = page.overview.hosts.lines.iter().map(|line| (line, String::new()));
+        let gpus = page.overview.gpus.lines.iter();
+        let gpus = gpus.map(|line| (line, identity(&line.labels.gpu_uuid, line.labels.gpu_index)));
+        let figures =
+            hosts.chain(gpus).map(|(line, gpu)| ((&*line.labels.host, gpu), &line.figures));
+        let axis = Axis::new(timeline.span, page.zone);
+        Self { timeline, palette, axis, has_charts, figures: figures.collect() }
+    }
+
+    fn is_fleet(&self) -> bool {
+        self.all().count() > MOST_GPUS_UNFOLDED
+    }
+
+    fn all(&self) -> impl Iterator<Item = (usize, &Host, usize, &Gpu)> {
+        let hosts = self.timeline.hosts.iter().enumerate();
+        hosts.flat_map(|(h, host)| {
+            host.gpus.iter().enumerate().map(move |(g, gpu)| (h, host, g, gpu))
+        })
+    }
+
+    pub fn heat_map(&self) -> Option<Markup> {
+        self.is_fleet().then(|| {
+            html! {
+                p.note { "Mean utilization of each host's GPUs. A host's name leads to its charts." }
+                (heat_map(&self.timeline.hosts, &self.axis, |host| self.has_charts[host]))
+            }
+        })
+    }
+
+    /// A fleet has too many to see together, so there they are only above each GPU's charts.
+    pub fn holders(&self) -> Option<Markup> {
+        (!self.is_fleet() && self.has_holders()).then(|| {
+            html! {
+                (self.palette.legend())
+                .rows {
+                    @for (h, host, g, gpu) in self.all() {
+                        a href={ "#gpu" (h) "-" (g) } { (self.name(host, gpu)) }
+                        .strip {
+                            (lane(&gpu.holdings, &self.axis, self.palette))
+                            (marks(&gpu.faults, &self.axis, false))
+                        }
+                    }
+                    span {} (self.axis.labels())
+                }
+                p.note { "Point at a bar for its process and job." }
+            }
+        })
+    }
+
+    pub fn charts(&self) -> Markup {
+        let step = show_duration(Duration::from_millis(self.timeline.step.unsigned_abs()));
+        let left_out = self.has_charts.iter().filter(|has| !**has).count();
+        let hosts = self.timeline.hosts.iter().enumerate().filter(|(h, _)| self.has_charts[*h]);
+        html! {
+            p.note {
+                "A point stands for up to " (step) ". Utilization and power are its mean, in a band "
+                "from lowest to highest; memory and temperature are its highest."
+                @if left_out > 0 {
+                    " There is no room for " (counted(left_out as u64, "host"))
+                    " with fewer faults: use --host to see them."
+                }
+            }
+            ul.legend {
+                li { i.limit {} "total or limit" }
+                li { i.throttled {} "throttled" }
+                li { i.partly {} "under half the time" }
+                li { i.down {} "not answering" }
+                li { em.mark {} "error" }
+                li { em.mark.warning {} "warning" }
+            }
+            @if self.is_fleet() && self.has_holders() { (self.palette.legend()) }
+            @for (h, host) in hosts {
+                @let cards = html! { @for (g, gpu) in host.gpus.iter().enumerate() { (self.card(h, host, g, gpu)) } };
+                @if self.is_fleet() {
+                    details {
+                        summary {
+                            b { (shortened(&host.name, 64)) }
+                            small { (counted(host.gpus.len() as u64, "GPU")) (self.facts(host, String::new())) }
+                        }
+                        // A link to what is inside opens it.
+                        div id={ "host" (h) } { (cards) }
+                    }
+                } @else { (cards) }
+            }
+        }
+    }
+
+    fn has_holders(&self) -> bool {
+        self.all().any(|(.., gpu)| !gpu.holdings.is_empty())
+    }
+
+    fn card(&self, h: usize, host: &Host, g: usize, gpu: &Gpu) -> Markup {
+        let facts = self.facts(host, identity(&gpu.uuid, gpu.index));
+        html! {
+            .gpu id={ "gpu" (h) "-" (g) } {
+                h3 title=[(!gpu.uuid.is_empty()).then(|| shortened(&gpu.uuid, 64))] {
+                    (self.name(host, gpu)) " "
+                    small { (format!("{}{facts}", shortened(&gpu.name, 64)).trim_start_matches(SEPARATOR)) }
+                }
+                .charts {
+                    @if !gpu.faults.is_empty() { .marks { (marks(&gpu.faults, &self.axis, true)) } }
+                    @if !gpu.holdings.is_empty() { (lane(&gpu.holdings, &self.axis, self.palette)) }
+                    (charts(gpu, &self.axis, &format!("b{h}-{g}")))
+                }
+            }
+        }
+    }
+
+    fn name(&self, host: &Host, gpu: &Gpu) -> String {
+        let is_namesake = |other: &&Gpu| other.index == gpu.index;
+        let uuid = shortened(&gpu.uuid, 13);
+        let name = match (gpu.index, host.gpus.iter().filter(is_namesake).count()) {
+            (Some(index), 1) => format!("GPU {index}"),
+            (Some(index), _) => format!("GPU {index} {uuid}"),
+            (None, _) if uuid.is_empty() => "GPU".to_owned(),
+            (None, _) => uuid,
+        };
+        match self.timeline.hosts.len() {
+            1 => name,
+            _ => format!("{} {name}", shortened(&host.name, 64)),
+        }
+    }
+
+    /// Each after a separator.
+    fn facts(&self, host: &Host, gpu: String) -> String {
+        let Some(figures) = self.figures.get(&(&*host.name, gpu)) else { return String::new() };
+        let throttled = figures.throttled_hours.filter(|hours| *hours > 0.0);
+        let facts = [
+            figures.mean_util_pct.map(|mean| format!("{mean:.0}\u{a0}% mean utilization")),
+            figures.energy_kwh.map(|kwh| format!("{}\u{a0}kWh", figure(kwh))),
+            percent(throttled, figures.hours).map(|share| format!("throttled {share} of the time")),
+        ];
+        facts.into_iter().flatten().flat_map(|fact| [SEPARATOR.to_owned(), fact]).collect()
+    }
+}
+
+const SEPARATOR: &str = " · ";

@@ -1,0 +1,144 @@
+//! The report as one page that needs nothing else: no script, no font, no request.
+
+mod axis;
+mod canvas;
+mod chart;
+mod gpus;
+mod headline;
+mod heat;
+mod holders;
+mod lists;
+mod table;
+mod words;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use self::gpus::Gpus;
+use self::holders::Palette;
+use self::words::{counted, percent, shortened};
+use crate::model::filter::Filter;
+use crate::model::timeline::{Events, Timeline};
+use crate::model::totals::{Overview, Prices, Totals};
+use crate::model::units::show_duration;
+use crate::model::zone::Zone;
+
+/// Past this many GPUs the page leads with a heat map, and folds each host's charts away.
+pub const MOST_GPUS_UNFOLDED: usize = 16;
+
+/// Whatever a log holds, the browser will run nothing and fetch nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+pub struct Page<'a> {
+    pub overview: &'a Overview,
+    pub users: &'a Totals,
+    pub jobs: &'a Totals,
+    /// `None` for logs without times.
+    pub timeline: Option<Timeline>,
+    /// How many hosts get charts.
+    pub hosts_charted: usize,
+    pub events: &'a Events,
+    /// Whether the logs have that table, so that no errors means none rather than unknown.
+    pub has_events: bool,
+    pub may_have_had_processes: bool,
+    pub warnings: &'a [String],
+    pub filter: &'a Filter,
+    pub prices: Prices,
+    pub zone: Zone,
+    pub show_commands: bool,
+}
+
+pub fn render(page: &Page) -> String {
+    let users = page.users.lines.iter().filter(|line| !line.uncharged);
+    let palette = Palette::new(users.map(|line| line.labels.user.as_str()));
+    let timeline = page.timeline.as_ref().filter(|timeline| !timeline.hosts.is_empty());
+    let gpus = timeline.map(|timeline| Gpus::new(page, timeline, &palette));
+    let sections = [
+        ("hosts", "Hosts over time", gpus.as_ref().and_then(Gpus::heat_map)),
+        ("holders", "Who held each GPU", gpus.as_ref().and_then(Gpus::holders)),
+        ("users", "Users", lists::users(page, &palette)),
+        ("processes", "Processes", lists::processes(page)),
+        ("idle", "Idle holders", lists::idle_holders(page)),
+        ("jobs", "Jobs", lists::jobs(page)),
+        ("events", "Events", lists::events(page)),
+        ("gpus", "Each GPU", gpus.as_ref().map(Gpus::charts)),
+    ];
+    let sections: Vec<_> =
+        sections.into_iter().filter_map(|(id, title, body)| Some((id, title, body?))).collect();
+    let title = title(page);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                // Or a browser would ask a server for one.
+                link rel="icon" href="data:,";
+                title { (title) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    @if is_demo(page) { span.badge { "Demo data: simulated GPUs and jobs" } }
+                    h1 { (title) }
+                    (scope(page))
+                    nav { @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } } }
+                }
+                main {
+                    (headline::headline(page))
+                    @if !page.warnings.is_empty() {
+                        section.warnings {
+                            h2 { "About these logs" }
+                            ul { @for warning in page.warnings { li { (shortened(warning, 400)) } } }
+                        }
+                    }
+                    @for (id, title, body) in sections { section id=(id) { h2 { (title) } (body) } }
+                }
+                footer {
+                    "Made by gpulogd " (env!("CARGO_PKG_VERSION")) ". A process holds a GPU while it "
+                    "has it open, and holds it idle while it does no work there. Processes that share "
+                    "a GPU share its hours and energy. Gaps in the logs count as nothing."
+                }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn title(page: &Page) -> String {
+    match &page.overview.hosts.lines[..] {
+        [only] if !only.labels.host.is_empty() => {
+            format!("GPU report for {}", shortened(&only.labels.host, 64))
+        }
+        [] | [_] => "GPU report".to_owned(),
+        hosts => format!("GPU report for {}", counted(hosts.len() as u64, "host")),
+    }
+}
+
+fn is_demo(page: &Page) -> bool {
+    let mut gpus = page.overview.gpus.lines.iter().map(|line| &line.labels);
+    gpus.any(|gpu| gpu.gpu_name.starts_with("Simulated"))
+}
+
+/// When, how many GPUs, and whose processes.
+fn scope(page: &Page) -> Markup {
+    let (span, zone) = (&page.users.span, page.zone);
+    let when = span.from.zip(span.to).map(|(from, to)| {
+        let length = show_duration((to - from).to_std().unwrap_or_default());
+        format!("{} to {} ({zone}) · {length}", zone.show(from), zone.show(to))
+    });
+    let gpus = page.overview.gpus.lines.len() as u64;
+    let only = |what, names: &[String]| {
+        (!names.is_empty()).then(|| format!("only {what} {}", shortened(&names.join(", "), 200)))
+    };
+    let parts = [
+        when.or_else(|| {
+            Some("No dates, so no charts".to_owned()).filter(|_| !page.users.lines.is_empty())
+        }),
+        (gpus > 0).then(|| counted(gpus, "GPU")),
+        percent(span.coverage, Some(1.0)).map(|share| format!("{share} covered")),
+        only("user", &page.filter.users),
+        only("job", &page.filter.jobs),
+    ];
+    html! { p { (parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")) } }
+}
