@@ -106,6 +106,12 @@ impl Logs {
         names.iter().map(|name| directory.join(name)).collect()
     }
 
+    pub fn files_of(table: &str, directory: &Path) -> Vec<PathBuf> {
+        let mut files = Self::files(directory);
+        files.retain(|file| file.file_name().unwrap().to_string_lossy().starts_with(table));
+        files
+    }
+
     /// A file's text, unpacked if need be; `None` if it has just been compressed or deleted.
     pub fn content(file: &Path) -> Option<Vec<u8>> {
         let bytes = fs::read(file).ok()?;
@@ -155,6 +161,13 @@ impl Logs {
 
     pub fn of_process(&self, pid: u32) -> Vec<Row> {
         self.processes.iter().filter(|row| row.is("pid", pid)).cloned().collect()
+    }
+
+    /// The `processes` rows that join a `gpus` row.
+    pub fn processes_at(&self, gpu: &Row) -> Vec<Row> {
+        let joins =
+            |row: &&Row| ["timestamp", "gpu_uuid"].iter().all(|key| row.is(key, gpu.text(key)));
+        self.processes.iter().filter(joins).cloned().collect()
     }
 
     pub fn events_named(&self, name: &str) -> Vec<Row> {

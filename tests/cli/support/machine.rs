@@ -139,8 +139,14 @@ impl Machine {
     /// Starts the recorder and waits for its first row.
     #[track_caller]
     pub fn record(&self, args: &[&str]) -> Recorder {
+        self.record_with(&mut self.record_command(args))
+    }
+
+    /// As `record`, for a command that the test has adjusted.
+    #[track_caller]
+    pub fn record_with(&self, command: &mut Command) -> Recorder {
         let earlier = self.logs().gpus.last().map(|row| row.text("timestamp").to_owned());
-        let recorder = self.start_recorder(args);
+        let recorder = Recorder::start(command, self.log_dir());
         recorder.wait_for("the first row", |logs| {
             (Some(logs.gpus.last()?.text("timestamp")) != earlier.as_deref()).then_some(())
         });

@@ -26,6 +26,21 @@ pub fn run(command: &mut Command) -> Finished {
     Running::start(command).wait()
 }
 
+/// `command`, started by a shell that first runs `prelude`, such as `umask 027`.
+pub fn through_shell(prelude: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("{prelude} && exec \"$@\""), "sh"]);
+    shell.arg(command.get_program()).args(command.get_args());
+    shell.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    shell
+}
+
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let output = [(); 2].map(|()| NamedTempFile::new().unwrap());

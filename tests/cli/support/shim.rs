@@ -1,0 +1,59 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use super::{Machine, Recorder, run, wait_until};
+
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("shim.so");
+    // Renamed into place, since each test may be a process of its own.
+    let draft = library.with_extension(std::process::id().to_string());
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/support/shim.c");
+    run(Command::new("cc").args(["-shared", "-fPIC", source, "-ldl", "-o"]).arg(&draft))
+        .expect_code(0);
+    fs::rename(draft, &library).unwrap();
+    library
+});
+
+/// Faults in the C library under one recorder; `shim.c` names them.
+pub struct Shim<'a>(&'a Machine);
+
+impl<'a> Shim<'a> {
+    pub fn new(machine: &'a Machine) -> Self {
+        machine.write("trace", "");
+        Self(machine)
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.0.record_command(args);
+        command.env("LD_PRELOAD", &*LIBRARY).env("SHIM_DIR", self.0.path(""));
+        command
+    }
+
+    pub fn start(&self, args: &[&str]) -> Recorder {
+        Recorder::start(&mut self.command(args), self.0.log_dir())
+    }
+
+    #[track_caller]
+    pub fn record(&self, args: &[&str]) -> Recorder {
+        self.0.record_with(&mut self.command(args))
+    }
+
+    /// A value of 0 ends the fault.
+    pub fn set(&self, fault: &str, value: impl Into<i64>) {
+        fs::rename(self.0.write("setting", value.into().to_string()), self.0.path(fault)).unwrap();
+    }
+
+    /// How many traced calls start with `prefix`, such as `write gpus`.
+    pub fn count(&self, prefix: &str) -> usize {
+        let trace = fs::read_to_string(self.0.path("trace")).unwrap();
+        trace.lines().filter(|line| line.starts_with(prefix)).count()
+    }
+
+    #[track_caller]
+    pub fn wait_for_next(&self, prefix: &str) {
+        let before = self.count(prefix);
+        wait_until(&format!("a traced {prefix:?}"), || self.count(prefix) > before);
+    }
+}
