@@ -26,6 +26,10 @@ class Simulator:
         self.path = directory / "scenario.json"
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("GPULOGD_")}
         self.env["NVML_SIM"] = str(self.path)
+        # Programs that load NVML by its usual name find the simulator too.
+        self.env["LD_LIBRARY_PATH"] = str(directory)
+        (directory / "libnvidia-ml.so.1").unlink(missing_ok=True)
+        (directory / "libnvidia-ml.so.1").symlink_to(self.library)
         (directory / "kmsg").touch()
         with open(f"{self.path}.shared", "w+b") as file:
             file.truncate(SHARED_SIZE)
@@ -119,7 +123,7 @@ def family(pid: int) -> list[int]:
 
 
 def memory_mib(pid: int, field: str) -> float:
-    """`Pss` or `Rss`, summed over `pid` and its descendants."""
+    """A line of `smaps_rollup`, such as `Pss`, summed over `pid` and its descendants."""
     total = 0
     for member in family(pid):
         for line in Path(f"/proc/{member}/smaps_rollup").read_text().splitlines():
@@ -133,4 +137,4 @@ def wait_until(what: str, holds: Callable[[], object], seconds: float = 60) -> N
     while not holds():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.01)
+        time.sleep(0.002)
