@@ -58,6 +58,8 @@ pub struct Gpu {
     pub memory: Series,
     pub power: Series,
     pub temperature: Series,
+    /// Where there are readings, so that no holder means no process.
+    pub recorded: Vec<Span>,
     pub shades: Vec<(Span, Shade)>,
     pub faults: Vec<Fault>,
     pub holdings: Vec<Holding>,
@@ -97,7 +99,7 @@ pub struct Fault {
     pub count: u64,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Holder {
     pub pid: Option<i64>,
     pub user: String,
@@ -106,12 +108,21 @@ pub struct Holder {
     pub process: String,
 }
 
+impl Holder {
+    /// Whether they are the same program in the same job, as its workers are.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.user, &self.job, &self.process) == (&other.user, &other.job, &other.process)
+    }
+}
+
 /// A stretch of time in which a process had a GPU open.
 #[derive(Clone, Debug)]
 pub struct Holding {
     pub span: Span,
     pub holder: Arc<Holder>,
-    /// It stands for other processes too, which there is no room to draw.
+    /// It stands for several processes that are alike.
+    pub several: bool,
+    /// It stands for unlike processes too, which there is no room to draw.
     pub with_others: bool,
     /// It did no work for at least half of the time.
     pub idle: bool,

@@ -18,7 +18,7 @@ pub struct Share {
 
 impl Absorb for Share {
     fn absorb(&mut self, other: Self) {
-        self.with_others |= other.with_others || other.holder != self.holder;
+        self.with_others |= other.with_others || !other.holder.is_like(&self.holder);
         if other.held.seconds > self.held.seconds {
             self.holder = other.holder;
         }
@@ -36,7 +36,8 @@ impl Absorb for Shares {
             let crowded = self.0.len() >= MOST_AT_ONCE;
             // In a crowd it joins a process of the same user if it can, which keeps the colour true.
             let rank = |mine: &&mut Share| {
-                let stranger = mine.holder.user != share.holder.user;
+                let stranger =
+                    (mine.holder.user != share.holder.user, !mine.holder.is_like(&share.holder));
                 (mine.holder != share.holder, stranger, mine.held.seconds.to_bits())
             };
             let candidates = self.0.iter_mut().filter(|m| crowded || m.holder == share.holder);
@@ -56,6 +57,7 @@ impl Share {
         Holding {
             span: self.held.span,
             holder: self.holder.clone(),
+            several: false,
             with_others: self.with_others,
             idle: self.idle_seconds > 0.0 && self.idle_seconds * 2.0 >= self.held.seconds,
             lane: 0,
@@ -76,28 +78,30 @@ pub fn main_holders(bins: &Bins<Shares>, width: Millis) -> Vec<Holding> {
     let main = bins.values().filter_map(|Shares(shares)| {
         let longest = shares.iter().max_by(|a, b| a.held.seconds.total_cmp(&b.held.seconds))?;
         let span = shares.iter().map(|share| share.held.span).reduce(Span::joined)?;
-        let with_others = longest.with_others || shares.len() > 1;
-        Some(Holding { span, with_others, ..longest.holding() })
+        let alike = shares.iter().filter(|share| share.holder.is_like(&longest.holder)).count();
+        let with_others = longest.with_others || alike < shares.len();
+        Some(Holding { span, several: alike > 1, with_others, ..longest.holding() })
     });
     join(main, width)
 }
 
-/// Makes one bar of a holder's consecutive bins.
+/// Makes one bar of the consecutive bins of holders that are alike, and alike idle or working.
 fn join(pieces: impl Iterator<Item = Holding>, width: Millis) -> Vec<Holding> {
     let mut bars: Vec<Holding> = Vec::new();
     let mut open: Vec<usize> = Vec::new();
     for piece in pieces {
         open.retain(|&bar| bars[bar].span.to + 2 * width >= piece.span.from);
-        let own = open.iter().copied().rfind(|&bar| bars[bar].holder == piece.holder);
-        match own.map(|bar| &mut bars[bar]) {
-            Some(bar)
-                if bar.idle == piece.idle
-                    && piece.span.from <= bar.span.to + unseen_pause(width) =>
-            {
+        let goes_on = |bar: &Holding| {
+            let touches = piece.span.from <= bar.span.to + unseen_pause(width);
+            touches && bar.idle == piece.idle && bar.holder.is_like(&piece.holder)
+        };
+        match open.iter().find(|&&bar| goes_on(&bars[bar])).map(|&bar| &mut bars[bar]) {
+            Some(bar) => {
+                bar.several |= piece.several || bar.holder.pid != piece.holder.pid;
                 bar.span = bar.span.joined(piece.span);
                 bar.with_others |= piece.with_others;
             }
-            _ => {
+            None => {
                 open.push(bars.len());
                 bars.push(piece);
             }
@@ -114,12 +118,17 @@ fn assign_lanes(bars: &mut [Holding], width: Millis) -> usize {
         let mut latest: Vec<usize> = Vec::new();
         let mut next = first;
         while let Some(bar) = bars.get(next) {
-            let is_over =
-                |&other: &usize| bars[other].span.to <= bar.span.from + unseen_pause(width);
+            let is_over = |&other: &usize| {
+                // A job's workers may go idle a bin apart.
+                let slack = if bars[other].holder.is_like(&bar.holder) { width } else { 0 };
+                bars[other].span.to <= bar.span.from + unseen_pause(width) + slack
+            };
             if next > first && latest.iter().all(is_over) {
                 break;
             }
-            let own = latest.iter().position(|&other| bars[other].holder == bar.holder);
+            let own = latest
+                .iter()
+                .position(|other| is_over(other) && bars[*other].holder.is_like(&bar.holder));
             let lane = own.or_else(|| latest.iter().position(is_over)).unwrap_or(latest.len());
             latest.resize(latest.len().max(lane + 1), next);
             (latest[lane], bars[next].lane) = (next, lane);

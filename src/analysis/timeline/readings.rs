@@ -14,7 +14,7 @@ pub enum Quantity {
 
 #[derive(Clone)]
 pub struct Readings {
-    covered: Spell,
+    pub covered: Spell,
     /// In the order of [`Quantity`].
     levels: [Level; 4],
 }

@@ -27,6 +27,7 @@ fn holding(at: i64, pid: i64, idle_time_s: f64) -> ProcessRow {
         timestamp: minute(at + 1),
         gpu_uuid: "GPU-a".to_owned(),
         pid: Some(pid),
+        process_name: format!("task{pid}"),
         gpu_time_s: Some(60.0),
         idle_time_s: Some(idle_time_s),
         ..ProcessRow::default()
@@ -92,6 +93,18 @@ fn holders_share_the_height_only_while_they_overlap() {
     let bars = bars.iter().map(|bar| (minutes(bar.span), bar.idle, bar.lane, bar.lanes));
     let expected = [((0, 20), false, 0, 2), ((5, 10), false, 1, 2), ((20, 30), true, 0, 1)];
     assert_eq!(bars.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_jobs_workers_are_one_bar_but_an_idle_one_stands_out() {
+    let worker = |at, pid| ProcessRow {
+        process_name: "python".to_owned(),
+        ..holding(at, pid, if pid == 3 { 60.0 } else { 0.0 })
+    };
+    let rows = (0..10).flat_map(|at| (0..4).map(move |pid| worker(at, pid)));
+    let bars = drawn([].into_iter(), rows).holdings;
+    let bars = bars.iter().map(|bar| (minutes(bar.span), bar.idle, bar.several));
+    assert_eq!(bars.collect::<Vec<_>>(), [((0, 10), false, true), ((0, 10), true, false)]);
 }
 
 #[test]

@@ -98,8 +98,11 @@ impl Scale {
             true => Shade::PartlyThrottled,
             false => Shade::Throttled,
         };
-        let mut shades = spells(&track.throttled, step, throttled);
-        shades.extend(spells(&track.down, step, |_| Shade::Down));
+        let mut shades = runs(track.throttled.widened(step).values(), step, throttled);
+        shades.extend(runs(track.down.widened(step).values(), step, |_| Shade::Down));
+        let covered =
+            readings.values().map(|bin| &bin.covered).filter(|covered| covered.seconds > 0.0);
+        let recorded = runs(covered, step, |_| ()).into_iter().map(|(span, ())| span);
         let marks = self.step(self.detail.points / POINTS_PER_MARK);
         let holdings = every_holder(&track.shares, self.width, self.detail.holdings);
         let column = self.step(self.detail.holdings);
@@ -111,6 +114,7 @@ impl Scale {
             memory: series(Quantity::Memory),
             power: series(Quantity::Power),
             temperature: series(Quantity::Temperature),
+            recorded: recorded.collect(),
             shades,
             faults: track.faults.widened(marks).values().cloned().collect(),
             holdings: holdings
@@ -119,17 +123,21 @@ impl Scale {
     }
 }
 
-/// One span for each run of bins that are shaded alike.
-fn spells(bins: &Bins<Spell>, step: Millis, shade: impl Fn(Spell) -> Shade) -> Vec<(Span, Shade)> {
-    let mut runs: Vec<(Span, Shade)> = Vec::new();
-    for &spell in bins.widened(step).values() {
+/// One span for each run of consecutive spells of the same kind.
+fn runs<'a, K: PartialEq>(
+    spells: impl Iterator<Item = &'a Spell>,
+    step: Millis,
+    kind: impl Fn(Spell) -> K,
+) -> Vec<(Span, K)> {
+    let mut runs: Vec<(Span, K)> = Vec::new();
+    for &spell in spells {
         match runs.last_mut() {
             Some((span, last))
-                if *last == shade(spell) && spell.span.from <= span.to + unseen_pause(step) =>
+                if *last == kind(spell) && spell.span.from <= span.to + unseen_pause(step) =>
             {
                 span.to = spell.span.to;
             }
-            _ => runs.push((spell.span, shade(spell))),
+            _ => runs.push((spell.span, kind(spell))),
         }
     }
     runs

@@ -52,10 +52,14 @@ impl Axis {
     }
 
     pub fn labels(&self) -> Markup {
+        // A phone has room for every other label, and dates say the most.
+        let first_date = self.ticks.iter().position(|(_, label)| label.contains(' ')).unwrap_or(0);
+        let is_minor = |number: usize| self.ticks.len() > 4 && number % 2 != first_date % 2;
         html! {
             .axis {
-                @for (at, label) in &self.ticks {
-                    span style={ "left:" (format!("{:.1}%", self.percent(*at))) } { (label) }
+                @for (number, (at, label)) in self.ticks.iter().enumerate() {
+                    @let left = self.percent(*at);
+                    span.end[left > 97.0].minor[is_minor(number)] style=(format!("left:{left:.1}%")) { (label) }
                 }
             }
         }

@@ -8,19 +8,29 @@ use std::convert::Infallible;
 use std::fmt::Write;
 use std::ops::Range;
 
+use maud::{Markup, html};
 use plotters::coord::types::{RangedCoordf32, RangedCoordi64};
 use plotters::prelude::*;
 use plotters_backend::{BackendColor, BackendCoord, BackendStyle, DrawingErrorKind};
 
 use crate::model::timeline::{Millis, Span};
 
-/// Every drawing's `viewBox`.
-pub const VIEW_BOX: &str = "0 0 1000 100";
+const VIEW_BOX: &str = "0 0 1000 100";
 const SIZE: (u32, u32) = (1001, 101);
 
 pub type Xy = (Millis, f32);
 type Chart<'a, 'p> = ChartContext<'a, Canvas<'p>, Cartesian2d<RangedCoordi64, RangedCoordf32>>;
 type Drawn = Result<(), DrawingErrorKind<Infallible>>;
+
+/// Stretches to fill its parent.
+pub fn drawing(content: Markup) -> Markup {
+    html! { svg viewBox=(VIEW_BOX) preserveAspectRatio="none" { (content) } }
+}
+
+/// Each layer is a class of the style sheet and a path.
+pub fn paths(layers: &[(&str, String)]) -> Markup {
+    html! { @for (class, d) in layers { @if !d.is_empty() { path class=(class) d=(d) {} } } }
+}
 
 /// The ranges of a drawing's axes. Each method returns the `d` of a path.
 pub struct Frame {

@@ -7,7 +7,7 @@ use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf32;
 
 use super::axis::Axis;
-use super::canvas::{Frame, VIEW_BOX, Xy};
+use super::canvas::{Frame, Xy, drawing, paths};
 use crate::model::timeline::{Gpu, Point, Series, Shade};
 
 /// How one quantity is drawn.
@@ -80,10 +80,6 @@ fn backdrop(gpu: &Gpu, axis: &Axis, id: &str) -> Markup {
     html! { svg.defs { defs { g id=(id) { (paths(&layers)) } } } }
 }
 
-pub fn paths(layers: &[(&str, String)]) -> Markup {
-    html! { @for (class, d) in layers { @if !d.is_empty() { path class=(class) d=(d) {} } } }
-}
-
 fn chart(series: &Series, style: &Style, axis: &Axis, backdrop: &str) -> Markup {
     let points = || series.lines.iter().flatten();
     let peak = points().map(|point| point.peak).fold(f32::MIN, f32::max) / style.scale;
@@ -112,7 +108,8 @@ fn chart(series: &Series, style: &Style, axis: &Axis, backdrop: &str) -> Markup 
     let limits = series.limits.iter().map(|(span, limit)| level(span.from, span.to, shown(*limit)));
     let layers = [
         ("grid", frame.lines(ticks.iter().map(|&y| level(axis.span.from, axis.span.to, y)))),
-        ("band", frame.polygons(series.lines.iter().map(band))),
+        // An area would mislead where the axis does not start at zero.
+        ("band", frame.polygons(series.lines.iter().filter(|_| style.least[0] == 0.0).map(band))),
         ("limit", frame.lines(limits)),
         ("line", frame.lines(series.lines.iter().map(line))),
     ];
@@ -124,10 +121,7 @@ fn chart(series: &Series, style: &Style, axis: &Axis, backdrop: &str) -> Markup 
                 @if let Some(limit) = limit { ", " (style.limit) " " (amount(limit)) }
             }
             .plot {
-                svg viewBox=(VIEW_BOX) preserveAspectRatio="none" {
-                    use href={ "#" (backdrop) } {}
-                    (paths(&layers))
-                }
+                (drawing(html! { use href={ "#" (backdrop) } {} (paths(&layers)) }))
                 @for tick in &ticks {
                     span style={ "bottom:" (height(*tick).round()) "%" } { (tick) }
                 }

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::axis::Axis;
 use super::chart::charts;
 use super::heat::heat_map;
-use super::holders::{Palette, lane, marks};
+use super::holders::{Palette, fault_legend, lane, marks};
 use super::words::{counted, figure, percent, shortened};
 use super::{MOST_GPUS_UNFOLDED, Page};
 use crate::model::timeline::{Gpu, Host, Timeline};
@@ -67,14 +67,15 @@ impl<'a> Gpus<'a> {
 
     /// A fleet has too many to see together, so there they are only above each GPU's charts.
     pub fn holders(&self) -> Option<Markup> {
+        let has_faults = self.all().any(|(.., gpu)| !gpu.faults.is_empty());
         (!self.is_fleet() && self.has_holders()).then(|| {
             html! {
-                (self.palette.legend())
+                (self.palette.legend(html! { @if has_faults { (fault_legend()) } }))
                 .rows {
                     @for (h, host, g, gpu) in self.all() {
                         a href={ "#gpu" (h) "-" (g) } { (self.name(host, gpu)) }
                         .strip {
-                            (lane(&gpu.holdings, &self.axis, self.palette))
+                            (lane(gpu, &self.axis, self.palette))
                             (marks(&gpu.faults, &self.axis, false))
                         }
                     }
@@ -103,10 +104,9 @@ impl<'a> Gpus<'a> {
                 li { i.throttled {} "throttled" }
                 li { i.partly {} "under half the time" }
                 li { i.down {} "not answering" }
-                li { em.mark {} "error" }
-                li { em.mark.warning {} "warning" }
+                (fault_legend())
             }
-            @if self.is_fleet() && self.has_holders() { (self.palette.legend()) }
+            @if self.is_fleet() && self.has_holders() { (self.palette.legend(html! {})) }
             @for (h, host) in hosts {
                 @let cards = html! { @for (g, gpu) in host.gpus.iter().enumerate() { (self.card(h, host, g, gpu)) } };
                 @if self.is_fleet() {
@@ -137,7 +137,7 @@ impl<'a> Gpus<'a> {
                 }
                 .charts {
                     @if !gpu.faults.is_empty() { .marks { (marks(&gpu.faults, &self.axis, true)) } }
-                    @if !gpu.holdings.is_empty() { (lane(&gpu.holdings, &self.axis, self.palette)) }
+                    @if !gpu.holdings.is_empty() { (lane(gpu, &self.axis, self.palette)) }
                     (charts(gpu, &self.axis, &format!("b{h}-{g}")))
                 }
             }

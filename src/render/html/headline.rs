@@ -74,7 +74,7 @@ fn energy(page: &Page) -> Markup {
     let (scale, unit) = if kwh < Some(0.1) { (1000.0, "Wh") } else { (1.0, "kWh") };
     let detail = match (kwh, page.overview.gpus.total.mean_power_w) {
         (None, _) => "not in these logs".to_owned(),
-        (_, Some(watts)) => format!("{watts:.0}\u{a0}W per GPU on average"),
+        (_, Some(watts)) => format!("mean {watts:.0}\u{a0}W per GPU"),
         _ => String::new(),
     };
     tile("Energy", "", kwh.map(|kwh| kwh * scale), unit, &detail)

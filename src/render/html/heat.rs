@@ -3,9 +3,8 @@
 use maud::{Markup, html};
 
 use super::axis::Axis;
-use super::canvas::VIEW_BOX;
-use super::chart::paths;
-use super::holders::marks;
+use super::canvas::{drawing, paths};
+use super::holders::{fault_legend, marks};
 use super::words::shortened;
 use crate::model::timeline::{Host, Span};
 
@@ -24,8 +23,8 @@ pub fn heat_map(hosts: &[Host], axis: &Axis, has_charts: impl Fn(usize) -> bool)
     html! {
         ul.legend {
             @for (class, _, range) in LEVELS { li { i class=(class) {} (range) } }
-            li { i.empty {} "no data" }
-            li { em.mark {} "fault" }
+            li { i.gap {} "no data" }
+            (fault_legend())
         }
         .rows.heat.dense[hosts.len() > 40] {
             span {} (axis.labels())
@@ -34,9 +33,7 @@ pub fn heat_map(hosts: &[Host], axis: &Axis, has_charts: impl Fn(usize) -> bool)
                     (shortened(&host.name, 64))
                 }
                 .strip {
-                    svg viewBox=(VIEW_BOX) preserveAspectRatio="none" {
-                        (paths(&cells(host, axis)))
-                    }
+                    (drawing(paths(&cells(host, axis))))
                     (marks(&host.faults, axis, false))
                 }
             }

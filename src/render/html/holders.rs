@@ -3,9 +3,10 @@
 use maud::{Markup, html};
 
 use super::axis::Axis;
+use super::canvas::{drawing, paths};
 use super::words::{counted, shortened};
 use crate::model::rows::UNKNOWN_USER;
-use crate::model::timeline::{Fault, Holding};
+use crate::model::timeline::{Fault, Gpu, Holding};
 
 /// Okabe and Ito's colours, which readers of any colour vision can tell apart, are this many.
 const COLOURS: usize = 7;
@@ -34,20 +35,29 @@ impl Palette {
         format!("u{}", self.users.iter().position(|name| name == user).unwrap_or(COLOURS))
     }
 
-    pub fn legend(&self) -> Markup {
+    /// `more` are further items.
+    pub fn legend(&self, more: Markup) -> Markup {
         html! {
             ul.legend {
                 @for user in &self.users { li { i class=(self.class(user)) {} (shortened(user, 32)) } }
                 @if self.has_others { li { i class={ "u" (COLOURS) } {} "other users" } }
                 li { i.idle {} "held idle" }
                 li { i.empty {} "no process" }
+                li { i.gap {} "no data" }
+                (more)
             }
         }
     }
 }
 
-pub fn lane(holdings: &[Holding], axis: &Axis, palette: &Palette) -> Markup {
-    html! { .lane { @for holding in holdings { (bar(holding, axis, palette)) } } }
+pub fn lane(gpu: &Gpu, axis: &Axis, palette: &Palette) -> Markup {
+    let recorded = gpu.recorded.iter().copied();
+    html! {
+        .lane {
+            (drawing(paths(&[("empty", axis.frame().bands(recorded))])))
+            @for holding in &gpu.holdings { (bar(holding, axis, palette)) }
+        }
+    }
 }
 
 fn bar(holding: &Holding, axis: &Axis, palette: &Palette) -> Markup {
@@ -66,18 +76,24 @@ fn bar(holding: &Holding, axis: &Axis, palette: &Palette) -> Markup {
     }
 }
 
-fn describe(Holding { span, holder, with_others, idle, .. }: &Holding, axis: &Axis) -> String {
-    let pid = holder.pid.map(|pid| format!("PID {pid}")).unwrap_or_default();
+fn describe(holding: &Holding, axis: &Axis) -> String {
+    let Holding { span, holder, several, with_others, idle, .. } = holding;
+    let more = if *several { " and more" } else { "" };
+    let pid = holder.pid.map(|pid| format!("PID {pid}{more}")).unwrap_or_default();
     let parts = [&holder.user, &holder.process, &pid, &holder.job];
     let parts = parts.iter().filter(|part| !part.is_empty()).map(|part| shortened(part, 200));
     format!(
         "{}{}\n{} to {}{}",
         parts.collect::<Vec<_>>().join(", "),
-        if *with_others { ", and others" } else { "" },
+        if *with_others { ", among other processes" } else { "" },
         axis.show(span.from),
         axis.show(span.to),
         if *idle { ", idle" } else { "" },
     )
+}
+
+pub fn fault_legend() -> Markup {
+    html! { li { em.mark {} "error" } li { em.mark.warning {} "warning" } }
 }
 
 /// With `labelled`, a mark is named where there is room.

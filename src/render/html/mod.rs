@@ -11,6 +11,8 @@ mod lists;
 mod table;
 mod words;
 
+use std::time::Duration;
+
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::gpus::Gpus;
@@ -124,7 +126,9 @@ fn is_demo(page: &Page) -> bool {
 fn scope(page: &Page) -> Markup {
     let (span, zone) = (&page.users.span, page.zone);
     let when = span.from.zip(span.to).map(|(from, to)| {
-        let length = show_duration((to - from).to_std().unwrap_or_default());
+        let seconds = (to - from).as_seconds_f64();
+        let unit = if seconds < 3600.0 { 1.0 } else { 60.0 };
+        let length = show_duration(Duration::from_secs(((seconds / unit).round() * unit) as u64));
         format!("{} to {} ({zone}) · {length}", zone.show(from), zone.show(to))
     });
     let gpus = page.overview.gpus.lines.len() as u64;
