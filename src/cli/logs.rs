@@ -7,7 +7,7 @@ use crate::model::range::Moment;
 use crate::model::selection::GpuSelection;
 use crate::model::units::parse_duration;
 use crate::model::zone::Zone;
-use crate::store::read::DateOrder;
+use crate::store::read::{DateOrder, DecimalMark};
 
 const FILTERS: &str = "Filters";
 const READING: &str = "Reading";
@@ -63,9 +63,17 @@ pub struct LogArgs {
     #[arg(long, value_name = "DURATION", value_parser = interval, help_heading = READING)]
     pub assume_interval: Option<Duration>,
 
+    /// How many GPUs take turns in a log that has no index, UUID or bus ID [default: inferred]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..=64), help_heading = READING)]
+    pub assume_gpus: Option<u8>,
+
     /// Whether the day or the month comes first in dates such as 03/04/2026
     #[arg(long, value_name = "ORDER", help_heading = READING)]
     pub date_order: Option<DateOrder>,
+
+    /// Which mark starts the decimals, in a file whose numbers all look like 1.234
+    #[arg(long, value_name = "MARK", help_heading = READING)]
+    pub decimal_mark: Option<DecimalMark>,
 
     /// Exit with status 1 if any row is damaged
     #[arg(long, help_heading = READING)]

@@ -40,7 +40,9 @@ pub fn find(args: &LogArgs) -> Result<Logs> {
         zone: args.timezone,
         columns: args.columns.clone(),
         assume_interval: args.assume_interval,
+        assume_gpus: args.assume_gpus.map(usize::from),
         date_order: args.date_order,
+        decimal_mark: args.decimal_mark,
     };
     if !args.paths.is_empty() {
         return Logs::find(&args.paths, options);

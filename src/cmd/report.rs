@@ -11,7 +11,7 @@ use crate::cli::report::{Format, ReportArgs};
 use crate::model::file_name::Table;
 use crate::model::totals::{By, Overview, Prices, Totals};
 use crate::render::report;
-use crate::store::read::Logs;
+use crate::store::read::{LogFile, Logs};
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     if args.format == Format::Html {
@@ -69,7 +69,7 @@ fn keys(args: &ReportArgs, logs: &Logs) -> Vec<By> {
 
 /// The first screen's totals, which the page shows too.
 pub fn overview(logs: &Logs) -> Result<Overview> {
-    let owners: &[By] = if logs.all_files().all(|file| file.name.is_none()) {
+    let owners: &[By] = if logs.all_files().all(LogFile::is_another_tools) {
         &[By::Process]
     } else if logs.filter().picks_processes() {
         &[By::User, By::Job]

@@ -63,6 +63,15 @@ pub struct Wanted([u64; Table::ALL.len()]);
 impl Wanted {
     pub const EVERYTHING: Self = Self([u64::MAX; Table::ALL.len()]);
 
+    /// Every table, and no more than its times.
+    pub fn times() -> Self {
+        Self::default()
+            .with::<GpuRow>(&[])
+            .with::<ProcessRow>(&[])
+            .with::<MigRow>(&[])
+            .with::<EventRow>(&[])
+    }
+
     /// Adds these columns of `R`'s table. Panics on a name that the table lacks.
     pub fn with<R: Row>(mut self, names: &[&str]) -> Self {
         let is_time = |name: &str| matches!(name, "timestamp" | "interval_start");

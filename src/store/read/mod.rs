@@ -1,15 +1,17 @@
 //! Reads logs back as rows: gpulogd's own and other tools', however they were saved.
 
 mod cell;
+mod file;
 mod find;
-mod lines;
-mod own;
+mod foreign;
+mod parse;
 mod reader;
-mod source;
-mod split;
+mod survey;
+mod text;
 mod warning;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -18,8 +20,8 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use rayon::prelude::*;
 
-pub use self::cell::DateOrder;
-pub use self::find::LogFile;
+pub use self::cell::{DateOrder, DecimalMark};
+pub use self::file::LogFile;
 use self::reader::FileReader;
 pub use self::reader::{ReadRow, Rows};
 pub use self::warning::Warning;
@@ -36,7 +38,10 @@ pub struct Options {
     pub columns: Vec<String>,
     /// The spacing of samples that have no times.
     pub assume_interval: Option<Duration>,
+    /// How many GPUs take turns in a log that does not name them.
+    pub assume_gpus: Option<usize>,
     pub date_order: Option<DateOrder>,
+    pub decimal_mark: Option<DecimalMark>,
 }
 
 /// A set of log files. Every way of reading it applies the filter, and may be repeated.
@@ -51,6 +56,7 @@ pub struct Logs {
 
 impl Logs {
     pub fn find(paths: &[PathBuf], options: Options) -> Result<Self> {
+        foreign::check_given(&options.columns)?;
         let warnings = Warnings::default();
         let (files, passed_over) = find::files(paths, &options, &warnings)?;
         Ok(Self { files, passed_over, options, warnings, bytes_read: AtomicU64::new(0) })
@@ -120,8 +126,18 @@ impl Logs {
 
     /// From the first row to the last, whatever the filter.
     pub fn coverage(&self) -> Result<Option<(DateTime<Utc>, DateTime<Utc>)>> {
-        let times = || self.all_files().filter_map(|file| file.earliest);
-        Ok(times().min().zip(times().max()))
+        const MOST_READ: usize = 16;
+        let surveyed = self.all_files().filter_map(|file| file.survey.as_ref()?.latest);
+        let mut latest = surveyed.max();
+        // A name only tells when a file starts, so read the last of each host's.
+        let mut recorded: Vec<_> = self.all_files().filter(|file| file.name.is_some()).collect();
+        recorded.sort_by_key(|file| (file.tables.clone(), Reverse(file.earliest)));
+        let (mut hosts, unfiltered) = (HashSet::new(), Filter::default());
+        for file in recorded.into_iter().filter(|file| hosts.insert(&file.host)).take(MOST_READ) {
+            let reader = FileReader::open(self, file, Wanted::times(), &unfiltered)?;
+            reader.for_each(|row| latest = latest.max(row.place().end))?;
+        }
+        Ok(self.all_files().filter_map(|file| file.earliest).min().zip(latest))
     }
 
     fn holding(&self, wanted: Wanted) -> impl Iterator<Item = &LogFile> {

@@ -1,37 +1,20 @@
 //! Reads one file's rows in order.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::lines::Lines;
-use super::split::Cuts;
-use super::{LogFile, Logs, own, source};
+use super::foreign::{Arranged, Intervals, Made};
+use super::parse::{Context, Record, Records};
+use super::survey::Survey;
+use super::text::source::cannot_read;
+use super::{LogFile, Logs};
 use crate::model::column::Row;
 use crate::model::file_name::Table;
 use crate::model::filter::Filter;
 use crate::model::fold::{AnyRow, Wanted};
 use crate::model::rows::{EventRow, GpuRow, MigRow, ProcessRow};
-
-/// The latest row of each table. Reusing them spares an allocation for each cell of text.
-#[derive(Default)]
-pub struct Latest {
-    pub gpu: GpuRow,
-    pub process: ProcessRow,
-    pub mig: MigRow,
-    pub event: EventRow,
-}
-
-impl Latest {
-    pub fn of(&self, table: Table) -> AnyRow<'_> {
-        match table {
-            Table::Gpus => AnyRow::Gpu(&self.gpu),
-            Table::Processes => AnyRow::Process(&self.process),
-            Table::Mig => AnyRow::Mig(&self.mig),
-            Table::Events => AnyRow::Event(&self.event),
-        }
-    }
-}
 
 /// A row of any of the four tables.
 pub trait ReadRow: Row {
@@ -60,18 +43,19 @@ impl<'a, R: ReadRow> Rows<'a, R> {
 
     /// The next row that passes the filter. The file's warning is given once it has ended.
     pub fn next_row(&mut self) -> Result<Option<&R>> {
-        Ok(self.0.advance()?.and_then(|table| R::from_any(self.0.latest.of(table))))
+        Ok(self.0.advance()?.and_then(|table| R::from_any(self.0.row(table))))
     }
 }
 
 pub struct FileReader<'a> {
     logs: &'a Logs,
     file: LogFile,
-    lines: Lines<'a>,
-    cuts: Cuts,
+    survey: Arc<Survey>,
+    source: Arranged<'a>,
+    intervals: Intervals,
     wanted: Wanted,
     filter: &'a Filter,
-    latest: Latest,
+    ended: bool,
 }
 
 impl<'a> FileReader<'a> {
@@ -81,40 +65,93 @@ impl<'a> FileReader<'a> {
         wanted: Wanted,
         filter: &'a Filter,
     ) -> Result<Self> {
-        let raw = source::open(&file.path)?.context("the file is gone")?;
-        let mut lines = Lines::new(source::text(raw, &logs.bytes_read));
-        lines.advance()?;
-        let (cuts, latest) = Default::default();
-        Ok(Self { logs, file: file.clone(), lines, cuts, wanted, filter, latest })
+        let options = &logs.options;
+        let survey =
+            file.survey.clone().map_or_else(|| Survey::of(file, options).map(Arc::new), Ok)?;
+        let context = Context {
+            options,
+            filter,
+            wanted,
+            spelling: survey.spelling.clone(),
+            host: file.host.clone(),
+        };
+        let source = Arranged::new(
+            Records::new(file.lines(&logs.bytes_read)?, context),
+            survey.plan.clone(),
+        );
+        let intervals = Intervals::new(&survey.plan, file.host.clone(), options.assume_interval);
+        Ok(Self {
+            logs,
+            file: file.clone(),
+            survey,
+            source,
+            intervals,
+            wanted,
+            filter,
+            ended: false,
+        })
     }
 
     pub fn for_each(mut self, mut visit: impl FnMut(AnyRow<'_>)) -> Result<()> {
         while let Some(table) = self.advance()? {
-            visit(self.latest.of(table));
+            visit(self.row(table));
         }
         Ok(())
     }
 
+    #[inline]
+    fn row(&self, table: Table) -> AnyRow<'_> {
+        self.source.records.parser.latest.of(table)
+    }
+
+    #[inline]
     fn advance(&mut self) -> Result<Option<Table>> {
-        let table = self.file.tables[0];
-        while self.wanted.has_table(table) && self.lines.advance()? {
-            let Self { lines, cuts, wanted, filter, latest, .. } = self;
-            let line = lines.line();
-            let whole = cuts.find(line, b',')
-                && !lines.unterminated
-                && match table {
-                    Table::Gpus => own::read(&mut latest.gpu, line, cuts, *wanted, filter),
-                    Table::Processes => own::read(&mut latest.process, line, cuts, *wanted, filter),
-                    Table::Mig => own::read(&mut latest.mig, line, cuts, *wanted, filter),
-                    Table::Events => own::read(&mut latest.event, line, cuts, *wanted, filter),
-                };
-            if !whole {
-                lines.damage.add(lines.number, "not a whole row");
-            } else if filter.accepts(latest.of(table)) {
+        while let Some(table) = self.next_of_any()? {
+            if self.wanted.has_table(table) && self.filter.accepts(self.row(table)) {
                 return Ok(Some(table));
             }
         }
-        self.logs.warnings.damage(&self.file.path, &self.lines.damage);
         Ok(None)
+    }
+
+    #[inline]
+    fn next_of_any(&mut self) -> Result<Option<Table>> {
+        loop {
+            let latest = &mut self.source.records.parser.latest;
+            match self.intervals.made.pop_front() {
+                Some(Made::Gpu(row)) => {
+                    latest.gpu = *row;
+                    return Ok(Some(Table::Gpus));
+                }
+                Some(Made::Process(row)) => {
+                    latest.process = *row;
+                    return Ok(Some(Table::Processes));
+                }
+                None if self.ended => return Ok(None),
+                None => {}
+            }
+            match self.source.next().map_err(|error| cannot_read(&self.file.path, &error))? {
+                Some(Record::Row(table)) => return Ok(Some(table)),
+                Some(Record::Sample(sample)) => self.intervals.add(*sample),
+                None => self.end(),
+            }
+        }
+    }
+
+    fn end(&mut self) {
+        self.ended = true;
+        self.intervals.finish();
+        let Records { lines, parser, .. } = &mut self.source.records;
+        // It has the recorder's name, so whatever it holds was once rows.
+        if !parser.knows_the_format() && lines.number > 1 && lines.damage.message().is_none() {
+            lines.damage.add(1, "no header that gpulogd knows, so the whole file is lost");
+        }
+        let (warnings, path) = (&self.logs.warnings, &self.file.path);
+        warnings.damage(path, &lines.damage);
+        parser
+            .notes
+            .iter()
+            .chain(&self.survey.plan.notes)
+            .for_each(|note| warnings.note(path, note.clone()));
     }
 }

@@ -55,8 +55,7 @@ pub fn cannot_read(path: &Path, error: &io::Error) -> anyhow::Error {
 
 /// Unpacks and decodes `raw`, adding the bytes taken from it to `progress`.
 pub fn text<'a>(raw: impl Read + Send + 'a, progress: &'a AtomicU64) -> Text<'a> {
-    let (head, mut text) = peek(Box::new(Counted { raw, progress }));
-    let mut head = head;
+    let (mut head, mut text) = peek(Box::new(Counted { raw, progress }));
     if head.starts_with(&GZIP_MAGIC) {
         (head, text) = peek(Box::new(MultiGzDecoder::new(text)));
     }

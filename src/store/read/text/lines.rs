@@ -6,7 +6,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr2, memrchr};
 
 use super::source::Text;
-use super::warning::Damage;
+use crate::store::read::warning::Damage;
 
 const LONGEST_LINE: usize = 1 << 20;
 /// Small enough to stay in the core's cache.
@@ -24,6 +24,9 @@ pub struct Lines<'a> {
     pub number: u64,
     /// Whether the current line is the last and has no line end.
     pub unterminated: bool,
+    /// Whether a line that is too long ends the file, rather than being read to its end.
+    pub impatient: bool,
+    pub gave_up: bool,
     pub damage: Damage,
 }
 
@@ -38,6 +41,8 @@ impl<'a> Lines<'a> {
             at_end: false,
             number: 0,
             unterminated: false,
+            impatient: true,
+            gave_up: false,
             damage: Damage::default(),
         }
     }
@@ -96,6 +101,10 @@ impl<'a> Lines<'a> {
                             self.damage.add(self.number, "a line over 1 MiB");
                         }
                         (self.unread, too_long, searched) = (0..0, true, 0);
+                        if self.impatient {
+                            (self.at_end, self.gave_up) = (true, true);
+                            continue;
+                        }
                     }
                     if terminator.is_none() {
                         searched = 0;

@@ -9,14 +9,42 @@ use wide::u8x16;
 
 const BLOCK: usize = 64;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Separator {
+    Byte(u8),
+    /// Any run of blanks, as in aligned columns.
+    Blanks,
+}
+
+impl Separator {
+    /// Commas come late, since they may be decimal marks.
+    pub const ALL: [Self; 5] =
+        [Self::Byte(b';'), Self::Byte(b'\t'), Self::Byte(b','), Self::Byte(b'|'), Self::Blanks];
+}
+
 /// Where each cell of a line ends.
 #[derive(Default)]
 pub struct Cuts(Vec<u32>);
 
 impl Cuts {
-    /// Cuts at each `delimiter` outside quotes. False if a quote is left open.
-    pub fn find(&mut self, line: &[u8], delimiter: u8) -> bool {
+    /// Cuts at each separator outside quotes. False if a quote is left open.
+    #[inline]
+    pub fn find(&mut self, line: &[u8], separator: Separator) -> bool {
         self.0.clear();
+        match separator {
+            Separator::Byte(delimiter) => self.find_delimited(line, delimiter),
+            Separator::Blanks => {
+                let ends_word = |&at: &usize| {
+                    !line[at].is_ascii_whitespace()
+                        && line.get(at + 1).is_none_or(u8::is_ascii_whitespace)
+                };
+                self.0.extend((0..line.len()).filter(ends_word).map(|at| at as u32 + 1));
+                true
+            }
+        }
+    }
+
+    fn find_delimited(&mut self, line: &[u8], delimiter: u8) -> bool {
         let (blocks, rest) = line.as_chunks::<BLOCK>();
         let mut last = [0; BLOCK];
         last[..rest.len()].copy_from_slice(rest);
@@ -47,6 +75,22 @@ impl Cuts {
         let start = index.checked_sub(1).map_or(0, |before| self.0[before] + 1);
         &line[start as usize..end as usize]
     }
+
+    pub fn texts<'a>(&self, line: &'a [u8]) -> impl Iterator<Item = Cow<'a, str>> {
+        (0..self.len()).map(|index| unquote(self.raw(line, index)))
+    }
+
+    /// Makes one cell of the cell at `index` and the `more` that follow it.
+    pub fn join(&mut self, index: usize, more: usize) {
+        self.0.drain(index..index + more);
+    }
+
+    /// Whether the line has `count` cells, give or take empty ones at its end, and at least `least`.
+    #[inline]
+    pub fn fits(&self, line: &[u8], least: usize, count: usize) -> bool {
+        self.len() >= least
+            && (count..self.len()).all(|index| unquote(self.raw(line, index)).is_empty())
+    }
 }
 
 /// A bit for each byte of the block that equals `byte`.
@@ -76,4 +120,26 @@ pub fn unquote(raw: &[u8]) -> Cow<'_, str> {
         Cow::Borrowed,
     );
     if quoted && inner.contains(&b'"') { text.replace("\"\"", "\"").into() } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn the_csv_crates_cells_are_found(cells in prop::collection::vec("[a-c,;\" é]{0,70}", 2..12)) {
+            let mut line = Vec::new();
+            let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::Any(b'\n')).from_writer(&mut line);
+            writer.write_record(&cells).unwrap();
+            drop(writer);
+            line.pop();
+            let mut cuts = Cuts::default();
+            prop_assert!(cuts.find(&line, Separator::Byte(b',')));
+            let found: Vec<_> = cuts.texts(&line).map(|cell| cell.trim().to_owned()).collect();
+            prop_assert_eq!(found, cells.iter().map(|cell| cell.trim()).collect::<Vec<_>>());
+        }
+    }
 }

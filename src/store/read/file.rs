@@ -1,0 +1,80 @@
+//! One log file, and what is known of it before it is read.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+
+use super::survey::Survey;
+use super::text::lines::Lines;
+use super::text::source::{self, Text};
+use crate::model::file_name::{FileName, Table};
+
+/// Enough for a header and a row.
+const HEAD_BYTES: u64 = 4096;
+
+#[derive(Clone, Debug, Default)]
+pub struct LogFile {
+    pub path: PathBuf,
+    /// On disk. Not looked up for a file that the filter rules out.
+    pub size: u64,
+    /// The tables that it gives rows of. Another tool's log may give both `gpus` and `processes`.
+    pub tables: Vec<Table>,
+    /// No row starts earlier. Unknown for a log without dates, whose rows have no times.
+    pub earliest: Option<DateTime<Utc>>,
+    /// Set if the recorder named it, so that its rows are in time order unless someone has sorted
+    /// them since. Other files' rows may come in any order.
+    pub name: Option<FileName>,
+    /// For the rows that do not give theirs.
+    pub(super) host: String,
+    /// Whether the user named it, rather than its directory.
+    pub(super) named: bool,
+    /// What a pipe gave, since that cannot be read twice.
+    pub(super) spool: Option<Arc<File>>,
+    /// Left until the file is read, if it has the recorder's name.
+    pub(super) survey: Option<Arc<Survey>>,
+}
+
+impl LogFile {
+    pub fn is_another_tools(&self) -> bool {
+        self.survey.as_ref().is_some_and(|survey| survey.has_samples)
+    }
+
+    pub(super) fn lines<'a>(&self, progress: &'a AtomicU64) -> Result<Lines<'a>> {
+        self.text(progress).map(Lines::new)
+    }
+
+    /// The start of its text, or as much of that as can be unpacked.
+    pub(super) fn head(&self) -> Result<Vec<u8>> {
+        let (mut head, unwatched) = (Vec::new(), AtomicU64::new(0));
+        let _ = self.text(&unwatched)?.take(HEAD_BYTES).read_to_end(&mut head);
+        Ok(head)
+    }
+
+    /// Empty for a file that retention has deleted since it was listed.
+    fn text<'a>(&self, progress: &'a AtomicU64) -> Result<Text<'a>> {
+        Ok(match &self.spool {
+            Some(spool) => source::text(FromStart(Arc::clone(spool), 0), progress),
+            None => match source::open(&self.path)? {
+                Some(file) => source::text(file, progress),
+                None => Box::new(io::empty()),
+            },
+        })
+    }
+}
+
+/// Reads a shared file at an offset of its own.
+struct FromStart(Arc<File>, u64);
+
+impl Read for FromStart {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read_at(buffer, self.1)?;
+        self.1 += count as u64;
+        Ok(count)
+    }
+}

@@ -1,0 +1,137 @@
+//! Tells GPUs apart in a log that does not: one query writes a burst of lines, one for each.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use super::sample::{Sample, Subject};
+use crate::store::read::warning::Damage;
+
+const MOST_GPUS: usize = 32;
+/// Microseconds. Lines that are typically further apart than this are samples of one GPU.
+const SLOWEST_QUERY: i64 = 400_000;
+/// With only a burst or two to go by, they have to be this tight.
+const QUICK_QUERY: i64 = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rhythm {
+    pub gpus: usize,
+    /// Microseconds between lines that part two bursts. With none, lines are just counted.
+    pub pause: Option<i64>,
+}
+
+pub fn is_anonymous(sample: &Sample) -> bool {
+    sample.subject == Subject::Gpu && sample.gpu.is_anonymous()
+}
+
+/// Where a sample lies in time, in microseconds. Blocks stand in for times, and hosts lie far apart.
+pub fn point(sample: &Sample) -> i64 {
+    let host = BuildHasherDefault::<DefaultHasher>::default().hash_one(&sample.gpu.host) % 100;
+    let block = i64::from(sample.block) * 1_000_000;
+    sample.instant().map_or(block, |instant| instant.timestamp_micros())
+        + host as i64 * 40_000_000_000_000_000
+}
+
+/// The number of GPUs for which these points fall into regular bursts, if there is one.
+pub fn infer(points: &[i64], timed: bool) -> Option<Rhythm> {
+    let steps: Vec<i64> = points.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+    let mut sorted = steps.clone();
+    sorted.sort_unstable();
+    if *sorted.last()? <= QUICK_QUERY / 4 {
+        let one_query = timed && points.len() <= MOST_GPUS / 2;
+        return one_query.then_some(Rhythm { gpus: points.len(), pause: Some(QUICK_QUERY) });
+    }
+    // With n GPUs, one step in n is a pause, and the middle one of those is the period.
+    let period = |gpus: usize| sorted[(sorted.len() - 1) - (sorted.len() - 1) / (2 * gpus)];
+    let mut pauses: Vec<i64> = (2..=MOST_GPUS).map(|gpus| period(gpus) / 3).collect();
+    pauses.dedup_by(|later, earlier| *later < *earlier * 2);
+    pauses.into_iter().find_map(|pause| regular(&steps, &sorted, pause))
+}
+
+fn regular(steps: &[i64], sorted: &[i64], pause: i64) -> Option<Rhythm> {
+    let sizes: Vec<usize> =
+        steps.split(|step| *step > pause).map(|within| within.len() + 1).collect();
+    let within = &sorted[..sorted.partition_point(|step| *step <= pause)];
+    let typical = *within.get(within.len() / 2)?;
+    let repeats = |gpus: usize| sizes.windows(2).filter(|pair| pair == &[gpus, gpus]).count();
+    let gpus = (2..=MOST_GPUS).max_by_key(|gpus| repeats(*gpus) * gpus)?;
+    let slowest = if repeats(gpus) < 8 { QUICK_QUERY } else { SLOWEST_QUERY };
+    let covers_enough = (repeats(gpus) + 1) * gpus * 10 >= (steps.len() + 1) * 3;
+    (repeats(gpus) > 0 && covers_enough && typical <= slowest)
+        .then_some(Rhythm { gpus, pause: Some(pause) })
+}
+
+/// Numbers the lines of each burst.
+pub struct Bursts {
+    rhythm: Rhythm,
+    burst: Vec<Sample>,
+    previous_size: usize,
+}
+
+impl Bursts {
+    pub fn new(rhythm: Rhythm) -> Self {
+        Self { rhythm, burst: Vec::new(), previous_size: 0 }
+    }
+
+    pub fn push(
+        &mut self,
+        sample: Box<Sample>,
+        out: &mut VecDeque<Box<Sample>>,
+        damage: &mut Damage,
+    ) {
+        let step = self.burst.last().map(|last| (point(&sample) - point(last)).abs());
+        let paused = self.rhythm.pause.zip(step).is_some_and(|(pause, step)| step > pause);
+        let full = self.burst.len()
+            == self.rhythm.gpus * if self.rhythm.pause.is_some() { MOST_GPUS } else { 1 };
+        if paused || full {
+            self.close(false, out, damage);
+        }
+        self.burst.push(*sample);
+    }
+
+    /// A burst of an odd size lacks some GPU, and there is no telling which, unless the log ends.
+    pub fn close(&mut self, at_end: bool, out: &mut VecDeque<Box<Sample>>, damage: &mut Damage) {
+        let (size, gpus) = (self.burst.len(), self.rhythm.gpus);
+        let whole = size % gpus == 0;
+        let sure = whole || size == self.previous_size || at_end && size < gpus;
+        for (position, mut sample) in self.burst.drain(..).enumerate() {
+            if sure {
+                Arc::make_mut(&mut sample.gpu).index =
+                    Some(if whole { position % gpus } else { position } as i64);
+                out.push_back(sample.into());
+            } else {
+                damage.add(sample.line, format!("{size} rows for {gpus} GPUs that have no index"));
+            }
+        }
+        self.previous_size = size;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gpus_in(millis: impl Iterator<Item = i64>) -> Option<usize> {
+        infer(&millis.map(|time| time * 1000).collect::<Vec<_>>(), true).map(|rhythm| rhythm.gpus)
+    }
+
+    #[test]
+    fn bursts_of_any_size_are_counted() {
+        for gpus in [2, 3, 8, 16] {
+            for (queries, period, within) in
+                [(2, 1000, 1), (50, 100, 1), (50, 60_000, 150), (9, 1000, 0)]
+            {
+                let times =
+                    (0..queries * gpus).map(|line| line / gpus * period + line % gpus * within);
+                assert_eq!(gpus_in(times), Some(gpus as usize), "{gpus} every {period} ms");
+            }
+        }
+    }
+
+    #[test]
+    fn one_gpu_with_jitter_or_gaps_is_not_several() {
+        assert_eq!(gpus_in((0..500).map(|line| line * 55 + line * line % 13)), None);
+        assert_eq!(gpus_in((0..30).map(|line| line * 1000 + line / 10 * 3_600_000)), None);
+        assert_eq!(gpus_in((0..30).map(|line| line * 100 + line / 10 * 3_600_000)), None);
+    }
+}

@@ -1,0 +1,177 @@
+//! The rows that the recorder would have written, as far as a sample tells.
+
+use chrono::{DateTime, Utc};
+
+use super::sample::{Measure, Sample};
+use crate::model::rows::{GpuRow, ProcessRow, UNKNOWN_USER};
+use crate::model::throttle::Reasons;
+
+pub struct Interval {
+    start: Option<DateTime<Utc>>,
+    end: Option<DateTime<Utc>>,
+    seconds: Option<f64>,
+    joules: Option<f64>,
+}
+
+impl Interval {
+    /// Its energy is the trapezoid of the power at its two ends.
+    pub fn new(start: &Sample, end: &Sample, seconds: Option<f64>) -> Self {
+        let watts = start.values.get(Measure::Power).zip(end.values.get(Measure::Power));
+        let joules =
+            watts.zip(seconds).map(|((before, after), seconds)| (before + after) / 2.0 * seconds);
+        Self {
+            start: start.date_time().filter(|_| end.date_time().is_some()).or(end.date_time()),
+            end: end.date_time(),
+            seconds,
+            joules,
+        }
+    }
+}
+
+fn host_of(sample: &Sample, otherwise: &str) -> String {
+    if sample.gpu.host.is_empty() { otherwise } else { &sample.gpu.host }.to_owned()
+}
+
+/// With the prefix that gpulogd's own column has.
+fn prefixed(prefix: &str, text: &str) -> String {
+    if text.is_empty() || text.starts_with(prefix) {
+        text.to_owned()
+    } else {
+        format!("{prefix}{text}")
+    }
+}
+
+pub fn gpu(sample: &Sample, interval: &Interval, host: &str) -> GpuRow {
+    let value = |measure| sample.values.get(measure);
+    let whole = |measure| value(measure).map(|value| value.round() as i64);
+    let capped = value(Measure::PowerCapped).map(|percent| percent / 100.0);
+    let under = Reasons::TIMED.map(|reason| {
+        let flagged = sample
+            .known_reasons
+            .contains(reason)
+            .then(|| f64::from(sample.reasons.contains(reason)));
+        let share = capped.filter(|_| reason == Reasons::SW_POWER_CAP).or(flagged);
+        share.zip(interval.seconds).map(|(share, seconds)| share * seconds)
+    });
+    let mut reasons = sample.reasons;
+    reasons |= if capped > Some(0.0) { Reasons::SW_POWER_CAP } else { Reasons::default() };
+    let reasons_known = capped.is_some() || !sample.known_reasons.is_empty();
+    // nvidia-smi pads the PCI domain to eight digits.
+    let bus = sample.gpu.bus.strip_prefix("0000").filter(|rest| rest.find(':') == Some(4));
+    GpuRow {
+        timestamp: interval.end,
+        interval_start: interval.start,
+        host: host_of(sample, host),
+        gpu_index: sample.gpu.index,
+        gpu_uuid: sample.gpu.uuid.clone(),
+        gpu_name: sample.names.gpu.clone(),
+        duration_s: interval.seconds,
+        memory_used_mib: value(Measure::MemoryUsed),
+        memory_used_max_mib: value(Measure::MemoryUsed),
+        memory_reserved_mib: value(Measure::MemoryReserved),
+        memory_total_mib: value(Measure::MemoryTotal),
+        gpu_util_pct: value(Measure::Util),
+        gpu_util_max_pct: value(Measure::Util),
+        memory_util_pct: value(Measure::MemoryUtil),
+        encoder_util_pct: value(Measure::Encoder),
+        decoder_util_pct: value(Measure::Decoder),
+        power_w: value(Measure::Power),
+        power_max_w: value(Measure::Power),
+        power_limit_w: value(Measure::PowerLimit),
+        energy_j: interval.joules,
+        energy_source: interval.joules.map_or("", |_| "power").to_owned(),
+        temperature_c: whole(Measure::Temperature),
+        memory_temperature_c: whole(Measure::MemoryTemperature),
+        fan_pct: whole(Measure::Fan),
+        sm_clock_mhz: whole(Measure::SmClock),
+        memory_clock_mhz: whole(Measure::MemoryClock),
+        pstate: whole(Measure::Pstate),
+        throttle_reasons: if reasons_known { reasons.to_string() } else { String::new() },
+        throttled_s: under.into_iter().flatten().reduce(f64::max),
+        throttle_sw_power_cap_s: under[0],
+        throttle_hw_slowdown_s: under[1],
+        throttle_sw_thermal_s: under[2],
+        throttle_hw_thermal_s: under[3],
+        throttle_hw_power_brake_s: under[4],
+        pci_bus_id: prefixed("pci:", &bus.unwrap_or(&sample.gpu.bus).to_lowercase()),
+        driver_version: prefixed("v", &sample.names.driver),
+        ..GpuRow::default()
+    }
+}
+
+/// Whether the process was seen to work. Its own utilization tells, else its GPU's.
+fn is_working(sample: &Sample) -> Option<bool> {
+    let util = sample.values.get(Measure::ProcessUtil).or(sample.values.get(Measure::Util));
+    let video = [Measure::Encoder, Measure::Decoder].map(|measure| sample.values.get(measure));
+    if video.iter().any(|util| *util > Some(0.0)) {
+        Some(true)
+    } else {
+        util.map(|util| util > 0.0)
+    }
+}
+
+/// The rows of one query. The interval goes to the processes that were there at both its ends, by
+/// their memory, or equally if that is unknown.
+pub fn processes(
+    query: &[Sample],
+    previous: &[Sample],
+    interval: &Interval,
+    gpu: Option<&GpuRow>,
+    host: &str,
+) -> Vec<ProcessRow> {
+    let memory = |sample: &Sample| sample.values.get(Measure::ProcessMemory);
+    let stayed = |sample: &Sample| previous.iter().any(|before| before.pid == sample.pid);
+    let is_charged = |sample: &Sample| {
+        stayed(sample) && (sample.names.kind != "G" || is_working(sample) == Some(true))
+    };
+    let charged: Vec<_> = query.iter().filter(|sample| is_charged(sample)).collect();
+    let all_memory =
+        charged.iter().map(|sample| memory(sample)).sum::<Option<f64>>().filter(|all| *all > 0.0);
+    let row = |sample: &Sample| {
+        let share = match all_memory.zip(memory(sample)) {
+            _ if !is_charged(sample) => 0.0,
+            Some((all, own)) => own / all,
+            None => 1.0 / charged.len() as f64,
+        };
+        let gpu_time_s = interval.seconds.map(|seconds| seconds * share);
+        let (command, user) = (&sample.names.process, &sample.names.user);
+        let program = command.split(" -").next().and_then(|path| path.rsplit(['/', '\\']).next());
+        ProcessRow {
+            timestamp: interval.end,
+            interval_start: interval.start,
+            host: host_of(sample, host),
+            gpu_index: sample.gpu.index,
+            gpu_uuid: sample.gpu.uuid.clone(),
+            pid: sample.pid,
+            user: if user.is_empty() { UNKNOWN_USER } else { user }.to_owned(),
+            process_name: program.unwrap_or_default().to_owned(),
+            kind: kind(&sample.names.kind),
+            running: Some(1),
+            duration_s: interval.seconds.map(|seconds| if stayed(sample) { seconds } else { 0.0 }),
+            gpu_memory_mib: memory(sample),
+            gpu_memory_max_mib: memory(sample),
+            sm_util_pct: sample.values.get(Measure::ProcessUtil),
+            gpu_time_s,
+            idle_time_s: gpu_time_s
+                .zip(is_working(sample))
+                .map(|(seconds, working)| if working { 0.0 } else { seconds }),
+            energy_j: gpu.and_then(|gpu| gpu.energy_j).map(|joules| joules * share),
+            device_util_pct: gpu.and_then(|gpu| gpu.gpu_util_pct),
+            device_power_w: gpu.and_then(|gpu| gpu.power_w),
+            device_throttle_reasons: gpu
+                .map(|gpu| gpu.throttle_reasons.clone())
+                .unwrap_or_default(),
+            command: command.clone(),
+            ..ProcessRow::default()
+        }
+    };
+    query.iter().filter(|sample| sample.pid.is_some()).map(row).collect()
+}
+
+/// From `pmon`'s `C`, `G`, `C+G` or `M+C`. The other logs list compute processes only.
+fn kind(letters: &str) -> String {
+    let kinds = [('C', "compute"), ('G', "graphics"), ('M', "mps")].into_iter();
+    let named: Vec<_> =
+        kinds.filter(|(letter, _)| letters.contains(*letter)).map(|(_, name)| name).collect();
+    if named.is_empty() { "compute".to_owned() } else { named.join("|") }
+}

@@ -1,0 +1,63 @@
+//! The times between a log's samples, in bounded memory.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::sample::{GpuId, Sample};
+
+const MOST_SERIES: usize = 16_384;
+/// A step of more than this many times the median is a gap, and counts as nothing.
+pub const GAP_FACTOR: i32 = 5;
+
+/// From each sample to the next of the same GPU or process.
+#[derive(Default)]
+pub struct Steps {
+    previous: HashMap<(Arc<GpuId>, Option<i64>), DateTime<Utc>>,
+    /// Counts by microseconds, to four digits.
+    forward: BTreeMap<i64, u64>,
+    pub standing: u64,
+    /// Those of them whose time came from a line above.
+    pub standing_inherited: u64,
+}
+
+impl Steps {
+    pub fn add(&mut self, sample: &Sample) {
+        let Some(time) = sample.time else { return };
+        if self.previous.len() >= MOST_SERIES {
+            self.previous.clear();
+        }
+        let previous = self.previous.insert((Arc::clone(&sample.gpu), sample.pid), time.instant);
+        match previous.and_then(|previous| (time.instant - previous).num_microseconds()) {
+            Some(0) => {
+                self.standing += 1;
+                self.standing_inherited += u64::from(time.inherited);
+            }
+            Some(step @ 1..) => {
+                let grain = 10_i64.pow(step.ilog10().saturating_sub(3));
+                *self.forward.entry((step + grain / 2) / grain * grain).or_default() += 1;
+            }
+            _ => {}
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.forward.values().sum()
+    }
+
+    /// The lower of the middle two, so that of one step and one gap the gap is found.
+    pub fn median(&self) -> Option<TimeDelta> {
+        let (half, mut seen) = (self.count().div_ceil(2), 0);
+        let middle = self.forward.iter().find(|(_, count)| {
+            seen += **count;
+            seen >= half
+        });
+        middle.map(|(step, _)| TimeDelta::microseconds(*step))
+    }
+
+    pub fn gaps(&self) -> u64 {
+        let longest = self.median().and_then(|median| (median * GAP_FACTOR).num_microseconds());
+        longest.map_or(0, |longest| self.forward.range(longest + 1..).map(|(_, count)| count).sum())
+    }
+}

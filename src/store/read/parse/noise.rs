@@ -1,0 +1,54 @@
+//! Lines that are not rows, and that nobody would miss.
+
+use crate::store::read::cell::number::{is_numeric, is_unknown};
+use crate::store::read::text::split::{Cuts, Separator};
+
+const SUMMING_UP: [&str; 6] = ["total", "totals", "sum", "average", "mean", "grand total"];
+
+/// Rules, empty rows, comments, code fences, and what `nvidia-smi` says when there is nothing.
+pub fn is_decoration(line: &[u8]) -> bool {
+    let line = line.trim_ascii();
+    line.iter().all(|byte| b" \t,;|\"-=*_+:".contains(byte))
+        || line == b"^C"
+        || [&b"#"[..], b"\"#", b"```", b"sep=", b"No running "]
+            .iter()
+            .any(|start| line.starts_with(start))
+}
+
+/// A row that someone added below the data.
+pub fn is_total(line: &[u8]) -> bool {
+    let first = line.split(|byte| b",;\t|".contains(byte)).next().unwrap_or_default();
+    let word = first.trim_ascii().strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
+    let word = word.unwrap_or(first).trim_ascii();
+    SUMMING_UP.iter().any(|total| word.eq_ignore_ascii_case(total.as_bytes()))
+}
+
+/// How many cells a line has if it looks like a row of readings, rather than a title.
+pub fn cells_of_data(line: &[u8]) -> Option<usize> {
+    let mut cuts = Cuts::default();
+    let mut count = |separator| {
+        cuts.find(line, separator);
+        let is_value = |cell: &str| is_numeric(cell) || !cell.is_empty() && is_unknown(cell);
+        let values = cuts.texts(line).filter(|cell| is_value(cell)).count();
+        let is_data = match separator {
+            Separator::Blanks => {
+                values * 2 > cuts.len() || is_value(String::from_utf8_lossy(line).trim())
+            }
+            Separator::Byte(_) => cuts.len() > 1 && values > 0 && values * 4 >= cuts.len(),
+        };
+        is_data.then_some(cuts.len())
+    };
+    Separator::ALL.into_iter().find_map(&mut count)
+}
+
+/// Whether the line's first lone quote ends a cell. In a torn row it starts one.
+pub fn closes_a_cell(line: &[u8]) -> bool {
+    let mut rest = line;
+    while let Some(at) = memchr::memchr(b'"', rest) {
+        match rest.get(at + 1) {
+            Some(b'"') => rest = &rest[at + 2..],
+            next => return next.is_none_or(|byte| b",;\t|".contains(byte)),
+        }
+    }
+    false
+}
