@@ -14,9 +14,10 @@ pub struct ReportArgs {
     #[arg(long, value_name = "KEYS", value_delimiter = ',', ignore_case = true)]
     pub by: Vec<By>,
 
-    /// A table for people, CSV or JSON for programs, or a page with charts
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub format: Format,
+    /// A table for people, CSV or JSON for programs, or a page with charts [default: table, or by
+    /// the extension of --output]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
 
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
@@ -36,6 +37,16 @@ pub struct ReportArgs {
 
     #[command(flatten)]
     pub logs: LogArgs,
+}
+
+impl ReportArgs {
+    pub fn format(&self) -> Format {
+        let by_extension = || {
+            let extension = self.output.as_ref()?.extension()?.to_str()?;
+            clap::ValueEnum::from_str(extension, true).ok()
+        };
+        self.format.or_else(by_extension).unwrap_or_default()
+    }
 }
 
 const EXAMPLES: &str = "\

@@ -104,6 +104,7 @@ pub fn no_rows(logs: &Logs) -> Result<String> {
             let (from, to) = (zone.show(from), zone.show(to));
             format!("no rows match: the logs cover {from} to {to} ({zone})")
         }
+        None if *logs.filter() == Filter::default() => "the logs hold no rows".to_owned(),
         None if logs.filter().range.is_all() => "no rows match".to_owned(),
         None => {
             "no rows match: the logs have no dates, so leave out --since and --until".to_owned()

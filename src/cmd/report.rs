@@ -1,57 +1,86 @@
 //! `gpulogd report`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
-use super::logs;
+use super::{html, logs};
 use crate::analysis::summary::{OverviewFold, Summary};
 use crate::cli::report::{Format, ReportArgs};
 use crate::model::file_name::Table;
 use crate::model::totals::{By, Overview, Prices, Totals};
 use crate::render::report;
+use crate::store::output::{Inputs, Output, cannot_write};
 use crate::store::read::{LogFile, Logs};
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
-    if args.format == Format::Html {
-        bail!("the page is not built yet");
+    if args.format() == Format::Html {
+        if !args.by.is_empty() {
+            logs::say("warning: the page has tables of its own, so --by does not change it");
+        }
+        return html::run(args);
     }
     let logs = logs::find(&args.logs)?;
-    let mut out = BufWriter::new(io::stdout().lock());
-    let remarks = write(args, &logs, &mut out)?;
-    out.flush()?;
-    remarks.iter().for_each(|remark| logs::say(&format!("warning: {remark}")));
-    logs::finish(&logs, &args.logs)
+    let path = args.output.as_deref().unwrap_or(Path::new("-"));
+    // Standard output is not compared with the inputs, which spares a look at each.
+    let inputs = logs.all_files().map(|file| &file.path).chain(&args.logs.paths);
+    let mut out = Output::create(path, &Inputs::of(inputs.filter(|_| args.output.is_some())))?;
+    let report = read(args, &logs)?;
+    write(args, &report, &logs, &mut out).context(cannot_write(path))?;
+    report.warnings().iter().for_each(|warning| logs::say(&format!("warning: {warning}")));
+    let status = logs::finish(&logs, &args.logs)?;
+    out.commit().context(cannot_write(path))?;
+    Ok(status)
 }
 
-/// Returns the warnings that concern no one file.
-fn write(args: &ReportArgs, logs: &Logs, out: &mut impl Write) -> Result<Vec<String>> {
-    let prices = Prices { per_kwh: args.price_per_kwh, per_gpu_hour: args.price_per_gpu_hour };
-    if args.format == Format::Table && args.by.is_empty() {
-        let overview = overview(logs)?;
-        if overview.owners.lines.is_empty() && overview.faults.is_empty() {
-            return Ok(vec![why_empty(logs, &overview.owners)?]);
+enum Report {
+    Overview(Box<Overview>),
+    Totals(Box<Totals>),
+}
+
+impl Report {
+    /// Those that concern no one file.
+    fn warnings(&self) -> &[String] {
+        match self {
+            Self::Overview(overview) => &overview.owners.warnings,
+            Self::Totals(totals) => &totals.warnings,
         }
-        report::overview(&overview, &prices, logs.zone(), out)?;
-        return Ok(overview.owners.warnings);
     }
-    let by = keys(args, logs);
-    let mut totals = logs::fold(logs, || Summary::new(&by, logs.zone(), logs.filter()))?.finish();
+}
+
+fn read(args: &ReportArgs, logs: &Logs) -> Result<Report> {
+    let mut totals = if args.format() == Format::Table && args.by.is_empty() {
+        let overview = overview(logs)?;
+        if !overview.owners.lines.is_empty() || !overview.faults.is_empty() {
+            return Ok(Report::Overview(overview.into()));
+        }
+        overview.owners
+    } else {
+        let by = keys(args, logs);
+        logs::fold(logs, || Summary::new(&by, logs.zone(), logs.filter()))?.finish()
+    };
     if totals.lines.is_empty() {
         totals.warnings.push(why_empty(logs, &totals)?);
     }
-    match args.format {
-        Format::Csv => report::csv(&totals, &prices, out)?,
-        Format::Json => {
+    Ok(Report::Totals(totals.into()))
+}
+
+fn write(args: &ReportArgs, report: &Report, logs: &Logs, out: &mut impl Write) -> io::Result<()> {
+    let prices = Prices { per_kwh: args.price_per_kwh, per_gpu_hour: args.price_per_gpu_hour };
+    match (report, args.format()) {
+        (Report::Overview(overview), _) => report::overview(overview, &prices, logs.zone(), out)?,
+        (Report::Totals(totals), Format::Csv) => report::csv(totals, &prices, out)?,
+        (Report::Totals(totals), Format::Json) => {
             let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
             let warnings: Vec<_> = of_files.chain(totals.warnings.clone()).collect();
-            report::json(&totals, &prices, &warnings, out)?;
+            report::json(totals, &prices, &warnings, out)?;
         }
-        _ if totals.lines.is_empty() => {}
-        _ => report::table(&totals, &prices, logs.zone(), out)?,
+        (Report::Totals(totals), _) if totals.lines.is_empty() => {}
+        (Report::Totals(totals), _) => report::table(totals, &prices, logs.zone(), out)?,
     }
-    Ok(totals.warnings)
+    out.flush()
 }
 
 fn has(logs: &Logs, table: Table) -> bool {
@@ -69,13 +98,16 @@ fn keys(args: &ReportArgs, logs: &Logs) -> Vec<By> {
 
 /// The first screen's totals, which the page shows too.
 pub fn overview(logs: &Logs) -> Result<Overview> {
-    let owners: &[By] = if logs.all_files().all(LogFile::is_another_tools) {
-        &[By::Process]
-    } else if logs.filter().picks_processes() {
-        &[By::User, By::Job]
-    } else {
-        &[By::User]
-    };
+    let mut of_processes = logs.all_files().filter(|file| file.tables.contains(&Table::Processes));
+    // Other tools do not name the users.
+    let owners: &[By] =
+        if of_processes.all(LogFile::is_another_tools) && has(logs, Table::Processes) {
+            &[By::Process]
+        } else if logs.filter().picks_processes() {
+            &[By::User, By::Job]
+        } else {
+            &[By::User]
+        };
     let mut fold = logs::fold(logs, || OverviewFold::new(owners, logs.zone(), logs.filter()))?;
     if fold.idle_holders.needs_recount() {
         fold.idle_holders = logs::fold(logs, || fold.idle_holders.recount())?;

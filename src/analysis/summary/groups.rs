@@ -58,14 +58,20 @@ impl<S: Sums> Groups<S> {
     }
 
     pub fn merge(&mut self, other: Self) {
-        for (key, theirs) in other.map {
+        for (key, mut theirs) in other.map {
             match self.map.entry(key) {
                 Entry::Vacant(place) => drop(place.insert(theirs)),
                 Entry::Occupied(ours) => {
                     let ours = ours.into_mut();
                     ours.sums.merge(&theirs.sums);
                     if theirs.labelled_at > ours.labelled_at {
-                        (ours.labels, ours.labelled_at) = (theirs.labels, theirs.labelled_at);
+                        std::mem::swap(&mut ours.labels, &mut theirs.labels);
+                        ours.labelled_at = theirs.labelled_at;
+                    }
+                    // Not every tool's log gives these.
+                    ours.labels.gpu_index = ours.labels.gpu_index.or(theirs.labels.gpu_index);
+                    if ours.labels.gpu_name.is_empty() {
+                        ours.labels.gpu_name = theirs.labels.gpu_name;
                     }
                 }
             }

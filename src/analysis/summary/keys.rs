@@ -112,11 +112,13 @@ impl Keys {
             place.host.clone_into(&mut labels.host);
         }
         if self.gpu {
-            labels.gpu_index = place.gpu_index;
+            labels.gpu_index = place.gpu_index.or(labels.gpu_index);
             place.gpu_uuid.clone_into(&mut labels.gpu_uuid);
         }
         match row {
-            AnyRow::Gpu(row) if self.gpu => labels.gpu_name.clone_from(&row.gpu_name),
+            AnyRow::Gpu(row) if self.gpu && !row.gpu_name.is_empty() => {
+                labels.gpu_name.clone_from(&row.gpu_name)
+            }
             AnyRow::Process(row) => self.by.iter().for_each(|by| label_process(labels, *by, row)),
             _ => {}
         }

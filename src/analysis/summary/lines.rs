@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::groups::Groups;
 use super::keys::label_of;
-use super::sums::{GpuSums, SECONDS_PER_HOUR, Sums, Usage};
+use super::sums::{GpuSums, SECONDS_PER_HOUR, Sum, Sums, Usage};
 use crate::model::totals::{By, Figures, Labels, Line, NO_PROCESS};
 
 /// The processes' lines and their total. With `whole_gpus`, lines for the rest of the GPUs' time
@@ -32,7 +32,8 @@ pub fn of_processes(
         let (whole, charged) = (&gpu.sums.usage, charged.remove(key).unwrap_or_default());
         let (seconds, joules) =
             (whole.seconds.less(charged.seconds), whole.joules.less(charged.joules));
-        if seconds.is_positive() || joules.is_positive() || charged.samples == 0 {
+        let is_left = |rest: Sum| rest.exceeds_rounding(charged.samples);
+        if is_left(seconds) || is_left(joules) || charged.samples == 0 {
             let rest = Usage { seconds, joules, ..Usage::default() };
             let labels = uncharged_labels(gpu.labels.clone(), &gpus.keys.by);
             lines.push(Line { labels, figures: rest.figures(), uncharged: true });

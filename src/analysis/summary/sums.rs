@@ -51,7 +51,12 @@ impl Sum {
         self.0.map(|millionths| millionths as f64 / 1e6)
     }
 
-    pub fn is_positive(self) -> bool {
+    /// Whether it is more than the rounding of this many terms could have left.
+    pub fn exceeds_rounding(self, terms: u64) -> bool {
+        self.0 > Some(terms.into())
+    }
+
+    fn is_positive(self) -> bool {
         self.0 > Some(0)
     }
 

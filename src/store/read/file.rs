@@ -27,8 +27,7 @@ pub struct LogFile {
     pub tables: Vec<Table>,
     /// No row starts earlier. Unknown for a log without dates, whose rows have no times.
     pub earliest: Option<DateTime<Utc>>,
-    /// Set if the recorder named it, so that its rows are in time order unless someone has sorted
-    /// them since. Other files' rows may come in any order.
+    /// Set if it has a name that the recorder gives.
     pub name: Option<FileName>,
     /// For the rows that do not give theirs.
     pub(super) host: String,

@@ -23,7 +23,6 @@ use rayon::prelude::*;
 pub use self::cell::{DateOrder, DecimalMark};
 pub use self::file::LogFile;
 use self::reader::FileReader;
-pub use self::reader::{ReadRow, Rows};
 pub use self::warning::Warning;
 use self::warning::Warnings;
 use crate::model::filter::Filter;
@@ -46,6 +45,7 @@ pub struct Options {
 
 /// A set of log files. Every way of reading it applies the filter, and may be repeated.
 pub struct Logs {
+    /// Those that may hold rows that pass the filter, each once.
     files: Vec<LogFile>,
     /// Files that the filter rules out.
     passed_over: Vec<LogFile>,
@@ -60,11 +60,6 @@ impl Logs {
         let warnings = Warnings::default();
         let (files, passed_over) = find::files(paths, &options, &warnings)?;
         Ok(Self { files, passed_over, options, warnings, bytes_read: AtomicU64::new(0) })
-    }
-
-    /// The files that may hold rows that pass the filter, each once, earliest first.
-    pub fn files(&self) -> &[LogFile] {
-        &self.files
     }
 
     /// Every file that was found, whatever the filter.
@@ -93,12 +88,6 @@ impl Logs {
     /// The bytes on disk read so far, by all threads.
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.load(Relaxed)
-    }
-
-    /// One file's rows of one table, in the file's order, with every column.
-    pub fn rows<R: ReadRow>(&self, file: &LogFile) -> Result<Rows<'_, R>> {
-        let wanted = Wanted::default().with_all(R::TABLE);
-        FileReader::open(self, file, wanted, self.filter()).map(Rows::new)
     }
 
     /// Reads on every core, each into a fold from `start`, and merges those.

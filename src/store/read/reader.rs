@@ -1,6 +1,5 @@
 //! Reads one file's rows in order.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,46 +9,13 @@ use super::parse::{Context, Record, Records};
 use super::survey::Survey;
 use super::text::source::cannot_read;
 use super::{LogFile, Logs};
-use crate::model::column::Row;
 use crate::model::file_name::Table;
 use crate::model::filter::Filter;
 use crate::model::fold::{AnyRow, Wanted};
-use crate::model::rows::{EventRow, GpuRow, MigRow, ProcessRow};
-
-/// A row of any of the four tables.
-pub trait ReadRow: Row {
-    fn from_any(row: AnyRow<'_>) -> Option<&Self>;
-}
-
-macro_rules! read_row {
-    ($($row:ty: $variant:ident),+) => {$(
-        impl ReadRow for $row {
-            fn from_any(row: AnyRow<'_>) -> Option<&Self> {
-                if let AnyRow::$variant(row) = row { Some(row) } else { None }
-            }
-        }
-    )+};
-}
-
-read_row!(GpuRow: Gpu, ProcessRow: Process, MigRow: Mig, EventRow: Event);
-
-/// It holds one descriptor and about 150 KiB.
-pub struct Rows<'a, R>(FileReader<'a>, PhantomData<R>);
-
-impl<'a, R: ReadRow> Rows<'a, R> {
-    pub(super) fn new(reader: FileReader<'a>) -> Self {
-        Self(reader, PhantomData)
-    }
-
-    /// The next row that passes the filter. The file's warning is given once it has ended.
-    pub fn next_row(&mut self) -> Result<Option<&R>> {
-        Ok(self.0.advance()?.and_then(|table| R::from_any(self.0.row(table))))
-    }
-}
 
 pub struct FileReader<'a> {
     logs: &'a Logs,
-    file: LogFile,
+    file: &'a LogFile,
     survey: Arc<Survey>,
     source: Arranged<'a>,
     intervals: Intervals,
@@ -61,7 +27,7 @@ pub struct FileReader<'a> {
 impl<'a> FileReader<'a> {
     pub fn open(
         logs: &'a Logs,
-        file: &LogFile,
+        file: &'a LogFile,
         wanted: Wanted,
         filter: &'a Filter,
     ) -> Result<Self> {
@@ -80,42 +46,22 @@ impl<'a> FileReader<'a> {
             survey.plan.clone(),
         );
         let intervals = Intervals::new(&survey.plan, file.host.clone(), options.assume_interval);
-        Ok(Self {
-            logs,
-            file: file.clone(),
-            survey,
-            source,
-            intervals,
-            wanted,
-            filter,
-            ended: false,
-        })
+        Ok(Self { logs, file, survey, source, intervals, wanted, filter, ended: false })
     }
 
+    /// Visits the wanted rows that pass the filter, then gives the file's warning.
     pub fn for_each(mut self, mut visit: impl FnMut(AnyRow<'_>)) -> Result<()> {
-        while let Some(table) = self.advance()? {
-            visit(self.row(table));
+        while let Some(table) = self.next()? {
+            let row = self.source.records.parser.latest.of(table);
+            if self.wanted.has_table(table) && self.filter.accepts(row) {
+                visit(row);
+            }
         }
         Ok(())
     }
 
     #[inline]
-    fn row(&self, table: Table) -> AnyRow<'_> {
-        self.source.records.parser.latest.of(table)
-    }
-
-    #[inline]
-    fn advance(&mut self) -> Result<Option<Table>> {
-        while let Some(table) = self.next_of_any()? {
-            if self.wanted.has_table(table) && self.filter.accepts(self.row(table)) {
-                return Ok(Some(table));
-            }
-        }
-        Ok(None)
-    }
-
-    #[inline]
-    fn next_of_any(&mut self) -> Result<Option<Table>> {
+    fn next(&mut self) -> Result<Option<Table>> {
         loop {
             let latest = &mut self.source.records.parser.latest;
             match self.intervals.made.pop_front() {

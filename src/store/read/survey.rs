@@ -78,7 +78,7 @@ impl Survey {
         };
         let mut arranged =
             Arranged::new(Records::new(file.lines(&unwatched)?, context), self.plan.clone());
-        let mut seen = Observations::default();
+        let (mut seen, mut has_rows) = (Observations::default(), false);
         (self.earliest, self.latest) = (None, None);
         while let Some(record) =
             arranged.next().map_err(|error| source::cannot_read(&file.path, &error))?
@@ -95,6 +95,7 @@ impl Survey {
             };
             self.earliest = self.earliest.into_iter().chain(start).min();
             self.latest = self.latest.max(end);
+            has_rows = true;
         }
         let Records { lines, parser, .. } = arranged.records;
         self.refusal = match parser.headless {
@@ -113,6 +114,11 @@ impl Survey {
         };
         (self.tables, self.spelling, self.has_samples) =
             (parser.tables, parser.context.spelling, seen.count > 0);
+        if !has_rows && !self.tables.is_empty() && lines.damage.count > 1 {
+            self.tables.clear();
+            self.refusal =
+                lines.damage.message().map(|message| format!("no row can be read: {message}"));
+        }
         self.local_gpus =
             Some((parser.header, seen.local_gpus())).filter(|(_, gpus)| !gpus.is_empty());
         Ok(seen)

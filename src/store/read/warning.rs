@@ -65,7 +65,7 @@ impl Warnings {
 /// The lines of one file that gave no row.
 #[derive(Clone, Debug, Default)]
 pub struct Damage {
-    count: u64,
+    pub count: u64,
     first: Option<(u64, String)>,
     /// Why the rest of the file could not be unpacked.
     pub cut_short: Option<String>,

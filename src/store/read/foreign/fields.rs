@@ -63,7 +63,7 @@ pub fn of_monitor(name: &str) -> Option<Meaning> {
 
 /// `None` for a name that is not obvious, or whose unit does not fit it.
 pub fn of_name(name: &str) -> Option<Meaning> {
-    let lower = name.to_lowercase().replace('%', " % ");
+    let lower = name.to_lowercase().replace('%', " % ").replace("i b", "ib").replace("m hz", "mhz");
     let mut words: Vec<&str> =
         lower.split(|c: char| !c.is_alphanumeric() && c != '%').filter(|w| !w.is_empty()).collect();
     let unit = words.last().filter(|_| words.len() > 1).and_then(|word| unit::parse(word));

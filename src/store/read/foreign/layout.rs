@@ -48,6 +48,10 @@ impl ForeignLayout {
         }
         let lone_mark = usize::from(names.get(prefix)? == "#" && separator == Separator::Blanks);
         let names = &names[prefix + lone_mark..];
+        let is_prose = |name: &String| name.contains('`') || name.split_whitespace().count() > 8;
+        if names.iter().any(is_prose) {
+            return None;
+        }
         // `--query-accounted-apps` lists whole lives, not samples.
         if names.iter().any(|name| is_numeric(name) || squash(name).starts_with("maxmemoryusage")) {
             return None;

@@ -43,14 +43,14 @@ impl Sampler {
     pub fn take_date_line(
         &mut self,
         line: &[u8],
-        layout: Option<&ForeignLayout>,
+        rows_have_times: bool,
         spelling: &mut Spelling,
     ) -> bool {
         let text = String::from_utf8_lossy(line);
         let text = text.trim_matches(|c| " \t,;\"#".contains(c));
         // Under a column of times, a bare one is what is left of a torn row.
         let has_words = text.split(|c: char| !c.is_alphabetic()).any(|word| word.len() >= 3);
-        if layout.is_some_and(ForeignLayout::has_times) && !has_words {
+        if rows_have_times && !has_words {
             return false;
         }
         let stamp = time::read(text, &mut spelling.date_order)

@@ -52,3 +52,21 @@ pub fn closes_a_cell(line: &[u8]) -> bool {
     }
     false
 }
+
+/// The line without what a terminal, a web page or an input method added, if they added anything:
+/// colour codes, no-break spaces and full-width forms.
+pub fn tidy(line: &[u8]) -> Option<Vec<u8>> {
+    let text = str::from_utf8(line).ok()?;
+    let (mut tidied, mut chars) = (String::new(), text.chars());
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' => drop(chars.find(char::is_ascii_alphabetic)),
+            '\u{a0}' | '\u{3000}' => tidied.push(' '),
+            '！'..='～' => {
+                tidied.extend(char::from_u32(u32::from(c) - u32::from('！') + u32::from('!')))
+            }
+            _ => tidied.push(c),
+        }
+    }
+    (tidied != text).then(|| tidied.into_bytes())
+}
