@@ -18,9 +18,18 @@ impl History {
         let scale = Scale { span: self.span?, width: self.width, detail };
         let only_held = self.focus.is_some();
         let hosts = self.hosts.iter().map(|(name, tracks)| scale.host(name, tracks, only_held));
-        let hosts = hosts.filter(|host| !host.gpus.is_empty()).collect();
+        let mut hosts: Vec<_> = hosts.filter(|host| !host.gpus.is_empty()).collect();
+        hosts.sort_by_cached_key(|host| with_numbers_padded(&host.name));
         Some(Timeline { span: scale.span, step: scale.step(detail.points), hosts })
     }
+}
+
+/// Sorts node9 before node10.
+fn with_numbers_padded(name: &str) -> Vec<u8> {
+    let parts = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let zeros =
+        |part: &[u8]| if part[0].is_ascii_digit() { 20usize.saturating_sub(part.len()) } else { 0 };
+    parts.flat_map(|part| [&vec![b'0'; zeros(part)], part].concat()).collect()
 }
 
 struct Scale {

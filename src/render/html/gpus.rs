@@ -81,7 +81,7 @@ impl<'a> Gpus<'a> {
                     }
                     span {} (self.axis.labels())
                 }
-                p.note { "Point at a bar for its process and job." }
+                (self.holders_note())
             }
         })
     }
@@ -106,7 +106,7 @@ impl<'a> Gpus<'a> {
                 li { i.down {} "not answering" }
                 (fault_legend())
             }
-            @if self.is_fleet() && self.has_holders() { (self.palette.legend(html! {})) }
+            @if self.is_fleet() && self.has_holders() { (self.holders_note()) (self.palette.legend(html! {})) }
             @for (h, host) in hosts {
                 @let cards = html! { @for (g, gpu) in host.gpus.iter().enumerate() { (self.card(h, host, g, gpu)) } };
                 @if self.is_fleet() {
@@ -119,6 +119,16 @@ impl<'a> Gpus<'a> {
                         div id={ "host" (h) } { (cards) }
                     }
                 } @else { (cards) }
+            }
+        }
+    }
+
+    fn holders_note(&self) -> Markup {
+        let is_thinned = self.all().any(|(.., gpu)| gpu.holdings.iter().any(|bar| bar.with_others));
+        html! {
+            p.note {
+                "Point at a bar for its process and job."
+                @if is_thinned { " Where there are too many to draw, it is of the main holder." }
             }
         }
     }

@@ -21,7 +21,7 @@ pub fn headline(page: &Page) -> Markup {
     let whole_gpus = !page.overview.gpus.of_processes;
     let free = held.filter(|_| whole_gpus).map(|_| hours(true).unwrap_or(0.0));
     let of_all = |part: Option<f64>| match percent(part, all) {
-        Some(share) => format!("{share} of {} GPU-hours", figure(all.unwrap_or(0.0))),
+        Some(share) => format!("{share} of the time"),
         None if part.is_some() => String::new(),
         None if whole_gpus => "not in these logs".to_owned(),
         None => "left out by the filter".to_owned(),

@@ -17,7 +17,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::gpus::Gpus;
 use self::holders::Palette;
-use self::words::{counted, percent, shortened};
+use self::words::{counted, figure, percent, shortened};
 use crate::model::filter::Filter;
 use crate::model::timeline::{Events, Timeline};
 use crate::model::totals::{Overview, Prices, Totals};
@@ -140,6 +140,7 @@ fn scope(page: &Page) -> Markup {
             Some("No dates, so no charts".to_owned()).filter(|_| !page.users.lines.is_empty())
         }),
         (gpus > 0).then(|| counted(gpus, "GPU")),
+        page.users.total.hours.map(|hours| format!("{} GPU-hours", figure(hours))),
         percent(span.coverage, Some(1.0)).map(|share| format!("{share} covered")),
         only("user", &page.filter.users),
         only("job", &page.filter.jobs),

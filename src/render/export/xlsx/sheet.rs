@@ -75,11 +75,11 @@ pub fn fill<R: Row>(
     zone: Zone,
 ) -> Result<u32> {
     for (position, column) in (0..).zip(R::COLUMNS) {
-        let is_number = matches!(column.kind, Kind::Integer | Kind::Decimal);
-        // The filter button takes the right edge.
-        let heading = match is_number {
-            true => heading().set_align(FormatAlign::Right).set_indent(2),
-            false => heading(),
+        let heading = match column.kind {
+            Kind::Time => heading(),
+            // The filter button takes the right edge.
+            Kind::Integer | Kind::Decimal => heading().set_align(FormatAlign::Right).set_indent(2),
+            Kind::Text | Kind::FreeText => heading().set_align(FormatAlign::Left).set_indent(1),
         };
         sheet.set_column_format(position, &column_format(column))?;
         sheet.write_string_with_format(0, position, column.name, &heading)?;

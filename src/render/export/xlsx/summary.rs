@@ -8,7 +8,7 @@ use super::sheet::{heading, put};
 use crate::model::column::Cell;
 use crate::model::totals::{By, Line, Prices, Totals};
 use crate::model::zone::Zone;
-use crate::render::report::columns::{self, Value};
+use crate::render::report::columns::{self, Column, Value};
 
 /// The summary is held in memory, unlike the tables.
 const MOST_LINES: usize = 20_000;
@@ -97,10 +97,14 @@ impl Page<'_> {
         let prices = Prices::default();
         let mut columns = columns::of(totals, &prices);
         columns.retain(|column| !column.title.is_empty());
-        let align = |is_figure| if is_figure { FormatAlign::Right } else { FormatAlign::Left };
-        self.line(
-            columns.iter().map(|c| (Cell::Text(c.title), heading().set_align(align(c.is_figure)))),
-        )?;
+        // Tables share their columns' widths, so the one long column goes last.
+        columns.sort_by_key(|column| column.name == "gpu_uuid");
+        let aligned = |format: Format, column: &Column| match column.name {
+            "gpu_uuid" => format.set_align(FormatAlign::Left).set_indent(1),
+            _ if column.is_figure => format.set_align(FormatAlign::Right),
+            _ => format.set_align(FormatAlign::Left),
+        };
+        self.line(columns.iter().map(|c| (Cell::Text(c.title), aligned(heading(), c))))?;
         let mut total = Line { figures: totals.total.clone(), ..Line::default() };
         (total.labels.host, total.labels.user) = ("Total".to_owned(), "Total".to_owned());
         let emphasis = Format::new().set_bold().set_border_top(FormatBorder::Thin);
@@ -108,13 +112,16 @@ impl Page<'_> {
         for (line, format) in lines.chain([(&total, emphasis)]) {
             let values: Vec<_> = columns.iter().map(|column| (column.get)(line, &prices)).collect();
             self.line(values.iter().zip(&columns).map(|(value, column)| {
-                let format = format.clone().set_align(align(column.is_figure));
+                let format = aligned(format.clone(), column);
                 match value {
                     Value::Unknown => (Cell::Unknown, format),
                     Value::Text(text) => (Cell::Text(text), format),
                     Value::Integer(value) => (Cell::Integer(*value), format),
                     Value::Decimal(value, 0) => {
                         (Cell::Decimal(*value), format.set_num_format("#,##0"))
+                    }
+                    Value::Decimal(value, _) if column.name.ends_with("_pct") => {
+                        (Cell::Decimal(*value), format.set_num_format("0.0"))
                     }
                     Value::Decimal(value, _) => {
                         (Cell::Decimal(*value), format.set_num_format("#,##0.000"))
