@@ -1,4 +1,5 @@
 //! The shipped binary, run as a user would run it.
 
 mod export;
+mod html;
 mod support;

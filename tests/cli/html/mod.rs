@@ -1,0 +1,158 @@
+//! `gpulogd report --format html`. tests/system/page opens it in Chromium.
+
+use gpulogd::model::rows::{EventRow, GpuRow, ProcessRow};
+
+use crate::export::site::{Site, gpu, minute, process};
+use crate::support::assert_mentions;
+
+#[track_caller]
+fn page(site: &Site, flags: &str) -> String {
+    site.run(format!("report logs --format html -o page.html {flags}").trim_end()).expect_code(0);
+    String::from_utf8(site.read("page.html")).unwrap()
+}
+
+/// The text of a section, with a space for each run of tags.
+#[track_caller]
+fn section(page: &str, id: &str) -> String {
+    let (_, rest) = page.split_once(&format!("<section id=\"{id}\">")).expect(id);
+    let inside = rest.split_once("</section>").unwrap().0;
+    let texts = inside.split('<').filter_map(|piece| Some(piece.split_once('>')?.1));
+    texts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+fn event(name: &str, severity: &str, message: &str) -> EventRow {
+    EventRow {
+        timestamp: minute(30),
+        host: "a".to_owned(),
+        event: name.to_owned(),
+        severity: severity.to_owned(),
+        message: message.to_owned(),
+        ..EventRow::default()
+    }
+}
+
+/// Four hours of two GPUs. The first is worked for two hours and held idle for one.
+fn site_with(holder: impl Fn(ProcessRow) -> ProcessRow) -> Site {
+    let site = Site::new();
+    let row = |index, start| GpuRow {
+        throttled_s: Some(if start < 15 { 60.0 } else { 0.0 }),
+        ..gpu("a", index, start)
+    };
+    let rows: Vec<_> = (0..240).flat_map(|start| [row(0, start), row(1, start)]).collect();
+    site.log("a", 0, &rows);
+    let held = (0..180).map(|start| ProcessRow {
+        idle_time_s: Some(if start < 120 { 0.0 } else { 60.0 }),
+        job: "slurm:42".to_owned(),
+        ..process(&gpu("a", 0, start), 7)
+    });
+    site.log("a", 0, &held.map(holder).collect::<Vec<_>>());
+    site
+}
+
+#[test]
+fn the_headline_and_the_tables_add_up() {
+    let site = site_with(|row| row);
+    let xid = EventRow { code: Some(79), gpu_index: Some(1), ..event("xid", "error", "fell off") };
+    site.log("a", 0, &[xid, event("gap", "warning", "stepped")]);
+    let page = page(&site, "--price-per-gpu-hour 2");
+    let figures = [
+        "Used 2.00 GPU-h 25 %",
+        "Held idle 1.00 GPU-h",
+        "No process 5.00 GPU-h",
+        "Energy 0.800 kWh",
+        "Throttled 0.500 GPU-h",
+        "Errors 1 and 1 warning",
+        "given: 16.00",
+    ];
+    assert_mentions(&section(&page, "headline"), &figures);
+    assert_mentions(&section(&page, "users"), &["user-a 3.00 1.00 33 0.300 900 6.00"]);
+    assert_mentions(&section(&page, "jobs"), &["slurm:42 user-a 3.00 1.00"]);
+    assert_mentions(&section(&page, "idle"), &["python user-a 1.00 a 7"]);
+    assert_mentions(&section(&page, "events"), &["xid 79 1 error", "fell off"]);
+    let bar = "user-a, python, PID 7, slurm:42\n1 Mar 02:00 to 1 Mar 03:00, idle";
+    assert_mentions(&page, &[bar, "title=\"Xid 79, 1 Mar 00:30\""]);
+    assert!(!page.contains("Hosts over time") && !page.contains("Demo data"));
+}
+
+#[test]
+fn what_the_logs_do_not_say_is_not_zero() {
+    let site = Site::new();
+    site.log("a", 0, &[GpuRow { energy_j: None, ..gpu("a", 0, 0) }]);
+    let unknown = page(&site, "");
+    assert_eq!(section(&unknown, "headline").matches("– not in these logs").count(), 6);
+    assert_mentions(&unknown, &["Not reported: temperature."]);
+    site.log("a", 0, &[GpuRow { process_count: Some(0), ..gpu("a", 0, 0) }]);
+    assert_mentions(&section(&page(&site, ""), "headline"), &["Used 0 GPU-h", "No process 0.0167"]);
+}
+
+#[test]
+fn arguments_are_shown_only_on_request() {
+    for (process_name, command, name) in [
+        ("python", "python train.py --key hunter2", "python"),
+        ("/home/user-a/venv/bin/python3 serve.py --key hunter2", "", "python3"),
+    ] {
+        let (process_name, command) = (process_name.to_owned(), command.to_owned());
+        let site = site_with(|row| ProcessRow {
+            process_name: process_name.clone(),
+            command: command.clone(),
+            ..row
+        });
+        let started = event("process_started", "info", "started: python --key hunter2");
+        let later = EventRow { pid: Some(7), ..event("some_later_event", "error", "x hunter2") };
+        site.log("a", 0, &[started, later]);
+        let hidden = page(&site, "");
+        assert!(!hidden.contains("hunter2") && !hidden.contains("/home"));
+        assert_mentions(&hidden, &[&format!("user-a, {name}, PID 7")]);
+        let shown = page(&site, "--show-commands");
+        assert_mentions(&shown, &["--key hunter2, PID 7", "started: python --key hunter2"]);
+    }
+}
+
+#[test]
+fn a_filter_for_a_job_shows_only_its_gpus_and_its_time() {
+    let page = page(&site_with(|row| row), "--job 42");
+    assert_mentions(&page, &["only job 42", "to 2026-03-01 03:00:00"]);
+    let charts = section(&page, "gpus");
+    assert!(charts.contains("GPU 0") && !charts.contains("GPU 1") && !charts.contains("03:30"));
+}
+
+#[test]
+fn the_seventeenth_gpu_brings_a_heat_map_before_the_tables() {
+    let site = Site::new();
+    let add = |host: String| site.log(&host, 0, &[gpu(&host, 0, 0)]);
+    (1..=16).for_each(|number| drop(add(format!("node{number}"))));
+    assert!(!page(&site, "").contains("id=\"hosts\""));
+    add("node17".to_owned());
+    let page = page(&site, "");
+    assert!(page.find("id=\"hosts\"").unwrap() < page.find("id=\"gpus\"").unwrap());
+    assert_mentions(&section(&page, "hosts"), &["node9 node10"]);
+}
+
+#[test]
+fn a_restless_month_of_eight_gpus_stays_under_3_mb() {
+    let site = Site::new();
+    let row = |index, hour: i64| GpuRow {
+        timestamp: minute(hour * 60 + 20),
+        duration_s: Some(1200.0),
+        gpu_util_pct: Some((hour * 37 % 100) as f64),
+        throttled_s: Some((hour % 2 * 1200) as f64),
+        ..gpu("a", index, hour * 60)
+    };
+    let gpus: Vec<_> = (0..590).flat_map(|hour| (0..8).map(move |gpu| row(gpu, hour))).collect();
+    let command = "\"".repeat(400);
+    let holder = |(gpu, pid)| ProcessRow { command: command.clone(), ..process(gpu, pid) };
+    site.log("a", 0, &gpus.iter().zip(0..).map(holder).collect::<Vec<_>>());
+    site.log("a", 0, &gpus);
+    let page = page(&site, "--show-commands");
+    assert!(page.len() < 3_000_000, "{}", page.len());
+    assert_eq!(page.matches("<figure>").count(), 8 * 3);
+}
+
+#[test]
+fn an_empty_range_is_explained_and_a_log_is_not_overwritten() {
+    let site = Site::new();
+    let log = site.log("a", 0, &[gpu("a", 0, 0)]);
+    assert_mentions(&page(&site, "--since 2027-01-01"), &["the logs cover 2026-03-01"]);
+    let done = site.run(&format!("report logs --format html -o {log}")).expect_code(2);
+    assert_mentions(&done.stderr, &["never overwritten"]);
+}
