@@ -51,6 +51,11 @@ pub fn clean(text: &str) -> String {
     cleaned
 }
 
+/// Empty text is unknown.
+pub fn known(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
 /// [`clean`] for bytes that may not be UTF-8.
 pub fn clean_bytes(bytes: &[u8]) -> String {
     clean(&String::from_utf8_lossy(bytes))

@@ -1,1 +1,22 @@
 //! Where readings come from: the driver, `/proc` and the kernel log.
+
+pub mod child;
+pub mod clock;
+mod demo;
+pub mod host;
+pub mod kmsg;
+mod link;
+pub mod monitor;
+mod nvml;
+mod roster;
+mod supervisor;
+mod wire;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use wire::Wanted;
+
+/// Locks state that is whole between statements, so another thread's panic cannot have spoilt it.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

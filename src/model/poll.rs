@@ -1,0 +1,81 @@
+//! One look at the whole machine: every GPU, and what the host knows of their processes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use super::moment::Moment;
+use super::reading::{Fault, GpuReading};
+use super::rows::UNKNOWN_USER;
+use super::units::Bytes;
+
+#[derive(Clone, Debug, Default)]
+pub struct Poll {
+    pub at: Moment,
+    /// The time since the previous poll that this one's readings stand for: none at the first
+    /// poll, or after a stall, a stop or a suspend.
+    pub step: Option<Duration>,
+    /// Set if `step` is none because gpulogd did not run.
+    pub paused_for: Option<Duration>,
+    /// Time spent inside the driver.
+    pub driver_time: Duration,
+    /// As `550.120`; empty if unknown.
+    pub driver_version: Arc<str>,
+    /// Why there is no driver to ask. The known GPUs are still listed, without readings.
+    pub driver_fault: Option<Fault>,
+    /// In order of index.
+    pub gpus: Vec<GpuReading>,
+    /// By PID, for every process on a GPU.
+    pub processes: BTreeMap<u32, HostProcess>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HostProcess {
+    /// Differs between two processes that had the same PID.
+    pub serial: u64,
+    pub owner: Arc<Attribution>,
+    /// The latest reading, which may be up to a second old.
+    pub usage: Usage,
+}
+
+/// Whose a process is. Empty text is unknown, and all text is already [clean](super::text::clean).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Attribution {
+    pub process_id: String,
+    pub started: Option<DateTime<Utc>>,
+    pub name: String,
+    pub command: String,
+    pub uid: Option<u32>,
+    pub user: String,
+    pub placement: Placement,
+}
+
+impl Attribution {
+    /// The `user` cell, which is never empty.
+    pub fn user_label(&self) -> String {
+        match self.uid {
+            _ if !self.user.is_empty() => self.user.clone(),
+            Some(uid) => format!("uid:{uid}"),
+            None => UNKNOWN_USER.to_owned(),
+        }
+    }
+}
+
+/// What a process's cgroup tells, as the cells of the same names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Placement {
+    pub job: String,
+    pub job_step: String,
+    pub container: String,
+    pub pod: String,
+    pub unit: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub rss: Option<Bytes>,
+    /// Between the last two readings; 100 is one core.
+    pub cpu_pct: Option<f64>,
+}

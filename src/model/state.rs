@@ -1,0 +1,97 @@
+//! What a recorder tells `status` and its successor about itself. It holds no command lines.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::reading::Status;
+use super::units::Bytes;
+
+/// How late a row may be before rows count as not being written.
+const ROW_GRACE: TimeDelta = TimeDelta::seconds(5);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RecorderState {
+    pub host: String,
+    pub pid: Option<u32>,
+    pub version: Option<String>,
+    pub started: Option<DateTime<Utc>>,
+    /// Set only by an orderly stop.
+    pub stopped: Option<DateTime<Utc>>,
+    /// The `timestamp` of the latest row that has reached its file.
+    pub last_row: Option<DateTime<Utc>>,
+    pub next_row_due: Option<DateTime<Utc>>,
+    pub write_fault: Option<String>,
+    pub driver_version: Option<String>,
+    pub driver_fault: Option<String>,
+    /// The share of the time since the start that was spent inside the driver.
+    pub driver_time_pct: Option<f64>,
+    pub gpus: Vec<GpuState>,
+    /// The latest warnings and errors, oldest first.
+    pub warnings: Vec<Warning>,
+}
+
+impl RecorderState {
+    pub fn write_health(&self) -> WriteHealth {
+        let (last_row, next_row_due, fault) =
+            (self.last_row, self.next_row_due, self.write_fault.clone());
+        WriteHealth { last_row, next_row_due, fault, ..WriteHealth::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WriteHealth {
+    pub last_row: Option<DateTime<Utc>>,
+    pub next_row_due: Option<DateTime<Utc>>,
+    /// Why rows are waiting.
+    pub fault: Option<String>,
+    pub rows_written: u64,
+    pub rows_dropped: u64,
+    pub backlog: Bytes,
+}
+
+impl WriteHealth {
+    /// Why rows are not being written, if they are not.
+    pub fn trouble(&self, now: DateTime<Utc>) -> Option<&'static str> {
+        match self.next_row_due {
+            _ if self.fault.is_some() => Some("the disk does not take rows"),
+            None => Some("no row has been written yet"),
+            Some(due) => (now - due > ROW_GRACE).then_some("a row is overdue"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuState {
+    pub gpu_index: u32,
+    pub gpu_uuid: Option<String>,
+    pub gpu_name: Option<String>,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    pub timestamp: Option<DateTime<Utc>>,
+    pub severity: String,
+    pub event: String,
+    pub gpu_index: Option<i64>,
+    pub message: String,
+}
+
+/// What `status` prints. Its JSON keys are stable.
+#[derive(Debug, Serialize)]
+pub struct StatusReport {
+    pub healthy: bool,
+    /// Why it is not healthy.
+    pub problems: Vec<String>,
+    pub running: bool,
+    pub writing: bool,
+    pub log_dir: String,
+    pub last_row_age_s: Option<f64>,
+    /// This host's files, and the room left on their file system.
+    pub files: Option<usize>,
+    pub disk_bytes: Option<u64>,
+    pub disk_free_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub state: RecorderState,
+}

@@ -1,0 +1,131 @@
+//! The thread that answers requests, and its replacement when it stalls.
+
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::slots::Slots;
+use crate::probe::locked;
+use crate::probe::nvml::{Library, Meter, Pulse};
+use crate::probe::wire::{self, Inbox, Reply, Request};
+
+/// The longest between two looks at the sweeper, which bounds how long an old timeout lingers.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+pub struct Sweepers {
+    socket: UnixStream,
+    inbox: Mutex<Inbox>,
+    slots: OnceLock<Slots>,
+    /// Also held to write, so that a stalled sweeper and its replacement never both answer.
+    turn: Mutex<Turn>,
+    idle: Condvar,
+}
+
+struct Turn {
+    /// The current sweeper's, by which it knows that it is current.
+    pulse: Arc<Pulse>,
+    pending: Option<(Arc<Request>, Instant)>,
+    stall_timeout: Duration,
+}
+
+impl Sweepers {
+    pub fn new(socket: UnixStream, inbox: Inbox, stall_timeout: Duration) -> Arc<Self> {
+        let turn = Mutex::new(Turn { pulse: Arc::default(), pending: None, stall_timeout });
+        Arc::new(Self {
+            socket,
+            inbox: inbox.into(),
+            slots: OnceLock::new(),
+            turn,
+            idle: Condvar::new(),
+        })
+    }
+
+    pub fn start(
+        self: &Arc<Self>,
+        open: impl FnOnce() -> Result<Library, String> + Send + 'static,
+    ) -> io::Result<()> {
+        let pulse = Arc::clone(&locked(&self.turn).pulse);
+        self.spawn(move |this| match open().and_then(|library| this.prepare(library)) {
+            Ok(driver_version) => {
+                this.send(&Reply::Ready { driver_version })?;
+                this.serve(&pulse, None)
+            }
+            Err(cause) => this.send(&Reply::Failed(cause)),
+        })
+    }
+
+    fn prepare(&self, library: Library) -> Result<String, String> {
+        let count =
+            library.count(&mut Meter::default()).map_err(|failure| failure.explain_for_driver())?;
+        self.slots.get_or_init(|| Slots::new(library, count));
+        Ok(library.driver_version())
+    }
+
+    fn spawn(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<()> {
+        let this = Arc::clone(self);
+        thread::Builder::new().spawn(move || work(&this)).map(drop)
+    }
+
+    fn send(&self, reply: &Reply) -> io::Result<()> {
+        (&self.socket).write_all(&wire::encode(reply)?)
+    }
+
+    /// Answers requests, starting with an inherited one, until another thread takes over.
+    fn serve(&self, pulse: &Arc<Pulse>, mut inherited: Option<Arc<Request>>) -> io::Result<()> {
+        let Some(slots) = self.slots.get() else { return Ok(()) };
+        let is_current = |turn: &Turn| Arc::ptr_eq(&turn.pulse, pulse);
+        loop {
+            let after_stall = inherited.is_some();
+            let request = match inherited.take() {
+                Some(request) => request,
+                None => Arc::new(locked(&self.inbox).receive::<Request>(&self.socket)?),
+            };
+            {
+                let mut turn = locked(&self.turn);
+                turn.pending = Some((Arc::clone(&request), Instant::now()));
+                turn.stall_timeout = request.stall_timeout;
+            }
+            let swept =
+                slots.sweep(&request, pulse, after_stall, || is_current(&locked(&self.turn)));
+            let mut turn = locked(&self.turn);
+            let Some(swept) = swept.filter(|_| is_current(&turn)) else { return Ok(()) };
+            turn.pending = None;
+            let reply = swept
+                .map_or_else(|failure| Reply::Failed(failure.explain_for_driver()), Reply::Swept);
+            self.send(&reply).inspect_err(|_| self.idle.notify_all())?;
+        }
+    }
+
+    /// Replaces the sweeper if it has stalled, and says how long it can now be left alone.
+    pub fn supervise(self: &Arc<Self>) -> io::Result<Duration> {
+        let mut turn = locked(&self.turn);
+        let mut wait = turn.stall_timeout;
+        if let (Some((request, since)), Some(slots)) = (turn.pending.clone(), self.slots.get()) {
+            let in_call = turn.pulse.time_in_call();
+            if in_call >= turn.stall_timeout {
+                slots.suspect_all();
+                turn.pulse = Arc::default();
+                let pulse = Arc::clone(&turn.pulse);
+                self.spawn(move |this| this.serve(&pulse, Some(request)))?;
+            } else {
+                wait -= in_call;
+                if since.elapsed() > turn.stall_timeout / 2 {
+                    self.send(&Reply::Busy)?;
+                }
+            }
+        }
+        Ok(wait.min(LONGEST_WAIT))
+    }
+
+    /// Gives a sweep in progress a moment to leave the driver, before that is shut down.
+    pub fn retire(&self, patience: Duration) {
+        let _ = self
+            .idle
+            .wait_timeout_while(locked(&self.turn), patience, |turn| turn.pending.is_some());
+    }
+}

@@ -1,0 +1,259 @@
+//! Simulated GPUs and jobs for `--demo`. They take the driver's place and feed the same pipeline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::host::CommandLine;
+use super::wire::Sweep;
+use crate::model::moment::Moment;
+use crate::model::poll::{Attribution, HostProcess, Placement, Poll, Usage};
+use crate::model::reading::{
+    Details, GpuProcess, GpuReading, Identity, Kinds, Memory, ProcessList, Sample, Work,
+};
+use crate::model::selection::GpuSelection;
+use crate::model::throttle::Reasons;
+use crate::model::units::Bytes;
+
+const GPUS: u32 = 4;
+const IDLE_WATTS: f64 = 70.0;
+const LIMIT_WATTS: f64 = 700.0;
+/// Above the largest PID that Linux gives, so never a real process's.
+const FIRST_PID: u32 = 5_000_000;
+
+/// A job that starts again every `period` seconds, as a new process on each of its GPUs.
+struct Job {
+    user: &'static str,
+    command: &'static str,
+    gpus: &'static [u32],
+    /// Where in its period the demo finds it.
+    head_start: f64,
+    runs: f64,
+    period: f64,
+    /// Its MiB and its SM percentage, so many seconds after its start.
+    load: fn(f64) -> (f64, f64),
+    placement: fn(u32) -> Placement,
+}
+
+fn slurm(run: u32) -> Placement {
+    Placement { job: format!("slurm:{run}"), job_step: "step_0".into(), ..Placement::default() }
+}
+
+fn wave(seconds: f64, period: f64) -> f64 {
+    (seconds * std::f64::consts::TAU / period).sin()
+}
+
+const JOBS: [Job; 5] = [
+    Job {
+        user: "demo-trainer",
+        command: "python train.py --model demo-7b --max-tokens 4096 --api-key not-a-real-key",
+        gpus: &[0, 1],
+        head_start: 1.0,
+        runs: 150.0,
+        period: 170.0,
+        load: |t| match t {
+            ..3.0 => (9000.0 + 14_000.0 * t, 15.0),
+            // It stops for a checkpoint.
+            _ if t % 45.0 > 40.0 => (68_400.0, 4.0),
+            _ => (61_200.0, 94.0 + 6.0 * wave(t, 17.0)),
+        },
+        placement: |run| slurm(4100 + run),
+    },
+    Job {
+        user: "demo-notebook",
+        command: "python -m ipykernel_launcher -f kernel.json",
+        gpus: &[2],
+        head_start: 12.0,
+        runs: 280.0,
+        period: 300.0,
+        load: |t| (31_500.0, if t % 110.0 < 14.0 { 55.0 } else { 0.0 }),
+        placement: |_| Placement { unit: "jupyter.service".into(), ..Placement::default() },
+    },
+    Job {
+        user: "demo-server",
+        command: "python -m serve --model demo-1b --port 8000",
+        gpus: &[3],
+        head_start: 0.0,
+        runs: 3590.0,
+        period: 3600.0,
+        load: |t| (22_000.0, (22.0 + 18.0 * wave(t, 80.0) + 7.0 * wave(t, 11.0)).max(0.0)),
+        placement: |_| Placement {
+            container: "docker:de0000000001".into(),
+            ..Placement::default()
+        },
+    },
+    Job {
+        user: "demo-student",
+        command: "python evaluate.py --batch-size 256",
+        gpus: &[3],
+        head_start: 36.0,
+        runs: 5.0,
+        period: 38.0,
+        load: |t| (if t > 2.0 { 26_000.0 } else { 8000.0 }, 48.0),
+        placement: |run| slurm(7300 + run),
+    },
+    Job {
+        user: "demo-student",
+        command: "python finetune.py --epochs 3",
+        gpus: &[2],
+        head_start: 150.0,
+        runs: 65.0,
+        period: 190.0,
+        load: |t| (18_000.0 + 150.0 * t, 40.0 + 4.0 * wave(t, 9.0)),
+        placement: |run| slurm(9500 + run),
+    },
+];
+
+/// One of a job's processes, at one moment.
+struct Running {
+    job: &'static Job,
+    run: u32,
+    age: f64,
+    gpu: u32,
+    pid: u32,
+}
+
+pub struct Demo {
+    started: Moment,
+    pub command_line: CommandLine,
+    previous: Duration,
+    temperatures: [f64; GPUS as usize],
+    energy_j: [f64; GPUS as usize],
+}
+
+impl Demo {
+    pub fn new(started: Moment, command_line: CommandLine) -> Self {
+        let (temperatures, energy_j) = ([58.0, 66.0, 44.0, 41.0], [0.0; GPUS as usize]);
+        Self { started, command_line, previous: started.steady, temperatures, energy_j }
+    }
+
+    fn running(&self, at: Moment) -> impl Iterator<Item = Running> + use<> {
+        let elapsed = at.since(self.started).as_secs_f64();
+        JOBS.iter().zip(0..).flat_map(move |(job, number)| {
+            let time = elapsed + job.head_start;
+            let (run, age) = ((time / job.period) as u32, time % job.period);
+            let pid = move |gpu| FIRST_PID + run % 10_000 * 100 + number * 10 + gpu;
+            job.gpus.iter().filter(move |_| age < job.runs).map(move |&gpu| Running {
+                job,
+                run,
+                age,
+                gpu,
+                pid: pid(gpu),
+            })
+        })
+    }
+
+    pub fn sweep(&mut self, at: Moment, selection: &GpuSelection) -> Sweep {
+        let step = at.steady.saturating_sub(std::mem::replace(&mut self.previous, at.steady));
+        let (gpus, others): (Vec<_>, Vec<_>) = (0..GPUS)
+            .map(|index| self.read(index, at, step.as_secs_f64()))
+            .partition(|gpu| selection.matches(Some(gpu.index), &gpu.identity.uuid));
+        let unselected = others.iter().map(|gpu| (gpu.index, gpu.identity.uuid.clone())).collect();
+        Sweep { at, gpus, unselected, ..Sweep::default() }
+    }
+
+    fn read(&mut self, index: u32, at: Moment, step: f64) -> GpuReading {
+        let process = |running: Running| {
+            let (mib, sm_pct) = (running.job.load)(running.age);
+            let (memory, work) =
+                (Bytes::from_mib(mib as u64), Work { sm_pct: sm_pct.round(), video: false });
+            GpuProcess {
+                pid: running.pid,
+                instance: None,
+                kinds: Kinds::COMPUTE,
+                memory: Some(memory),
+                work: Some(work),
+            }
+        };
+        let mut entries: Vec<_> =
+            self.running(at).filter(|running| running.gpu == index).map(process).collect();
+        entries.sort_by_key(|entry| entry.pid);
+        let util = entries
+            .iter()
+            .filter_map(|entry| entry.work)
+            .fold(0.0, |sum, work| sum + work.sm_pct)
+            .min(100.0);
+        let wanted_watts = IDLE_WATTS + 6.5 * util;
+        let power_w = wanted_watts.min(LIMIT_WATTS);
+        // The second GPU is badly cooled.
+        let settles_at = 28.0 + power_w * if index == 1 { 0.089 } else { 0.066 };
+        let (temperature, energy_j) =
+            (&mut self.temperatures[index as usize], &mut self.energy_j[index as usize]);
+        *temperature += (settles_at - *temperature) * (1.0 - (-step / 8.0).exp());
+        *energy_j += power_w * step;
+        let reasons = match () {
+            () if util == 0.0 => Reasons::IDLE,
+            () if *temperature > 88.0 => Reasons::SW_THERMAL,
+            () if wanted_watts > LIMIT_WATTS => Reasons::SW_POWER_CAP,
+            () => Reasons::default(),
+        };
+        let used = entries.iter().filter_map(|entry| entry.memory).sum();
+        let sample = Sample {
+            memory: Some(Memory {
+                used,
+                reserved: Some(Bytes::from_mib(480)),
+                total: Bytes::from_mib(81_920),
+            }),
+            gpu_util_pct: Some(util as u32),
+            memory_util_pct: Some((util * 0.6) as u32),
+            encoder_util_pct: Some(0),
+            decoder_util_pct: Some(0),
+            power_w: Some(power_w),
+            energy_counter_mj: Some((*energy_j * 1000.0) as u64),
+            temperature_c: Some(*temperature as u32),
+            sm_clock_mhz: Some(if reasons.throttling().is_empty() { 1980 } else { 1590 }),
+            reasons: Some(reasons),
+            details: Some(Details {
+                power_limit_w: Some(LIMIT_WATTS),
+                memory_temperature_c: Some(*temperature as u32 + 4),
+                fan_pct: None,
+                memory_clock_mhz: Some(2619),
+                pstate: Some(0),
+                ecc_corrected: Some(0),
+                ecc_uncorrected: Some(0),
+            }),
+            processes: ProcessList { entries, complete: true, unlisted_work: false },
+            ..Sample::default()
+        };
+        let identity = Identity {
+            uuid: format!("GPU-de000000-0000-4000-8000-{index:012}"),
+            name: "Simulated GPU 80GB".into(),
+            serial: String::new(),
+            pci_address: format!("0000:{:02x}:00.0", 0x10 + index),
+        };
+        GpuReading::new(index, Arc::new(identity), Ok(sample))
+    }
+
+    pub fn attribute(&self, poll: &mut Poll) {
+        let describe = |Running { job, run, age, pid, .. }| {
+            let since_demo = f64::from(run) * job.period - job.head_start;
+            let started = self.started.wall + chrono::TimeDelta::seconds(since_demo as i64);
+            let uid = JOBS
+                .iter()
+                .position(|other| other.user == job.user)
+                .map(|first| 60_001 + first as u32);
+            let owner = Attribution {
+                process_id: format!("de000000-{pid}-{}", started.timestamp()),
+                started: Some(started),
+                name: "python".into(),
+                command: self.command_line.render(job.command.replace(' ', "\0").as_bytes()),
+                uid,
+                user: job.user.into(),
+                placement: (job.placement)(run),
+            };
+            let (mib, sm_pct) = (job.load)(age);
+            let usage = Usage {
+                rss: Some(Bytes::from_mib(900 + mib as u64 / 16)),
+                cpu_pct: Some(sm_pct * 1.5),
+            };
+            (
+                pid,
+                HostProcess {
+                    serial: u64::from(run) << 32 | u64::from(pid),
+                    owner: Arc::new(owner),
+                    usage,
+                },
+            )
+        };
+        poll.processes = self.running(poll.at).map(describe).collect();
+    }
+}

@@ -1,0 +1,71 @@
+//! A running probe process, and the socket to it.
+
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use serde::Serialize;
+use tokio::net::unix::pipe;
+
+use super::child;
+use super::wire::{self, Inbox, Reply, Setup};
+
+pub struct Link {
+    socket: UnixStream,
+    /// The same socket. Tokio's own type would also wake up each time that it becomes writable.
+    incoming: pipe::Receiver,
+    inbox: Inbox,
+    process: Child,
+}
+
+impl Link {
+    pub fn spawn(setup: &Setup) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        (&ours).write_all(&wire::encode(setup)?)?;
+        ours.set_nonblocking(true)?;
+        let incoming = pipe::Receiver::from_owned_fd_unchecked(ours.try_clone()?.into())?;
+        // This path survives an upgrade that replaces the binary, so both sides speak alike.
+        let process = Command::new("/proc/self/exe")
+            .arg0(child::NAME)
+            .stdin(OwnedFd::from(theirs))
+            // A stuck probe must not hold a user's pipeline open, nor get the terminal's signals.
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { socket: ours, incoming, inbox: Inbox::default(), process })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// One request is out at a time, so the socket always has room.
+    pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
+        (&self.socket).write_all(&wire::encode(message)?)
+    }
+
+    /// Cancel-safe.
+    pub async fn receive(&mut self) -> io::Result<Reply> {
+        loop {
+            if let Some(reply) = self.inbox.take()? {
+                return Ok(reply);
+            }
+            self.incoming.readable().await?;
+            let filled = self.incoming.try_io(|| match self.inbox.fill(&self.socket)? {
+                true => Err(io::ErrorKind::WouldBlock.into()),
+                false => Ok(()),
+            });
+            filled.or_else(|error| {
+                (error.kind() == io::ErrorKind::WouldBlock).then_some(()).ok_or(error)
+            })?;
+        }
+    }
+
+    /// Closes the socket, upon which the probe shuts the library down and exits.
+    pub fn hang_up(self) -> Child {
+        self.process
+    }
+}

@@ -1,0 +1,241 @@
+//! Turns requests into [`Poll`]s, whatever the driver does. Every live command is built on it.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::clock::{self, Alarm};
+use super::demo::Demo;
+use super::host::{CommandLine, Inspector, Limit};
+use super::roster::Roster;
+use super::supervisor::{Answer, Supervisor};
+use super::wire::{Request, Setup, Sweep, Wanted};
+use crate::model::UsageError;
+use crate::model::moment::Moment;
+use crate::model::poll::Poll;
+use crate::model::reading::{Fault, Status};
+use crate::model::selection::{GpuChoice, GpuSelection};
+
+/// Long enough for a hung probe to be killed and reaped.
+pub const RELEASE_TIMEOUT: Duration = Duration::from_millis(2500);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub demo: bool,
+    pub nvml_library: PathBuf,
+    pub proc_root: PathBuf,
+    pub gpus: GpuSelection,
+    pub command_line: CommandLine,
+    pub stall_timeout: Duration,
+    /// How often polls will be requested. A much longer silence is a gap.
+    pub poll: Duration,
+}
+
+enum Source {
+    Driver(Box<(Supervisor, Inspector)>),
+    Demo(Demo),
+}
+
+pub struct Monitor {
+    settings: Settings,
+    source: Source,
+    roster: Roster,
+    alarm: Alarm,
+    /// An answer that needed no waiting.
+    at_hand: Option<Answer>,
+    waiting: bool,
+    /// When the previous poll ended, and whether it had readings.
+    previous: Option<(Moment, bool)>,
+    unselected: Vec<(u32, String)>,
+}
+
+impl Monitor {
+    /// Starts the probe and does not wait for it. Needs a tokio runtime.
+    pub fn start(settings: Settings) -> io::Result<Self> {
+        let source = match settings.demo {
+            true => Source::Demo(Demo::new(clock::now(), settings.command_line)),
+            false => Source::Driver(Box::new((
+                Supervisor::start(setup(&settings)),
+                inspector(&settings),
+            ))),
+        };
+        let mut roster = Roster::default();
+        roster.select(settings.gpus.clone());
+        let alarm = Alarm::new()?;
+        Ok(Self {
+            settings,
+            source,
+            roster,
+            alarm,
+            at_hand: None,
+            waiting: false,
+            previous: None,
+            unselected: Vec::new(),
+        })
+    }
+
+    /// Applies new settings between two polls. `demo` stays as it was.
+    pub fn configure(&mut self, settings: Settings) {
+        let old = std::mem::replace(&mut self.settings, settings);
+        let new = &self.settings;
+        if new.gpus != old.gpus {
+            self.roster.select(new.gpus.clone());
+        }
+        match &mut self.source {
+            Source::Driver(driver) => {
+                driver.0.configure(setup(new));
+                driver.1.configure(&new.proc_root, new.command_line);
+            }
+            Source::Demo(demo) => demo.command_line = new.command_line,
+        }
+    }
+
+    /// Asks for a poll, unless one is already awaited. [`Self::next`] delivers it.
+    pub fn request(&mut self, wanted: Wanted) {
+        if std::mem::replace(&mut self.waiting, true) {
+            return;
+        }
+        let gpus = self.roster.selection.clone();
+        self.at_hand = match &mut self.source {
+            Source::Demo(demo) => Some(Answer::Swept(demo.sweep(clock::now(), &gpus))),
+            Source::Driver(driver) => {
+                let request = Request { gpus, stall_timeout: self.settings.stall_timeout, wanted };
+                driver.0.ask(&request).err().map(Answer::Failed)
+            }
+        };
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.waiting
+    }
+
+    /// The next poll, or none once [`clock::steady`] reaches `wake_at`. A failure of the driver
+    /// is a poll too, and comes unasked. Cancel-safe.
+    pub async fn next(&mut self, wake_at: Duration) -> io::Result<Option<Poll>> {
+        while self.at_hand.is_none() {
+            let Source::Driver(driver) = &mut self.source else {
+                return self.alarm.until(wake_at).await.map(|()| None);
+            };
+            let supervisor = &mut driver.0;
+            let deadline = supervisor.wake_at().map_or(wake_at, |own| own.min(wake_at));
+            self.at_hand = tokio::select! {
+                biased;
+                answer = supervisor.receive() => answer,
+                rung = self.alarm.until(deadline) => {
+                    rung?;
+                    let answer = supervisor.on_time();
+                    if answer.is_none() && deadline == wake_at {
+                        return Ok(None);
+                    }
+                    answer
+                }
+            };
+        }
+        Ok(self.at_hand.take().map(|answer| self.deliver(answer)))
+    }
+
+    /// Stands in for a poll that there is no more time to wait for.
+    pub fn give_up(&mut self) -> Poll {
+        self.deliver(Answer::Failed(Fault::new(
+            Status::Stalled,
+            "the NVIDIA driver has not answered",
+        )))
+    }
+
+    fn deliver(&mut self, answer: Answer) -> Poll {
+        self.waiting = false;
+        let poll = match answer {
+            Answer::Swept(sweep) => self.complete(sweep),
+            Answer::Failed(fault) => {
+                let gpus = self.roster.without_driver(&fault);
+                Poll { at: clock::now(), gpus, driver_fault: Some(fault), ..Poll::default() }
+            }
+        };
+        self.previous = Some((poll.at, poll.driver_fault.is_none()));
+        poll
+    }
+
+    fn complete(&mut self, sweep: Sweep) -> Poll {
+        let Sweep { at, took, driver_time, stalled, gpus, unselected } = sweep;
+        self.unselected = unselected;
+        let mut poll =
+            Poll { at, driver_time, gpus: self.roster.complete(gpus), ..Poll::default() };
+        if let Some((previous, had_readings)) = self.previous.filter(|_| !stalled) {
+            let step = at.since(previous);
+            let lateness = step.saturating_sub(self.settings.poll + took);
+            if lateness > self.settings.poll.clamp(Duration::from_secs(1), Duration::from_secs(5)) {
+                poll.paused_for = Some(step);
+            } else if had_readings {
+                poll.step = Some(step);
+            }
+        }
+        match &mut self.source {
+            Source::Demo(demo) => demo.attribute(&mut poll),
+            Source::Driver(driver) => {
+                poll.driver_version = Arc::clone(&driver.0.driver_version);
+                driver.1.attribute(&mut poll);
+            }
+        }
+        poll
+    }
+
+    /// Refuses an entry of `gpus` that matches none of the latest poll's GPUs, selected or not.
+    /// `origin` says where the setting came from.
+    pub fn check_selection(
+        &self,
+        gpus: &GpuSelection,
+        origin: &str,
+        latest: &Poll,
+    ) -> Result<(), UsageError> {
+        let selected = latest.gpus.iter().map(|gpu| (gpu.index, gpu.identity.uuid.as_str()));
+        let mut all: Vec<_> =
+            selected.chain(self.unselected.iter().map(|(index, uuid)| (*index, &**uuid))).collect();
+        all.sort_unstable();
+        // A GPU that has not answered yet may be the one.
+        let could_be = |choice: &GpuChoice, &(index, uuid): &(u32, &str)| {
+            choice.matches(Some(index), uuid)
+                || uuid.is_empty() && matches!(choice, GpuChoice::Uuid(_))
+        };
+        let stray = gpus.0.iter().find(|choice| !all.iter().any(|gpu| could_be(choice, gpu)));
+        stray.filter(|_| !all.is_empty()).map_or(Ok(()), |choice| {
+            let known: Vec<_> =
+                all.iter().map(|(index, uuid)| format!("{index} ({uuid})")).collect();
+            Err(UsageError(format!(
+                "invalid value '{choice}' for {origin}: no GPU matches it; expected one of {}",
+                known.join(", ")
+            )))
+        })
+    }
+
+    /// What cannot be seen from here, as it is found out. Each limit is given once.
+    pub fn take_limits(&mut self) -> Vec<Limit> {
+        match &mut self.source {
+            Source::Driver(driver) => driver.1.take_limits(),
+            Source::Demo(_) => Vec::new(),
+        }
+    }
+
+    /// The probe processes that are children of this one. Only the monitor may reap them.
+    pub fn probe_pids(&self) -> Vec<u32> {
+        match &self.source {
+            Source::Driver(driver) => driver.0.pids().collect(),
+            Source::Demo(_) => Vec::new(),
+        }
+    }
+
+    /// Releases the driver, waiting up to `patience`. A probe that is slower ends by itself.
+    pub fn stop(&mut self, patience: Duration) {
+        if let Source::Driver(driver) = &mut self.source {
+            driver.0.stop(patience);
+        }
+    }
+}
+
+fn setup(settings: &Settings) -> Setup {
+    Setup { library: settings.nvml_library.clone().into(), stall_timeout: settings.stall_timeout }
+}
+
+fn inspector(settings: &Settings) -> Inspector {
+    Inspector::new(&settings.proc_root, settings.command_line)
+}

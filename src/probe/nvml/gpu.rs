@@ -1,0 +1,265 @@
+//! Reads the GPU at one index, poll after poll.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use nvml_wrapper::Device;
+
+use super::gauges::Gauges;
+use super::lists::{self, Lists};
+use super::meter::{Meter, Refusals, Visit};
+use super::mig::MigReader;
+use super::pacing::Budget;
+use super::raw::XidQueue;
+use super::work::WorkReader;
+use super::{Failure, Library, identity};
+use crate::model::query::Query;
+use crate::model::reading::{AccountedPeak, Identity, Sample, Xid};
+use crate::model::units::Bytes;
+use crate::probe::wire::Request;
+use crate::probe::{clock, locked};
+
+/// Details are read at each row, and this often for those who watch between rows.
+const DETAILS_EVERY: Duration = Duration::from_secs(15);
+/// Support can change with a setting, such as ECC or accounting.
+const FORGET_REFUSALS_EVERY: Duration = Duration::from_secs(300);
+const MOST_XIDS_PER_POLL: usize = 256;
+
+/// What must reach the recorder even if the visit that learnt it then stalls.
+#[derive(Default)]
+pub struct Notes {
+    pub identity: Arc<Identity>,
+    pub xids: Vec<Xid>,
+}
+
+pub struct GpuReader {
+    library: Library,
+    index: u32,
+    identity: Arc<Identity>,
+    xids: Option<XidQueue>,
+    /// None until the GPU has answered, and again after it fails.
+    session: Option<Session>,
+}
+
+struct Session {
+    device: Device<'static>,
+    /// How many GPUs there were. When that changes, an index may mean another GPU.
+    count: u32,
+    in_mig_mode: bool,
+    detailed_at: Option<Duration>,
+    refusals_since: Duration,
+    gauges: Gauges,
+    budget: Budget,
+    lists: Lists,
+    work: WorkReader,
+    mig: MigReader,
+}
+
+impl GpuReader {
+    pub fn new(library: Library, index: u32) -> Self {
+        Self { library, index, identity: Arc::default(), xids: None, session: None }
+    }
+
+    /// None if the request does not select this GPU.
+    pub fn read(
+        &mut self,
+        meter: &mut Meter,
+        request: &Request,
+        count: u32,
+        notes: &Mutex<Notes>,
+    ) -> Option<Result<Sample, Failure>> {
+        let session = self.session.take();
+        let result = self.visit(&mut Visit::new(meter), session, request, count, notes);
+        if !request.gpus.matches(Some(self.index), &self.identity.uuid) {
+            self.xids = None;
+            return result.err().filter(|failure| failure.is_driver_gone()).map(Err);
+        }
+        self.collect_xids(meter, notes);
+        Some(result)
+    }
+
+    fn visit(
+        &mut self,
+        visit: &mut Visit<'_>,
+        session: Option<Session>,
+        request: &Request,
+        count: u32,
+        notes: &Mutex<Notes>,
+    ) -> Result<Sample, Failure> {
+        let (now, wanted) = (clock::steady(), &request.wanted);
+        let is_selected =
+            |reader: &Self| request.gpus.matches(Some(reader.index), &reader.identity.uuid);
+        let recheck = wanted.closing && is_selected(self) || self.identity.uuid.is_empty();
+        let mut session = match session {
+            Some(session) if session.count == count && !recheck => session,
+            session => self.identify(visit, session, count, notes)?,
+        };
+        if !is_selected(self) {
+            self.session = Some(session);
+            return Ok(Sample::default());
+        }
+        if wanted.trace || now.saturating_sub(session.refusals_since) > FORGET_REFUSALS_EVERY {
+            session.forget_refusals(now);
+        }
+        let is_new = session.detailed_at.is_none();
+        let detailed =
+            wanted.closing || session.detailed_at.is_none_or(|at| now >= at + DETAILS_EVERY);
+        if is_new || detailed && self.xids.is_none() {
+            self.collect_xids(visit.meter, notes);
+            let (device, refusals) = (&session.device, &mut session.gauges.refusals);
+            self.xids =
+                visit.ask(refusals, Query::RegisterXids, || XidQueue::register(device)).ok();
+        }
+        if detailed {
+            session.detailed_at = Some(now);
+            session.check_mig_mode(visit, now);
+        }
+        let selected_count =
+            if request.gpus.is_all() { count } else { request.gpus.0.len() as u32 };
+        session.budget.begin_poll(now, selected_count, wanted.closing, wanted.unpaced);
+        let mut sample = session.read(visit, detailed)?;
+        if let Some(pids) = &wanted.accounting {
+            sample.accounted_peaks = session.accounted_peaks(visit, &sample, pids);
+        }
+        sample.implausible = std::mem::take(&mut visit.implausible);
+        visit.fatal.map_or(Ok(()), Err)?;
+        self.session = Some(session);
+        Ok(sample)
+    }
+
+    /// Finds which GPU has this index now, and keeps `session` if it is the same one.
+    fn identify(
+        &mut self,
+        visit: &mut Visit<'_>,
+        session: Option<Session>,
+        count: u32,
+        notes: &Mutex<Notes>,
+    ) -> Result<Session, Failure> {
+        let (once, nvml) = (&mut Refusals::default(), self.library.0);
+        let device = visit.ask(once, Query::Handle, || nvml.device_by_index(self.index))?;
+        let uuid = identity::uuid(visit, once, &device).filter(|uuid| *uuid != self.identity.uuid);
+        let mut identity = Identity::clone(&self.identity);
+        let mut session = match session {
+            Some(session) if uuid.is_none() => Session { device, count, ..session },
+            _ => Session::new(device, count),
+        };
+        if let Some(uuid) = uuid {
+            self.collect_xids(visit.meter, notes);
+            identity = Identity { uuid, ..Identity::default() };
+        }
+        identity::complete(visit, &mut session.gauges.refusals, &session.device, &mut identity);
+        if identity != *self.identity {
+            self.identity = Arc::new(identity);
+            locked(notes).identity = Arc::clone(&self.identity);
+        }
+        visit.fatal.map_or(Ok(session), Err)
+    }
+
+    /// Also for a GPU that has just failed: its last Xid says why.
+    fn collect_xids(&mut self, meter: &mut Meter, notes: &Mutex<Notes>) {
+        let Some(queue) = &mut self.xids else { return };
+        let next = || meter.time(Query::WaitForXid, || queue.pop()).ok().flatten();
+        for xid in std::iter::from_fn(next).take(MOST_XIDS_PER_POLL) {
+            locked(notes).xids.push(xid);
+        }
+    }
+}
+
+impl Session {
+    fn new(device: Device<'static>, count: u32) -> Self {
+        Self {
+            device,
+            count,
+            in_mig_mode: false,
+            detailed_at: None,
+            refusals_since: clock::steady(),
+            gauges: Gauges::default(),
+            budget: Budget::default(),
+            lists: Lists::default(),
+            work: WorkReader::default(),
+            mig: MigReader::default(),
+        }
+    }
+
+    fn forget_refusals(&mut self, now: Duration) {
+        self.gauges.forget_refusals();
+        self.mig.forget_refusals();
+        self.refusals_since = now;
+    }
+
+    fn check_mig_mode(&mut self, visit: &mut Visit<'_>, now: Duration) {
+        let mode = visit.ask(&mut self.gauges.refusals, Query::MigMode, || self.device.mig_mode());
+        if mode.is_ok_and(|mode| (mode.current == 1) != self.in_mig_mode) {
+            self.in_mig_mode = !self.in_mig_mode;
+            self.forget_refusals(now);
+            self.lists = Lists::default();
+        }
+    }
+
+    fn read(&mut self, visit: &mut Visit<'_>, detailed: bool) -> Result<Sample, Failure> {
+        let Self { device, gauges, budget, .. } = self;
+        visit.error = None;
+        let mut sample = gauges.read(visit, device, detailed);
+        let answered = sample.memory.is_some()
+            || sample.power_w.is_some()
+            || [sample.gpu_util_pct, sample.temperature_c, sample.sm_clock_mhz]
+                .iter()
+                .any(Option::is_some);
+        if let Some(failure) = visit.fatal.or(visit.error.filter(|_| !answered)) {
+            return Err(failure);
+        }
+        let refusals = &mut gauges.refusals;
+        if self.in_mig_mode {
+            let (mut instances, mut list) = self.mig.read(visit, refusals, budget, device);
+            if !list.complete {
+                // The parent lists every instance's processes, for those with the privilege.
+                let whole = self.lists.read(visit, refusals, budget, device, sample.memory);
+                instances.iter_mut().for_each(|instance| instance.list_complete |= whole.complete);
+                list.complete = whole.complete;
+                list.entries.extend(whole.entries);
+                lists::merge(&mut list.entries);
+            }
+            (sample.instances, sample.processes) = (Some(instances), list);
+        } else {
+            sample.processes = self.lists.read(visit, refusals, budget, device, sample.memory);
+            sample.processes.entries.iter_mut().for_each(|entry| entry.instance = None);
+            lists::merge(&mut sample.processes.entries);
+        }
+        if detailed || sample.gpu_util_pct == Some(0) && !sample.processes.entries.is_empty() {
+            gauges.read_video(visit, device, &mut sample);
+        }
+        if !self.in_mig_mode {
+            self.work.read(visit, &mut gauges.refusals, budget, device, &mut sample);
+        }
+        Ok(sample)
+    }
+
+    fn accounted_peaks(
+        &mut self,
+        visit: &mut Visit<'_>,
+        sample: &Sample,
+        others: &[u32],
+    ) -> Option<Vec<AccountedPeak>> {
+        let (device, refusals) = (&self.device, &mut self.gauges.refusals);
+        let is_on = || match device.is_accounting_enabled() {
+            Ok(false) => Err(Failure::NOT_SUPPORTED),
+            mode => mode.map_err(Failure::from),
+        };
+        visit.ask(refusals, Query::AccountingMode, is_on).ok()?;
+        let mut pids: Vec<_> = sample.processes.entries.iter().map(|entry| entry.pid).collect();
+        pids.extend(others);
+        pids.sort_unstable();
+        pids.dedup();
+        let peak = |pid| {
+            let stats = visit
+                .ask(refusals, Query::AccountingStats, || device.accounting_stats_for(pid))
+                .ok()?;
+            Some(AccountedPeak {
+                pid,
+                memory: Bytes(stats.max_memory_usage?),
+                started_us: stats.start_time,
+            })
+        };
+        Some(pids.into_iter().filter_map(peak).collect())
+    }
+}

@@ -1,0 +1,120 @@
+//! The compute, graphics and MPS lists of one GPU or MIG instance, merged.
+
+use nvml_wrapper::Device;
+
+use super::meter::{Refusals, Visit};
+use super::pacing::{Budget, Need, Pace};
+use super::raw;
+use crate::model::query::Query;
+use crate::model::reading::{GpuProcess, Kinds, Memory, ProcessList};
+use crate::model::units::Bytes;
+
+/// Less than any context takes.
+const MEMORY_NOISE: Bytes = Bytes::from_mib(1);
+
+struct List {
+    kind: Kinds,
+    query: Query,
+    pace: Pace,
+    room: usize,
+    /// None if it could not be read.
+    entries: Option<Vec<GpuProcess>>,
+    /// The device's memory in use when it was last read, and the part that no list explained.
+    used: Option<Bytes>,
+    unexplained: Bytes,
+}
+
+impl List {
+    fn new(kind: Kinds, query: Query) -> Self {
+        let (pace, unexplained) = (Pace::default(), Bytes(0));
+        Self { kind, query, pace, room: 16, entries: None, used: None, unexplained }
+    }
+
+    fn need(&self, used: Option<Bytes>, unexplained: Bytes) -> Need {
+        if self.kind != Kinds::COMPUTE && self.entries.as_ref().is_some_and(Vec::is_empty) {
+            Need::EmptyList {
+                unexplained_memory: unexplained.0 > self.unexplained.0 + MEMORY_NOISE.0,
+            }
+        } else {
+            // With no memory reading to go by, anything may have changed.
+            let memory_changed = used.is_none() || used != self.used || self.entries.is_none();
+            Need::ListInUse { memory_changed }
+        }
+    }
+}
+
+pub struct Lists([List; 3]);
+
+impl Default for Lists {
+    fn default() -> Self {
+        Self([
+            List::new(Kinds::COMPUTE, Query::ComputeList),
+            List::new(Kinds::GRAPHICS, Query::GraphicsList),
+            List::new(Kinds::MPS, Query::MpsList),
+        ])
+    }
+}
+
+impl Lists {
+    pub fn read(
+        &mut self,
+        visit: &mut Visit<'_>,
+        refusals: &mut Refusals,
+        budget: &mut Budget,
+        device: &Device<'_>,
+        memory: Option<Memory>,
+    ) -> ProcessList {
+        let used = memory.map(|memory| memory.used);
+        for position in 0..self.0.len() {
+            let unexplained = self.unexplained(used);
+            let list = &mut self.0[position];
+            list.unexplained = list.unexplained.min(unexplained);
+            if !budget.allows(&list.pace, list.need(used, unexplained)) {
+                continue;
+            }
+            let before = visit.meter.total;
+            let read = || raw::processes(device, list.kind, &mut list.room);
+            list.entries = match visit.ask(refusals, list.query, read) {
+                // A GPU without graphics or MPS has no such processes.
+                Err(failure) if failure.is_unsupported() && list.kind != Kinds::COMPUTE => {
+                    Some(Vec::new())
+                }
+                entries => entries.ok(),
+            };
+            budget.charge(&mut list.pace, visit.meter.total - before);
+            (list.used, list.unexplained) = (used, unexplained);
+        }
+        let mut entries: Vec<_> = self.entries().copied().collect();
+        merge(&mut entries);
+        if let Some(total) = memory.map(|memory| memory.total.mib()) {
+            for entry in &mut entries {
+                entry.memory = (entry.memory)
+                    .filter(|size| visit.at_most("gpu_memory_mib", size.mib(), total).is_some());
+            }
+        }
+        let complete = self.0.iter().all(|list| list.entries.is_some());
+        ProcessList { entries, complete, unlisted_work: false }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &GpuProcess> {
+        self.0.iter().filter_map(|list| list.entries.as_ref()).flatten()
+    }
+
+    fn unexplained(&self, used: Option<Bytes>) -> Bytes {
+        let listed: Bytes = self.entries().filter_map(|entry| entry.memory).sum();
+        Bytes(used.unwrap_or_default().0.saturating_sub(listed.0))
+    }
+}
+
+/// A process that is on several lists is one process, and each list gives its whole memory.
+pub fn merge(entries: &mut Vec<GpuProcess>) {
+    entries.sort_unstable_by_key(|entry| (entry.pid, entry.instance));
+    entries.dedup_by(|next, kept| {
+        let same = (next.pid, next.instance) == (kept.pid, kept.instance);
+        if same {
+            kept.kinds = kept.kinds.with(next.kinds);
+            kept.memory = kept.memory.max(next.memory);
+        }
+        same
+    });
+}

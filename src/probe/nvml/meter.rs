@@ -1,0 +1,120 @@
+//! Every driver call goes through here: to be timed, watched for stalls, and not repeated in vain.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use super::Failure;
+use crate::model::query::{Call, Query};
+use crate::model::reading::Implausible;
+
+/// Lets another thread see how long the current call has taken.
+pub struct Pulse {
+    epoch: Instant,
+    /// Nanoseconds after `epoch`, or 0 between calls.
+    call_started: AtomicU64,
+}
+
+impl Default for Pulse {
+    fn default() -> Self {
+        Self { epoch: Instant::now(), call_started: AtomicU64::new(0) }
+    }
+}
+
+impl Pulse {
+    pub fn time_in_call(&self) -> Duration {
+        match self.call_started.load(Ordering::Relaxed) {
+            0 => Duration::ZERO,
+            started => self.epoch.elapsed().saturating_sub(Duration::from_nanos(started)),
+        }
+    }
+}
+
+/// Times one thread's calls.
+#[derive(Default)]
+pub struct Meter {
+    pulse: Arc<Pulse>,
+    pub total: Duration,
+    pub longest: Duration,
+    pub trace: Option<Vec<Call>>,
+}
+
+impl Meter {
+    pub fn new(pulse: Arc<Pulse>, trace: bool) -> Self {
+        Self { pulse, total: Duration::ZERO, longest: Duration::ZERO, trace: trace.then(Vec::new) }
+    }
+
+    pub fn time<T>(
+        &mut self,
+        query: Query,
+        call: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let started = self.pulse.epoch.elapsed();
+        self.pulse.call_started.store((started.as_nanos() as u64).max(1), Ordering::Relaxed);
+        let result = call();
+        self.pulse.call_started.store(0, Ordering::Relaxed);
+        let took = self.pulse.epoch.elapsed().saturating_sub(started);
+        self.total += took;
+        self.longest = self.longest.max(took);
+        if let Some(trace) = &mut self.trace {
+            trace.push(Call { query, took, error: result.as_ref().err().map(Failure::to_string) });
+        }
+        result
+    }
+}
+
+/// The queries that one device has refused for a lasting reason.
+#[derive(Default)]
+pub struct Refusals(Vec<(Query, Failure)>);
+
+impl Refusals {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+/// One visit to one GPU.
+pub struct Visit<'a> {
+    pub meter: &'a mut Meter,
+    /// The GPU is lost or the driver gone, so nothing more is asked.
+    pub fatal: Option<Failure>,
+    /// The latest failure that is not a lasting refusal.
+    pub error: Option<Failure>,
+    pub implausible: Vec<Implausible>,
+}
+
+impl<'a> Visit<'a> {
+    pub fn new(meter: &'a mut Meter) -> Self {
+        Self { meter, fatal: None, error: None, implausible: Vec::new() }
+    }
+
+    pub fn ask<T, E: Into<Failure>>(
+        &mut self,
+        refusals: &mut Refusals,
+        query: Query,
+        call: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, Failure> {
+        let refused = || refusals.0.iter().find(|(refused, _)| *refused == query).map(|r| r.1);
+        if let Some(failure) = self.fatal.or_else(refused) {
+            return Err(failure);
+        }
+        self.meter.time(query, || call().map_err(Into::into)).inspect_err(|&failure| {
+            if failure.is_lasting() {
+                refusals.0.push((query, failure));
+            } else if failure == Failure::GPU_LOST || failure.is_driver_gone() {
+                self.fatal = Some(failure);
+            } else {
+                self.error = Some(failure);
+            }
+        })
+    }
+
+    /// Passes a value on unless it exceeds `limit`, in which case it is reported instead.
+    pub fn at_most<T: Into<f64> + Copy>(&mut self, column: &str, value: T, limit: T) -> Option<T> {
+        if value.into() <= limit.into() {
+            return Some(value);
+        }
+        self.implausible.push(Implausible { column: column.to_owned(), value: value.into() });
+        None
+    }
+}

@@ -1,0 +1,154 @@
+//! When to read the process lists. They can take milliseconds each, under a lock that jobs need.
+//!
+//! Calls that prove cheap are made at every poll. Slow ones share a budget of driver time.
+
+use std::time::Duration;
+
+/// The share of wall time that slow calls may take, over all GPUs.
+const BUDGET: f64 = 0.015;
+/// How much unused budget may be saved up for a burst.
+const SAVINGS: Duration = Duration::from_secs(12);
+const CHEAP: Duration = Duration::from_micros(100);
+/// The oldest that a list in use gets, whatever it costs.
+const STALE: Duration = Duration::from_secs(5);
+/// The same for utilization, and for an empty list that something may have joined.
+const VERY_STALE: Duration = Duration::from_secs(15);
+
+/// The history of one kind of call on one device.
+#[derive(Default)]
+pub struct Pace {
+    asked_at: Option<Duration>,
+    /// The last two, since a call that was pre-empted once is not slow.
+    costs: [Duration; 2],
+}
+
+impl Pace {
+    pub fn age(&self, now: Duration) -> Duration {
+        self.asked_at.map_or(Duration::MAX, |asked| now.saturating_sub(asked))
+    }
+
+    fn is_cheap(&self) -> bool {
+        self.costs.iter().any(|&cost| cost < CHEAP)
+    }
+}
+
+/// Why a call might be worth making at this poll.
+#[derive(Clone, Copy, Debug)]
+pub enum Need {
+    /// The compute list, or another that has entries.
+    ListInUse {
+        memory_changed: bool,
+    },
+    /// A list that was empty. Memory that no listed process explains hints at a newcomer.
+    EmptyList {
+        unexplained_memory: bool,
+    },
+    Utilization {
+        busy: bool,
+        newcomer: bool,
+    },
+}
+
+/// One GPU's share of the budget, so that a restless GPU cannot starve a quiet one.
+#[derive(Default)]
+pub struct Budget {
+    pub now: Duration,
+    closing: bool,
+    unpaced: bool,
+    /// Seconds short of full savings.
+    spent: f64,
+    capacity: f64,
+    /// Time since the previous poll: waiting for another would make a list that much older.
+    step: Duration,
+}
+
+impl Budget {
+    pub fn begin_poll(&mut self, now: Duration, gpus: u32, closing: bool, unpaced: bool) {
+        let rate = BUDGET / f64::from(gpus.max(1));
+        let step = now.saturating_sub(self.now);
+        let spent = (self.spent - rate * step.as_secs_f64()).max(0.0);
+        let capacity = rate * SAVINGS.as_secs_f64();
+        *self = Self { now, closing, unpaced, spent, capacity, step };
+    }
+
+    pub fn allows(&self, pace: &Pace, need: Need) -> bool {
+        if pace.is_cheap() {
+            return true;
+        }
+        let reaches = |limit| pace.age(self.now).saturating_add(self.step / 2) >= limit;
+        let has_credit = self.unpaced || self.spent < self.capacity;
+        let has_spare = self.unpaced || self.spent < self.capacity / 2.0;
+        let for_row = self.closing && (has_credit || reaches(STALE));
+        match need {
+            Need::ListInUse { memory_changed } => {
+                for_row || reaches(STALE) || memory_changed && has_credit
+            }
+            Need::EmptyList { unexplained_memory } => {
+                for_row || unexplained_memory && (has_credit || reaches(VERY_STALE))
+            }
+            Need::Utilization { busy, newcomer } => {
+                let fresh_enough = !newcomer && !self.unpaced && !reaches(STALE);
+                busy && (for_row || reaches(VERY_STALE) || has_spare && !fresh_enough)
+            }
+        }
+    }
+
+    pub fn charge(&mut self, pace: &mut Pace, cost: Duration) {
+        // The first cost stands twice, or a slow call would pass as cheap once more.
+        let previous = if pace.asked_at.is_some() { pace.costs[0] } else { cost };
+        *pace = Pace { asked_at: Some(self.now), costs: [cost, previous] };
+        // Debt is bounded, so that one very slow call does not blind the GPU for minutes.
+        self.spent = (self.spent + cost.as_secs_f64()).min(self.capacity * 2.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SLOW: Duration = Duration::from_micros(4500);
+
+    /// Polls one of eight GPUs each second for ten minutes, and returns when each call was made.
+    fn run(cost: Duration, memory_changes: impl Fn(u64) -> bool) -> [Vec<u64>; 4] {
+        let (mut budget, mut paces) = (Budget::default(), <[Pace; 4]>::default());
+        let mut calls: [Vec<u64>; 4] = Default::default();
+        for second in 0..600 {
+            budget.begin_poll(Duration::from_secs(second), 8, second % 60 == 0, false);
+            let changed = memory_changes(second);
+            let empty = Need::EmptyList { unexplained_memory: changed };
+            let work = Need::Utilization { busy: true, newcomer: false };
+            let needs = [Need::ListInUse { memory_changed: changed }, empty, empty, work];
+            for ((need, pace), calls) in needs.into_iter().zip(&mut paces).zip(&mut calls) {
+                if budget.allows(pace, need) {
+                    budget.charge(pace, cost);
+                    calls.push(second);
+                }
+            }
+        }
+        calls
+    }
+
+    #[test]
+    fn a_fast_driver_is_asked_everything_at_every_poll() {
+        assert!(run(Duration::from_micros(5), |_| false).iter().all(|calls| calls.len() == 600));
+    }
+
+    #[test]
+    fn a_slow_driver_is_held_under_two_percent_with_lists_at_most_five_seconds_old() {
+        for restless in [false, true] {
+            let calls = run(SLOW, |_| restless);
+            let held = SLOW * 8 * calls.iter().map(Vec::len).sum::<usize>() as u32;
+            assert!(held < Duration::from_secs(12), "{held:?}");
+            assert!(calls[0].windows(2).all(|pair| pair[1] - pair[0] <= 5));
+            assert!(calls[1].contains(&120), "every list is read at a row");
+        }
+    }
+
+    #[test]
+    fn an_allocation_is_seen_at_the_next_poll() {
+        for start in 30..150 {
+            let calls = run(SLOW, |second| second == start);
+            assert!(calls[0].contains(&start), "at {start}");
+        }
+    }
+}
