@@ -6,6 +6,7 @@
 pub mod analysis;
 pub mod cli;
 pub mod cmd;
+pub mod config;
 pub mod model;
 pub mod probe;
 pub mod render;
@@ -20,6 +21,9 @@ use crate::model::{UsageError, text};
 
 /// Runs the command line and returns the exit status.
 pub fn run() -> ExitCode {
+    if probe::child::is_this_process() {
+        return probe::child::run();
+    }
     cmd::run(cli::Cli::parse()).unwrap_or_else(|error| fail(&error))
 }
 

@@ -1,5 +1,13 @@
 //! Pure folds: polls into rows, and rows into totals.
 
+pub mod cadence;
+pub mod diagnosis;
+pub mod interval;
+pub mod journal;
+pub mod mean;
 pub mod resample;
+pub mod running_totals;
+pub mod shares;
+pub mod step;
 pub mod summary;
 pub mod timeline;

@@ -1,17 +1,25 @@
 //! The command line: the source of help, man pages and completions.
 
 pub mod export;
+pub mod health;
 pub mod logs;
 pub mod report;
+pub mod settings;
 
 use clap::{Parser, Subcommand};
 
-/// Records what every NVIDIA GPU and every process on it is doing, in rotating CSV files.
+/// Records what every NVIDIA GPU and every process on it is doing, in rotating CSV files
+///
+/// With no command, it records in the foreground until it is stopped. Each setting is also a key
+/// in the --config file (log_dir) and a variable (GPULOGD_LOG_DIR). A flag beats a variable, which
+/// beats the file. With no GPU at hand, try --demo.
 #[derive(Debug, Parser)]
-#[command(name = "gpulogd", version)]
+#[command(name = "gpulogd", version, args_conflicts_with_subcommands = true)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub record: settings::RecordArgs,
 }
 
 #[derive(Debug, Subcommand)]
@@ -19,4 +27,6 @@ pub struct Cli {
 pub enum Command {
     Report(report::ReportArgs),
     Export(export::ExportArgs),
+    Status(health::StatusArgs),
+    Doctor(health::DoctorArgs),
 }

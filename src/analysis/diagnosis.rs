@@ -1,0 +1,102 @@
+//! Works out from a few traced polls which columns each GPU fills, and what each call costs.
+
+use std::collections::BTreeMap;
+
+use super::interval::Interval;
+use super::step::Stepper;
+use crate::model::column::{Cell, Row};
+use crate::model::diagnosis::{CallCost, GpuDiagnosis};
+use crate::model::poll::Poll;
+use crate::model::query::{Call, Query};
+use crate::model::reading::GpuReading;
+use crate::model::rows::{GpuRow, ProcessRow};
+use crate::model::text;
+
+/// The columns of `processes` that depend on the driver, rather than on `/proc`.
+const PROCESS_COLUMNS: [&str; 3] = ["gpu_memory_mib", "sm_util_pct", "idle_time_s"];
+
+/// The columns are judged by the rows that the recorder would write.
+pub fn gpus(polls: &[Poll]) -> Vec<GpuDiagnosis> {
+    let Some(last) = polls.last() else { return Vec::new() };
+    let (mut stepper, mut interval) = (Stepper::default(), Interval::default());
+    polls.iter().for_each(|poll| interval.add(poll, &stepper.advance(poll)));
+    let rows = interval.close(last, "doctor");
+    let diagnose = |(gpu, row): (&GpuReading, &GpuRow)| {
+        let readings =
+            polls.iter().flat_map(|poll| &poll.gpus).filter(|other| other.key == gpu.key);
+        let mut calls: BTreeMap<Query, Vec<&Call>> = BTreeMap::new();
+        readings
+            .flat_map(|reading| &reading.calls)
+            .for_each(|call| calls.entry(call.query).or_default().push(call));
+        let processes: Vec<_> =
+            rows.processes.iter().filter(|process| process.gpu_index == row.gpu_index).collect();
+        let own =
+            GpuRow::COLUMNS.iter().map(|column| (column.name, (column.get)(row) != Cell::Unknown));
+        let theirs = (ProcessRow::COLUMNS.iter())
+            .filter(|column| PROCESS_COLUMNS.contains(&column.name) && !processes.is_empty())
+            .map(|column| {
+                (
+                    column.name,
+                    processes.iter().any(|process| (column.get)(process) != Cell::Unknown),
+                )
+            });
+        let (filled, empty): (Vec<_>, Vec<_>) =
+            own.chain(theirs).partition(|(_, is_filled)| *is_filled);
+        GpuDiagnosis {
+            gpu_index: gpu.index,
+            gpu_uuid: text::known(&gpu.identity.uuid),
+            gpu_name: text::known(&gpu.identity.name),
+            status: gpu.status(),
+            fault: gpu.state.as_ref().err().map(|fault| fault.cause.clone()),
+            mig_instances: gpu.sample().and_then(|sample| sample.instances.as_ref()).map(Vec::len),
+            energy_source: text::known(&row.energy_source),
+            accounting: gpu.sample().is_some_and(|sample| sample.accounted_peaks.is_some()),
+            filled_columns: filled.into_iter().map(|(name, _)| name).collect(),
+            empty_columns: empty
+                .into_iter()
+                .map(|(name, _)| (name, why_empty(name, gpu, &calls)))
+                .collect(),
+            calls: calls.iter().map(|(query, calls)| cost(*query, calls)).collect(),
+        }
+    };
+    last.gpus.iter().zip(&rows.gpus).map(diagnose).collect()
+}
+
+fn why_empty(column: &str, gpu: &GpuReading, calls: &BTreeMap<Query, Vec<&Call>>) -> String {
+    let sample = match &gpu.state {
+        Ok(sample) => sample,
+        Err(fault) => return fault.cause.clone(),
+    };
+    let queries = || calls.iter().filter(|(query, _)| query.columns().contains(&column));
+    let failure = queries().find_map(|(query, calls)| {
+        Some(format!("{}: {}", query.function(), calls.last()?.error.as_ref()?))
+    });
+    let is_related = |other: &str| {
+        other == column || queries().any(|(query, _)| query.columns().contains(&other))
+    };
+    let impossible = sample.implausible.iter().find(|odd| is_related(&odd.column));
+    failure
+        .or(impossible.map(|odd| format!("the driver gave {}, which cannot be true", odd.value)))
+        .unwrap_or_else(|| {
+            match column {
+                "memory_reserved_mib" => "this driver counts its reserve as used",
+                "sm_util_pct" if sample.instances.is_some() => {
+                    "the driver has no process utilization under MIG"
+                }
+                _ => "the driver gave no value",
+            }
+            .to_owned()
+        })
+}
+
+fn cost(query: Query, calls: &[&Call]) -> CallCost {
+    let mut times: Vec<_> = calls.iter().map(|call| call.took.as_secs_f64()).collect();
+    times.sort_by(f64::total_cmp);
+    CallCost {
+        function: query.function(),
+        calls: times.len(),
+        median_s: times[times.len() / 2],
+        max_s: times[times.len() - 1],
+        error: calls.last().and_then(|call| call.error.clone()),
+    }
+}

@@ -1,0 +1,91 @@
+//! Folds every poll since the previous row into the next rows.
+
+mod gpu;
+mod mig;
+mod process;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+
+use self::gpu::GpuFold;
+use self::mig::MigFolds;
+use self::process::ProcessFolds;
+use super::step::Step;
+use crate::model::moment::Moment;
+use crate::model::poll::Poll;
+use crate::model::rows::{GpuRow, MigRow, ProcessRow};
+
+/// One interval's rows. They all have the same `timestamp` and `interval_start`.
+#[derive(Debug, Default)]
+pub struct Rows {
+    pub gpus: Vec<GpuRow>,
+    pub processes: Vec<ProcessRow>,
+    pub mig: Vec<MigRow>,
+}
+
+#[derive(Default)]
+pub struct Interval {
+    previous_row: Option<Moment>,
+    gpus: BTreeMap<u32, (GpuFold, ProcessFolds, MigFolds)>,
+    driver_version: String,
+}
+
+impl Interval {
+    pub fn add(&mut self, poll: &Poll, steps: &[Step]) {
+        for (gpu, step) in poll.gpus.iter().zip(steps) {
+            let Some(sample) = gpu.sample() else { continue };
+            let (device, processes, mig) = self.gpus.entry(gpu.key).or_default();
+            device.add(sample, step);
+            processes.add(sample, step, &poll.processes);
+            mig.add(sample, step);
+        }
+        if !poll.driver_version.is_empty()
+            && self.driver_version.get(1..) != Some(&poll.driver_version)
+        {
+            self.driver_version = format!("v{}", poll.driver_version);
+        }
+    }
+
+    /// Ends the interval at `last`, which must have been added, and starts the next.
+    pub fn close(&mut self, last: &Poll, host: &str) -> Rows {
+        let mut end = last.at;
+        let start = self.previous_row.map_or(end.wall, |previous| {
+            if end.wall < previous.wall - TimeDelta::milliseconds(1) {
+                // The clock stepped back. The interval is put on the new clock as a whole.
+                return end.wall - end.since(previous);
+            }
+            end.wall = end.wall.max(previous.wall + TimeDelta::milliseconds(1));
+            previous.wall
+        });
+        self.previous_row = Some(end);
+        let mut rows = Rows::default();
+        for gpu in &last.gpus {
+            let (device, processes, mig) = self.gpus.remove(&gpu.key).unwrap_or_default();
+            let identity = &gpu.identity;
+            let row = GpuRow {
+                timestamp: Some(end.wall),
+                interval_start: Some(start),
+                host: host.to_owned(),
+                gpu_index: Some(gpu.index.into()),
+                gpu_uuid: identity.uuid.clone(),
+                gpu_name: identity.name.clone(),
+                status: gpu.status().name().to_owned(),
+                process_count: processes.count(),
+                pci_bus_id: match identity.pci_address.as_str() {
+                    "" => String::new(),
+                    address => ["pci:", address].concat(),
+                },
+                driver_version: self.driver_version.clone(),
+                ..device.readings()
+            };
+            mig.push_rows(&row, &processes, &mut rows.mig);
+            processes.push_rows(&row, &mut rows.processes);
+            rows.gpus.push(row);
+        }
+        self.gpus.clear();
+        rows
+    }
+}

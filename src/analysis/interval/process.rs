@@ -1,0 +1,166 @@
+//! One GPU's processes over an interval.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::analysis::mean::{Mean, accumulate};
+use crate::analysis::step::Step;
+use crate::model::csv_line::DECIMAL_SCALE;
+use crate::model::poll::{Attribution, HostProcess};
+use crate::model::reading::{InstanceId, Kinds, Sample};
+use crate::model::rows::{GpuRow, ProcessRow};
+use crate::model::units::Bytes;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    pid: u32,
+    serial: u64,
+    instance: Option<InstanceId>,
+}
+
+#[derive(Default)]
+struct ProcessFold {
+    owner: Option<Arc<Attribution>>,
+    mig_uuid: String,
+    kinds: Kinds,
+    is_running: bool,
+    seconds: f64,
+    memory: Option<Bytes>,
+    memory_max: Option<Bytes>,
+    sm: Mean,
+    gpu_time_s: Option<f64>,
+    idle_time_s: Option<f64>,
+    energy_j: Option<f64>,
+    rss_max: Option<Bytes>,
+    cpu: Mean,
+}
+
+#[derive(Default)]
+pub struct ProcessFolds {
+    /// In order of key. There are few, and most polls add none.
+    folds: Vec<(Key, ProcessFold)>,
+    was_listed: bool,
+}
+
+impl ProcessFolds {
+    pub fn add(&mut self, sample: &Sample, step: &Step, owners: &BTreeMap<u32, HostProcess>) {
+        if sample.processes.complete {
+            self.was_listed = true;
+            self.folds.iter_mut().for_each(|(_, fold)| fold.is_running = false);
+        }
+        for (entry, share) in sample.processes.entries.iter().zip(&step.shares) {
+            let Some(process) = owners.get(&entry.pid) else { continue };
+            let fold =
+                self.fold(Key { pid: entry.pid, serial: process.serial, instance: entry.instance });
+            if fold.mig_uuid.is_empty()
+                && let Some(instance) = sample.instance(entry.instance)
+            {
+                fold.mig_uuid.clone_from(&instance.uuid);
+            }
+            fold.owner = Some(Arc::clone(&process.owner));
+            fold.kinds = fold.kinds.with(entry.kinds);
+            fold.is_running = true;
+            fold.seconds += step.seconds;
+            fold.memory = entry.memory.or(fold.memory);
+            fold.memory_max = fold.memory_max.max(entry.memory);
+            fold.sm.add(share.sm_pct, step.seconds);
+            accumulate(&mut fold.gpu_time_s, share.gpu_time_s);
+            accumulate(&mut fold.idle_time_s, share.idle_time_s);
+            accumulate(&mut fold.energy_j, share.energy_j);
+            fold.rss_max = fold.rss_max.max(process.usage.rss);
+            fold.cpu.add(process.usage.cpu_pct, step.seconds);
+        }
+    }
+
+    fn fold(&mut self, key: Key) -> &mut ProcessFold {
+        let position =
+            self.folds.binary_search_by_key(&key, |(key, _)| *key).unwrap_or_else(|position| {
+                self.folds.insert(position, (key, ProcessFold::default()));
+                position
+            });
+        &mut self.folds[position].1
+    }
+
+    /// Distinct processes, if the list was ever read whole.
+    pub fn count(&self) -> Option<i64> {
+        let processes =
+            self.folds.chunk_by(|(a, _), (b, _)| (a.pid, a.serial) == (b.pid, b.serial));
+        self.was_listed.then(|| processes.count() as i64)
+    }
+
+    pub fn count_in(&self, mig_uuid: &str) -> i64 {
+        self.folds.iter().filter(|(_, fold)| fold.mig_uuid == mig_uuid).count() as i64
+    }
+
+    pub fn push_rows(self, gpu: &GpuRow, rows: &mut Vec<ProcessRow>) {
+        let (mut time, mut energy) =
+            (Rounder::within(gpu.duration_s), Rounder::within(gpu.energy_j));
+        for (key, fold) in self.folds {
+            let owner = fold.owner.unwrap_or_default();
+            let placement = owner.placement.clone();
+            let gpu_time_s = time.round(fold.gpu_time_s);
+            let idle_part = fold
+                .idle_time_s
+                .zip(fold.gpu_time_s)
+                .map(|(idle, all)| if all > 0.0 { idle / all } else { 0.0 });
+            rows.push(ProcessRow {
+                timestamp: gpu.timestamp,
+                interval_start: gpu.interval_start,
+                host: gpu.host.clone(),
+                gpu_index: gpu.gpu_index,
+                gpu_uuid: gpu.gpu_uuid.clone(),
+                mig_uuid: fold.mig_uuid,
+                pid: Some(key.pid.into()),
+                user: owner.user_label(),
+                process_name: owner.name.clone(),
+                kind: fold.kinds.name().to_owned(),
+                running: Some(fold.is_running.into()),
+                duration_s: Some(fold.seconds),
+                gpu_memory_mib: fold.memory.map(Bytes::mib),
+                gpu_memory_max_mib: fold.memory_max.map(Bytes::mib),
+                sm_util_pct: fold.sm.get(),
+                gpu_time_s,
+                idle_time_s: gpu_time_s.zip(idle_part).map(|(all, part)| all * part),
+                energy_j: energy.round(fold.energy_j),
+                device_util_pct: gpu.gpu_util_pct,
+                device_power_w: gpu.power_w,
+                device_throttle_reasons: gpu.throttle_reasons.clone(),
+                rss_mib: fold.rss_max.map(Bytes::mib),
+                cpu_pct: fold.cpu.get(),
+                uid: owner.uid.map(i64::from),
+                job: placement.job,
+                job_step: placement.job_step,
+                container: placement.container,
+                pod: placement.pod,
+                unit: placement.unit,
+                process_id: owner.process_id.clone(),
+                process_start: owner.started,
+                command: owner.command.clone(),
+            });
+        }
+    }
+}
+
+/// Rounds shares to the files' decimals by their running total, so that they still add up.
+struct Rounder {
+    /// In units of the last decimal. None if the whole is unknown, as its parts then are.
+    whole: Option<f64>,
+    exact: f64,
+    given: f64,
+}
+
+impl Rounder {
+    fn within(whole: Option<f64>) -> Self {
+        Self { whole: whole.map(|whole| (whole * DECIMAL_SCALE).round()), exact: 0.0, given: 0.0 }
+    }
+
+    fn round(&mut self, share: Option<f64>) -> Option<f64> {
+        let (whole, share) = (self.whole?, share? * DECIMAL_SCALE);
+        self.exact += share;
+        // A total that lies on a half can round either way, so it is nudged.
+        let due = (self.exact + 1e-3).round().min(whole) - self.given;
+        let due = due.min((share - 1e-6).ceil()).max(0.0);
+        self.given += due;
+        Some(due / DECIMAL_SCALE)
+    }
+}

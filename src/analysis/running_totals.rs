@@ -1,0 +1,126 @@
+//! Folds polls into the gauges and counters of `/metrics`.
+
+use std::sync::Arc;
+
+use super::mean::accumulate;
+use super::step::Step;
+use crate::model::metrics::{GpuMetrics, GpuTotals, Metrics};
+use crate::model::poll::Poll;
+use crate::model::reading::{ProcessList, Sample};
+
+/// Bounds the `user` label. Later users are counted together.
+const MOST_USERS: usize = 256;
+const OTHER_USERS: &str = "(other)";
+
+/// `xids` are the poll's, each as its GPU's key and its code.
+pub fn add(
+    metrics: &mut Metrics,
+    poll: &Poll,
+    steps: &[Step],
+    xids: &[(Option<u32>, Option<u32>)],
+) {
+    metrics.polled_at = Some(poll.at);
+    metrics.polls += 1;
+    metrics.driver_time += poll.driver_time;
+    metrics.is_driver_up = poll.driver_fault.is_none();
+    if metrics.is_driver_up {
+        metrics.driver_version = Arc::clone(&poll.driver_version);
+    }
+    let mut before = std::mem::take(&mut metrics.gpus);
+    for (gpu, step) in poll.gpus.iter().zip(steps) {
+        let (mut totals, details) = (before.remove(&gpu.key))
+            .map(|gpu| (gpu.totals, gpu.sample.and_then(|sample| sample.details)))
+            .unwrap_or_default();
+        add_step(&mut totals, step);
+        if gpu
+            .sample()
+            .is_some_and(|sample| sample.gpu_util_pct.is_some() && sample.processes.complete)
+        {
+            totals.idle_held_s.get_or_insert_default();
+        }
+        for (_, code) in xids.iter().filter(|(key, _)| *key == Some(gpu.key)) {
+            (totals.xids, totals.last_xid) = (totals.xids + 1, *code);
+        }
+        let listed = gpu.sample().map(|sample| &sample.processes).filter(|list| list.complete);
+        let sample = gpu.sample().map(|sample| Sample {
+            details: sample.details.or(details),
+            processes: ProcessList::default(),
+            ..sample.clone()
+        });
+        let process_count = listed.map(|list| list.entries.chunk_by(|a, b| a.pid == b.pid).count());
+        let identity = Arc::clone(&gpu.identity);
+        metrics.gpus.insert(
+            gpu.key,
+            GpuMetrics {
+                index: gpu.index,
+                identity,
+                status: gpu.status(),
+                sample,
+                process_count,
+                totals,
+            },
+        );
+        for (entry, share) in gpu.processes().iter().zip(&step.shares) {
+            let Some(user) =
+                poll.processes.get(&entry.pid).map(|process| process.owner.user_label())
+            else {
+                continue;
+            };
+            let has_room = metrics.users.len() < MOST_USERS || metrics.users.contains_key(&user);
+            let totals = metrics
+                .users
+                .entry(if has_room { user } else { OTHER_USERS.to_owned() })
+                .or_default();
+            accumulate(&mut totals.gpu_time_s, share.gpu_time_s);
+            accumulate(&mut totals.idle_time_s, share.idle_time_s);
+            accumulate(&mut totals.energy_j, share.energy_j);
+        }
+    }
+}
+
+fn add_step(totals: &mut GpuTotals, step: &Step) {
+    accumulate(&mut totals.energy_j, step.energy_j);
+    accumulate(&mut totals.throttled_s, step.throttled_s());
+    for (total, seconds) in totals.throttle_s.iter_mut().zip(step.throttle_s) {
+        accumulate(total, seconds);
+    }
+    step.shares.iter().for_each(|share| accumulate(&mut totals.idle_held_s, share.idle_time_s));
+    accumulate(&mut totals.ecc_corrected, step.ecc_corrected);
+    accumulate(&mut totals.ecc_uncorrected, step.ecc_uncorrected);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::shares::Share;
+    use crate::model::poll::{Attribution, HostProcess};
+    use crate::model::reading::{GpuProcess, GpuReading, Kinds};
+
+    #[test]
+    fn users_beyond_the_bound_are_counted_together() {
+        let mut metrics = Metrics::default();
+        let entries = vec![GpuProcess {
+            pid: 1,
+            instance: None,
+            kinds: Kinds::COMPUTE,
+            memory: None,
+            work: None,
+        }];
+        let sample = Sample {
+            processes: ProcessList { entries, ..ProcessList::default() },
+            ..Sample::default()
+        };
+        let steps = [Step {
+            shares: vec![Share { gpu_time_s: Some(1.0), ..Share::default() }],
+            ..Step::default()
+        }];
+        for uid in 0..300 {
+            let owner = Arc::new(Attribution { uid: Some(uid), ..Attribution::default() });
+            let processes = [(1, HostProcess { owner, ..HostProcess::default() })].into();
+            let gpus = vec![GpuReading::new(0, Arc::default(), Ok(sample.clone()))];
+            add(&mut metrics, &Poll { gpus, processes, ..Poll::default() }, &steps, &[]);
+        }
+        assert_eq!(metrics.users.len(), MOST_USERS + 1);
+        assert_eq!(metrics.users[OTHER_USERS].gpu_time_s, Some(44.0));
+    }
+}

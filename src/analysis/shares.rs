@@ -1,0 +1,181 @@
+//! Divides one poll's time and energy among the processes on a GPU, so that the parts add up.
+
+use std::collections::BTreeMap;
+
+use crate::model::poll::HostProcess;
+use crate::model::reading::{GpuProcess, InstanceId, Kinds, MigInstance, Sample, Work};
+
+/// The driver credits all MPS clients' work to this process. The kernel cuts its name short.
+const MPS_SERVER: &str = "nvidia-cuda-mps";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Share {
+    /// None for a process in a MIG instance of unknown size.
+    pub gpu_time_s: Option<f64>,
+    pub idle_time_s: Option<f64>,
+    pub energy_j: Option<f64>,
+    /// Its SM utilization, where the driver's figure can be taken as its own.
+    pub sm_pct: Option<f64>,
+}
+
+/// One share for each of the sample's processes, in the same order.
+pub fn divide(
+    sample: &Sample,
+    owners: &BTreeMap<u32, HostProcess>,
+    seconds: f64,
+    energy_j: Option<f64>,
+) -> Vec<Share> {
+    let entries = &sample.processes.entries;
+    let is_working = |entry: &GpuProcess| entry.work.is_some_and(Work::is_any);
+    let is_mps_server = |entry: &GpuProcess| {
+        owners.get(&entry.pid).is_some_and(|p| p.owner.name.starts_with(MPS_SERVER))
+    };
+    let is_pooled = entries.iter().any(|entry| entry.kinds.contains(Kinds::MPS))
+        && entries.iter().any(|entry| is_working(entry) && is_mps_server(entry));
+    let work = |entry: &GpuProcess| {
+        entry.work.filter(|work| work.is_any() || !is_pooled || !entry.kinds.contains(Kinds::MPS))
+    };
+    let is_credited_to_listed = entries.iter().any(is_working) && !sample.processes.unlisted_work;
+    let is_gpu_idle = sample.gpu_util_pct.map(|pct| {
+        pct == 0
+            && [sample.encoder_util_pct, sample.decoder_util_pct]
+                .into_iter()
+                .flatten()
+                .all(|pct| pct == 0)
+    });
+    let is_idle = |entry: &GpuProcess| match work(entry) {
+        Some(work) if work.is_any() => Some(false),
+        Some(_) if is_credited_to_listed => Some(true),
+        _ => is_gpu_idle,
+    };
+    let is_charged = |entry: &GpuProcess| entry.kinds != Kinds::GRAPHICS || is_working(entry);
+    let sm_pct = |entry: &GpuProcess| work(entry).map(|work| work.sm_pct);
+
+    let mut groups: BTreeMap<Option<InstanceId>, Group> = BTreeMap::new();
+    for entry in entries.iter().filter(|entry| is_charged(entry)) {
+        groups.entry(entry.instance).or_default().add(entry, sm_pct(entry));
+    }
+    let share = |entry: &GpuProcess| {
+        let (time_part, energy_part) =
+            match groups.get(&entry.instance).filter(|_| is_charged(entry)) {
+                Some(group) => group.parts(entry, sm_pct(entry), is_pooled),
+                None => (0.0, 0.0),
+            };
+        let fraction =
+            sample.instances.as_deref().map_or(Some(1.0), |all| fraction(all, entry.instance));
+        let gpu_time_s = fraction.map(|fraction| fraction * time_part * seconds);
+        Share {
+            gpu_time_s,
+            idle_time_s: gpu_time_s
+                .zip(is_idle(entry))
+                .map(|(time, idle)| if idle { time } else { 0.0 }),
+            energy_j: fraction
+                .zip(energy_j)
+                .map(|(fraction, joules)| fraction * energy_part * joules),
+            sm_pct: sm_pct(entry),
+        }
+    };
+    entries.iter().map(share).collect()
+}
+
+/// An instance's part of its GPU, scaled down if the driver's sizes come to more than the whole.
+fn fraction(instances: &[MigInstance], id: Option<InstanceId>) -> Option<f64> {
+    let whole: f64 = instances.iter().filter_map(|instance| instance.fraction).sum();
+    Some(instances.iter().find(|instance| Some(instance.id) == id)?.fraction? / whole.max(1.0))
+}
+
+/// The charged processes of a GPU or of one MIG instance.
+#[derive(Default)]
+struct Group {
+    count: f64,
+    memory_mib: f64,
+    is_memory_unknown: bool,
+    sm_pct: f64,
+}
+
+impl Group {
+    fn add(&mut self, entry: &GpuProcess, sm_pct: Option<f64>) {
+        self.count += 1.0;
+        self.memory_mib += entry.memory.unwrap_or_default().mib();
+        self.is_memory_unknown |= entry.memory.is_none();
+        self.sm_pct += sm_pct.unwrap_or_default();
+    }
+
+    /// A member's parts of the time and of the energy.
+    fn parts(&self, entry: &GpuProcess, sm_pct: Option<f64>, is_pooled: bool) -> (f64, f64) {
+        let time = match self.is_memory_unknown || self.memory_mib == 0.0 {
+            true => 1.0 / self.count,
+            false => entry.memory.unwrap_or_default().mib() / self.memory_mib,
+        };
+        let by_work = self.sm_pct > 0.0 && !is_pooled;
+        (time, if by_work { sm_pct.unwrap_or_default() / self.sm_pct } else { time })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::poll::Attribution;
+    use crate::model::reading::ProcessList;
+    use crate::model::units::Bytes;
+
+    /// Time, idle time and energy out of 1 s and 100 J, for processes of this kind, MiB and SM.
+    fn shares(
+        util: Option<u32>,
+        processes: &[(Kinds, Option<u64>, Option<f64>)],
+    ) -> Vec<(f64, Option<f64>, f64)> {
+        let entry =
+            |(&(kinds, mib, sm), pid): (&(Kinds, Option<u64>, Option<f64>), u32)| GpuProcess {
+                pid,
+                instance: None,
+                kinds,
+                memory: mib.map(Bytes::from_mib),
+                work: sm.map(|sm_pct| Work { sm_pct, video: false }),
+            };
+        let entries = processes.iter().zip(1..).map(entry).collect();
+        let processes = ProcessList { entries, complete: true, unlisted_work: false };
+        let server = Attribution { name: MPS_SERVER.into(), ..Attribution::default() };
+        let owners =
+            [(1, HostProcess { owner: Arc::new(server), ..HostProcess::default() })].into();
+        let shares = divide(
+            &Sample { gpu_util_pct: util, processes, ..Sample::default() },
+            &owners,
+            1.0,
+            Some(100.0),
+        );
+        shares
+            .iter()
+            .map(|share| (share.gpu_time_s.unwrap(), share.idle_time_s, share.energy_j.unwrap()))
+            .collect()
+    }
+
+    #[test]
+    fn time_goes_by_memory_and_energy_by_work() {
+        let both =
+            [(Kinds::COMPUTE, Some(100), Some(80.0)), (Kinds::COMPUTE, Some(300), Some(0.0))];
+        assert_eq!(shares(Some(80), &both), [(0.25, Some(0.0), 100.0), (0.75, Some(0.75), 0.0)]);
+    }
+
+    #[test]
+    fn without_memory_or_work_all_is_split_equally() {
+        let both = [(Kinds::COMPUTE, None, None), (Kinds::COMPUTE, Some(300), None)];
+        assert_eq!(shares(Some(50), &both), [(0.5, Some(0.0), 50.0); 2]);
+        assert_eq!(shares(Some(0), &both), [(0.5, Some(0.5), 50.0); 2]);
+        assert_eq!(shares(None, &both), [(0.5, None, 50.0); 2]);
+    }
+
+    #[test]
+    fn a_resting_display_server_is_charged_nothing() {
+        let both =
+            [(Kinds::GRAPHICS, Some(100), Some(0.0)), (Kinds::COMPUTE, Some(100), Some(0.0))];
+        assert_eq!(shares(Some(0), &both), [(0.0, Some(0.0), 0.0), (1.0, Some(1.0), 100.0)]);
+    }
+
+    #[test]
+    fn mps_clients_are_not_idle_while_their_server_gets_the_credit() {
+        let both = [(Kinds::COMPUTE, Some(100), Some(90.0)), (Kinds::MPS, Some(300), Some(0.0))];
+        assert_eq!(shares(Some(90), &both), [(0.25, Some(0.0), 25.0), (0.75, Some(0.0), 75.0)]);
+    }
+}

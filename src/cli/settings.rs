@@ -1,0 +1,124 @@
+//! The recorder's settings. Each is declared once, as a flag, a TOML key and a variable.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $(#[arg($($extra:tt)+)])? $key:ident $value:literal $default:literal;)+) => {
+        /// Values stay text here, so that one parser serves all three sources.
+        #[derive(Clone, Debug, Default, clap::Args)]
+        pub struct RecordArgs {
+            /// Read settings from this TOML file, again on SIGHUP. No file is read otherwise
+            #[arg(long, value_name = "FILE")]
+            pub config: Option<PathBuf>,
+            $(
+                #[arg(
+                    long,
+                    value_name = $value,
+                    allow_negative_numbers = true,
+                    help = concat!($($help),+, " [default: ", $default, "]").trim_ascii(),
+                    $($($extra)+)?
+                )]
+                pub $key: Option<OsString>,
+            )+
+        }
+
+        pub const SETTINGS: &[Setting] = &[$(Setting {
+            key: stringify!($key),
+            default: $default,
+            help: concat!($($help),+).trim_ascii(),
+            flag_value: |args| args.$key.as_ref(),
+        }),+];
+    };
+}
+
+pub struct Setting {
+    /// As in the TOML file.
+    pub key: &'static str,
+    /// In words.
+    pub default: &'static str,
+    pub help: &'static str,
+    pub flag_value: fn(&RecordArgs) -> Option<&OsString>,
+}
+
+impl Setting {
+    pub fn flag(&self) -> String {
+        format!("--{}", self.key.replace('_', "-"))
+    }
+
+    pub fn variable(&self) -> String {
+        format!("GPULOGD_{}", self.key.to_uppercase())
+    }
+}
+
+settings! {
+    /// Time between rows, from 50ms to 24h
+    interval "DURATION" "60s";
+    /// Time between readings, 10ms or more
+    poll "DURATION" "1s, or the interval if shorter";
+    /// Close rows at these times and at midnight instead of each interval; five or six fields, UTC
+    schedule "CRON" "off";
+    /// Stop after this long
+    duration "DURATION" "off";
+    /// Stop after this many rows per GPU, the first included
+    count "ROWS" "off";
+    /// Where to write; created if missing, and {host} in it is replaced
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    log_dir "DIR" "$LOGS_DIRECTORY, else ./gpulogd-logs";
+    /// When to start new files: hourly, daily, a duration or a cron expression; UTC
+    rotate "WHEN" "daily";
+    /// Start a new file earlier at this size, 4KiB or more
+    max_file_size "SIZE" "128MiB";
+    /// Gzip files that were closed this long ago, such as 0s or 7d
+    compress_after "DURATION" "never";
+    /// Delete this host's files that were closed longer ago
+    keep "DURATION" "off";
+    /// Delete this host's oldest closed files while all its files take more
+    max_total_size "SIZE" "off";
+    /// Record only these GPUs: indexes or UUIDs, comma-separated
+    gpus "LIST" "all";
+    /// How command lines are logged: redacted masks what looks like a secret; full; off
+    command_line "MODE" "redacted";
+    /// A driver call that takes longer is a stall
+    stall_timeout "DURATION" "10s";
+    /// Keep trying at start-up instead of exiting when there is no driver
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    wait_for_driver "BOOL" "false";
+    /// Serve Prometheus /metrics and /healthz here; a bare port means loopback
+    listen "ADDR" "off";
+    /// The name in rows and file names: letters, digits, '.', '_' and '-'
+    host "NAME" "the host name";
+    /// Where the kernel's Xid messages are read, if it is readable
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    kmsg "PATH" "/dev/kmsg";
+    /// The driver's management library
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    nvml_library "PATH" "libnvidia-ml.so.1";
+    /// Where processes are looked up
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    proc_root "DIR" "/proc";
+    /// Record simulated GPUs and jobs as host demo, each second, in ./gpulogd-demo
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    demo "BOOL" "false";
+}
+
+/// The settings that every command with a probe takes.
+#[derive(Clone, Debug, clap::Args)]
+pub struct DriverArgs {
+    /// The driver's management library [default: libnvidia-ml.so.1]
+    #[arg(long, value_name = "PATH", value_hint = clap::ValueHint::FilePath)]
+    pub nvml_library: Option<OsString>,
+    /// Where processes are looked up [default: /proc]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub proc_root: Option<OsString>,
+}
+
+impl From<&DriverArgs> for RecordArgs {
+    fn from(args: &DriverArgs) -> Self {
+        Self {
+            nvml_library: args.nvml_library.clone(),
+            proc_root: args.proc_root.clone(),
+            ..Self::default()
+        }
+    }
+}

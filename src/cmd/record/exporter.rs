@@ -1,0 +1,57 @@
+//! Keeps the figures behind `/metrics` and `/healthz` up to date, for a server on another thread.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+
+use super::http::{Page, Server};
+use super::logbook::Logbook;
+use crate::analysis::running_totals;
+use crate::analysis::step::Step;
+use crate::model::metrics::Metrics;
+use crate::model::poll::Poll;
+use crate::probe::clock;
+use crate::render;
+
+pub struct Exporter {
+    metrics: Arc<Mutex<Metrics>>,
+    _server: Server,
+}
+
+impl Exporter {
+    pub fn start(address: SocketAddr) -> Result<Self> {
+        let metrics = Arc::<Mutex<Metrics>>::default();
+        let shared = Arc::clone(&metrics);
+        let server = Server::start(address, move |path| {
+            // A copy, so that no client holds the lock that the recorder needs.
+            let metrics = || shared.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            match path {
+                "/metrics" => Some(Page {
+                    is_ok: true,
+                    content_type: render::metrics::CONTENT_TYPE,
+                    body: render::metrics::text(&metrics(), clock::now()),
+                }),
+                "/healthz" => {
+                    let trouble = metrics().health.trouble(clock::now().wall);
+                    let is_ok = trouble.is_none();
+                    let body = trouble.unwrap_or("rows are being written").to_owned() + "\n";
+                    Some(Page { is_ok, content_type: "text/plain; charset=utf-8", body })
+                }
+                _ => None,
+            }
+        });
+        let server = server.with_context(|| {
+            format!("cannot listen on {address} (choose another address with --listen)")
+        })?;
+        tracing::info!("serving http://{}/metrics", server.address);
+        Ok(Self { metrics, _server: server })
+    }
+
+    pub fn add(&self, poll: &Poll, steps: &[Step], logbook: &Logbook) {
+        let (health, fresh_for) = (logbook.health(), logbook.fresh_for());
+        let mut metrics = self.metrics.lock().unwrap_or_else(PoisonError::into_inner);
+        running_totals::add(&mut metrics, poll, steps, logbook.latest_xids());
+        (metrics.health, metrics.fresh_for) = (health, fresh_for);
+    }
+}

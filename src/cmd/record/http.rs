@@ -1,0 +1,108 @@
+//! A small HTTP server on a thread of its own, with a bound on all that a client can use up.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+/// Beyond this the oldest is dropped, so idle clients can neither lock out a scrape nor take the
+/// descriptors that the log files need.
+const MOST_CONNECTIONS: usize = 64;
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
+const LARGEST_REQUEST: usize = 16 << 10;
+
+pub struct Page {
+    /// Otherwise the status is 503.
+    pub is_ok: bool,
+    pub content_type: &'static str,
+    pub body: String,
+}
+
+type Pages = Arc<dyn Fn(&str) -> Option<Page> + Send + Sync>;
+
+/// Stops when dropped.
+pub struct Server {
+    pub address: SocketAddr,
+    _running: oneshot::Sender<()>,
+}
+
+impl Server {
+    pub fn start(
+        address: SocketAddr,
+        pages: impl Fn(&str) -> Option<Page> + Send + Sync + 'static,
+    ) -> io::Result<Self> {
+        let listener = std::net::TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let (running, stopped) = oneshot::channel();
+        let serve = async move {
+            let listener = TcpListener::from_std(listener)?;
+            tokio::select! {
+                () = accept(listener, Arc::new(pages)) => Ok(()),
+                _ = stopped => Ok(()),
+            }
+        };
+        std::thread::Builder::new().name("http".into()).spawn(move || {
+            // On a busy core, the recorder's threads go first.
+            let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
+            crate::cmd::block_on(serve)
+        })?;
+        Ok(Self { address, _running: running })
+    }
+}
+
+async fn accept(listener: TcpListener, pages: Pages) {
+    let mut connections = VecDeque::<JoinHandle<_>>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() >= MOST_CONNECTIONS
+            && let Some(oldest) = connections.pop_front()
+        {
+            oldest.abort();
+        }
+        let pages = Arc::clone(&pages);
+        let service = service_fn(move |request| {
+            std::future::ready(Ok::<_, Infallible>(respond(&request, &pages)))
+        });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(LARGEST_REQUEST)
+            .serve_connection(TokioIo::new(stream), service);
+        connections.push_back(tokio::spawn(tokio::time::timeout(CONNECTION_LIFETIME, connection)));
+        // Lets it be served, and the dropped one be closed, before the next is taken.
+        tokio::task::yield_now().await;
+    }
+}
+
+fn respond(request: &Request<Incoming>, pages: &Pages) -> Response<Full<Bytes>> {
+    let plain = |status, body: &str| (status, "text/plain; charset=utf-8", body.to_owned());
+    let is_read = [Method::GET, Method::HEAD].contains(request.method());
+    let (status, content_type, body) = match is_read.then(|| pages(request.uri().path())) {
+        None => plain(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served\n"),
+        Some(None) => plain(StatusCode::NOT_FOUND, "gpulogd serves /metrics and /healthz\n"),
+        Some(Some(page)) if page.is_ok => (StatusCode::OK, page.content_type, page.body),
+        Some(Some(page)) => (StatusCode::SERVICE_UNAVAILABLE, page.content_type, page.body),
+    };
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}

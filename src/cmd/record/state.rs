@@ -1,0 +1,110 @@
+//! Keeps the state that `status` reads, and decides when it is worth writing.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use crate::model::event::Severity;
+use crate::model::moment::Moment;
+use crate::model::poll::Poll;
+use crate::model::rows::EventRow;
+use crate::model::state::{GpuState, RecorderState, Warning};
+use crate::model::text;
+
+/// Fast rows are not each worth a write.
+const ROWS_EVERY: Duration = Duration::from_secs(1);
+const MOST_WARNINGS: usize = 10;
+
+pub struct StateKeeper {
+    state: RecorderState,
+    started: Moment,
+    driver_time: Duration,
+    has_changed: bool,
+    taken_at: Moment,
+}
+
+impl StateKeeper {
+    pub fn new(host: &str, now: Moment) -> Self {
+        let state = RecorderState {
+            host: host.to_owned(),
+            pid: Some(std::process::id()),
+            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+            started: Some(now.wall),
+            ..RecorderState::default()
+        };
+        Self { state, started: now, driver_time: Duration::ZERO, has_changed: true, taken_at: now }
+    }
+
+    pub fn add_poll(&mut self, poll: &Poll) {
+        self.driver_time += poll.driver_time;
+        let state = &mut self.state;
+        let known = state
+            .gpus
+            .iter()
+            .map(|gpu| (gpu.gpu_index, gpu.gpu_uuid.as_deref().unwrap_or_default(), gpu.status));
+        let is_same = known
+            .eq(poll.gpus.iter().map(|gpu| (gpu.index, gpu.identity.uuid.as_str(), gpu.status())));
+        let fault = poll.driver_fault.as_ref().map(|fault| &fault.cause);
+        if is_same && state.driver_fault.as_ref() == fault {
+            return;
+        }
+        let gpus = poll.gpus.iter().map(|gpu| GpuState {
+            gpu_index: gpu.index,
+            gpu_uuid: text::known(&gpu.identity.uuid),
+            gpu_name: text::known(&gpu.identity.name),
+            status: gpu.status(),
+        });
+        (state.gpus, state.driver_fault) = (gpus.collect(), fault.cloned());
+        state.driver_version = text::known(&poll.driver_version).or(state.driver_version.take());
+        self.has_changed = true;
+    }
+
+    pub fn add_row(&mut self, at: Moment, next_due: Option<DateTime<Utc>>) {
+        let is_next_far = next_due.is_some_and(|due| due > at.wall + ROWS_EVERY);
+        self.has_changed |= is_next_far || at.since(self.taken_at) >= ROWS_EVERY;
+        self.state.next_row_due = next_due;
+    }
+
+    pub fn expect_row(&mut self, due: Option<DateTime<Utc>>) {
+        (self.state.next_row_due, self.has_changed) = (due, true);
+    }
+
+    pub fn add_event(&mut self, event: &EventRow) {
+        if event.has_severity(Severity::Info) {
+            return;
+        }
+        let warnings = &mut self.state.warnings;
+        warnings.drain(..warnings.len().saturating_sub(MOST_WARNINGS - 1));
+        warnings.push(Warning {
+            timestamp: event.timestamp,
+            severity: event.severity.clone(),
+            event: event.event.clone(),
+            gpu_index: event.gpu_index,
+            message: text::clean(&event.message),
+        });
+        self.has_changed = true;
+    }
+
+    pub fn stop(&mut self, now: Moment) {
+        (self.state.stopped, self.has_changed) = (Some(now.wall), true);
+    }
+
+    /// Goes on in another directory or under another name.
+    pub fn move_to(&mut self, host: &str) {
+        (self.state.host, self.state.stopped, self.has_changed) = (host.to_owned(), None, true);
+    }
+
+    pub fn driver_version(&self) -> &str {
+        self.state.driver_version.as_deref().unwrap_or_default()
+    }
+
+    pub fn take_if_changed(&mut self, now: Moment) -> Option<RecorderState> {
+        std::mem::take(&mut self.has_changed).then(|| {
+            let elapsed = Some(now.since(self.started)).filter(|elapsed| *elapsed >= ROWS_EVERY);
+            self.state.driver_time_pct =
+                elapsed.map(|elapsed| 100.0 * self.driver_time.div_duration_f64(elapsed));
+            self.taken_at = now;
+            self.state.clone()
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! Defaults, the file, the environment and the flags, as one validated [`Config`].
+
+mod sources;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use self::sources::Sources;
+use self::values::duration_in;
+use crate::cli::settings::{RecordArgs, SETTINGS};
+use crate::model::UsageError;
+use crate::model::calendar::{Calendar, DAY};
+use crate::model::file_name::{is_host_character, is_host_name};
+use crate::model::units::{Bytes, parse_duration, show_duration};
+use crate::probe::monitor;
+use crate::store::write::{self, Retention};
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+const SECOND: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// When rows close.
+    pub rows: Calendar,
+    pub duration: Option<Duration>,
+    pub count: Option<u64>,
+    pub log_dir: PathBuf,
+    pub host: String,
+    pub store: write::Settings,
+    pub monitor: monitor::Settings,
+    /// Where `gpus` was set, for the error if it turns out to match nothing.
+    pub gpus_origin: String,
+    pub wait_for_driver: bool,
+    pub listen: Option<SocketAddr>,
+    pub kmsg: PathBuf,
+}
+
+impl Config {
+    pub fn load(args: &RecordArgs) -> Result<Self, UsageError> {
+        Self::resolve(args, |name| std::env::var_os(name))
+    }
+
+    /// For the other commands, which heed the variables of `keys` and not the recorder's others.
+    pub fn load_for(args: &RecordArgs, keys: &[&str]) -> Result<Self, UsageError> {
+        let is_heeded = |name: &str| {
+            SETTINGS.iter().any(|setting| keys.contains(&setting.key) && setting.variable() == name)
+        };
+        Self::resolve(args, |name| std::env::var_os(name).filter(|_| is_heeded(name)))
+    }
+
+    fn resolve(
+        args: &RecordArgs,
+        variable: impl Fn(&str) -> Option<OsString>,
+    ) -> Result<Self, UsageError> {
+        let given = Sources::gather(args, &variable)?;
+        let demo = given.get("demo", values::switch)?.unwrap_or(false);
+        let interval = given.get("interval", duration_in(MILLISECOND * 50..=DAY))?;
+        let interval = interval.unwrap_or(if demo { SECOND } else { SECOND * 60 });
+        let schedule = given
+            .optional("schedule", str::parse)?
+            .filter(|_| given.layer("schedule") >= given.layer("interval"));
+        let poll = given.get("poll", duration_in(MILLISECOND * 10..=DAY))?.unwrap_or(SECOND);
+        let host = given
+            .get("host", values::host)?
+            .unwrap_or_else(|| if demo { "demo".into() } else { host_name() });
+        let log_dir = given.path("log_dir")?.unwrap_or_else(|| match demo {
+            true => "./gpulogd-demo".into(),
+            // systemd joins several with colons.
+            false => (variable("LOGS_DIRECTORY").filter(|dirs| !dirs.is_empty()))
+                .and_then(|dirs| std::env::split_paths(&dirs).next())
+                .unwrap_or_else(|| "./gpulogd-logs".into()),
+        });
+        let monitor = monitor::Settings {
+            demo,
+            nvml_library: given.path("nvml_library")?.unwrap_or_else(|| "libnvidia-ml.so.1".into()),
+            proc_root: given.path("proc_root")?.unwrap_or_else(|| "/proc".into()),
+            gpus: given.get("gpus", str::parse)?.unwrap_or_default(),
+            command_line: given.get("command_line", str::parse)?.unwrap_or_default(),
+            stall_timeout: given
+                .get("stall_timeout", duration_in(MILLISECOND * 10..=DAY))?
+                .unwrap_or(SECOND * 10),
+            poll: if schedule.is_some() { poll } else { poll.min(interval) },
+        };
+        let is_dir = |text: &str| {
+            Path::new(text).is_dir().then_some(()).ok_or("expected a directory".to_owned())
+        };
+        given.get("proc_root", is_dir)?;
+        let store = write::Settings {
+            rotate: given.get("rotate", values::rotation)?.unwrap_or(Calendar::Every(DAY)),
+            max_file_size: given
+                .get("max_file_size", values::file_size)?
+                .unwrap_or(Bytes::from_mib(128)),
+            retention: Retention {
+                compress_after: given.optional("compress_after", parse_duration)?,
+                // People write 0 for "no limit", which must not delete everything.
+                keep: given.optional("keep", duration_in(MILLISECOND..=Duration::MAX))?,
+                max_total_size: given.optional("max_total_size", values::total_size)?,
+            },
+        };
+        Ok(Self {
+            rows: schedule.map_or(Calendar::Every(interval), Calendar::Cron),
+            duration: given.optional("duration", duration_in(MILLISECOND..=Duration::MAX))?,
+            count: given.optional("count", values::count)?,
+            log_dir: with_host(&log_dir, &host),
+            host,
+            store,
+            monitor,
+            gpus_origin: given.origin("gpus"),
+            wait_for_driver: given.get("wait_for_driver", values::switch)?.unwrap_or(false),
+            listen: given.optional("listen", values::address)?,
+            kmsg: given.path("kmsg")?.unwrap_or_else(|| "/dev/kmsg".into()),
+        })
+    }
+
+    /// The settings that shape the logs, in words.
+    pub fn describe(&self) -> String {
+        let or = |value: Option<String>, default: &str| value.unwrap_or_else(|| default.to_owned());
+        let Retention { compress_after, keep, max_total_size } = self.store.retention;
+        format!(
+            "rows {}, poll {}, gpus {}, command_line {}, stall_timeout {}, rotate {}, max_file_size {}, \
+             compress_after {}, keep {}, max_total_size {}",
+            self.rows,
+            show_duration(self.monitor.poll),
+            self.monitor.gpus,
+            self.monitor.command_line.name(),
+            show_duration(self.monitor.stall_timeout),
+            self.store.rotate,
+            self.store.max_file_size,
+            or(compress_after.map(show_duration), "never"),
+            or(keep.map(show_duration), "off"),
+            or(max_total_size.map(|size| size.to_string()), "off"),
+        )
+    }
+}
+
+fn host_name() -> String {
+    let name = rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .replace(|c| !is_host_character(c), "_");
+    if is_host_name(&name) { name } else { "localhost".to_owned() }
+}
+
+/// Replaces each `{host}` in a path.
+pub fn with_host(path: &Path, host: &str) -> PathBuf {
+    const MARK: &[u8] = b"{host}";
+    let (mut replaced, mut rest) = (Vec::new(), path.as_os_str().as_bytes());
+    while let Some(position) = memchr::memmem::find(rest, MARK) {
+        replaced.extend([&rest[..position], host.as_bytes()].concat());
+        rest = &rest[position + MARK.len()..];
+    }
+    replaced.extend(rest);
+    OsString::from_vec(replaced).into()
+}

@@ -1,0 +1,96 @@
+//! `doctor` for people.
+
+use std::collections::BTreeMap;
+
+use crate::model::diagnosis::{CallCost, Diagnosis, GpuDiagnosis};
+
+pub fn text(diagnosis: &Diagnosis) -> Vec<String> {
+    let Diagnosis { attribution, kernel_log, .. } = diagnosis;
+    let driver = match (&diagnosis.driver_fault, &diagnosis.driver_version) {
+        (Some(fault), _) => fault.clone(),
+        (None, version) => format!(
+            "{}, first poll after {}",
+            version.as_deref().unwrap_or("-"),
+            span(diagnosis.start_s)
+        ),
+    };
+    let counts = format!(
+        "{} of {} GPU processes have a known owner",
+        attribution.attributed, attribution.processes
+    );
+    let verdict = match attribution.works {
+        Some(true) => format!("works: {counts}"),
+        Some(false) => format!("limited: {counts}"),
+        None => "untried, since no process is on a GPU".to_owned(),
+    };
+    let kernel_log = match &kernel_log.error {
+        None => format!("{} is readable", kernel_log.path),
+        Some(error) => format!("{}: {error}; Xids 79, 119 and 120 will be missed", kernel_log.path),
+    };
+    let mut lines = vec![
+        format!("gpulogd      {} on Linux {}", diagnosis.version, diagnosis.kernel),
+        format!("Library      {}", diagnosis.nvml_library),
+        format!("Driver       {driver}"),
+        format!("Kernel log   {kernel_log}"),
+        format!("Attribution  {verdict}"),
+    ];
+    lines.extend(attribution.limits.iter().map(|limit| format!("             {limit}")));
+    lines.extend(diagnosis.gpus.iter().flat_map(gpu));
+    lines.extend(costs(&diagnosis.gpus));
+    lines
+}
+
+fn gpu(gpu: &GpuDiagnosis) -> Vec<String> {
+    let [name, uuid] = [&gpu.gpu_name, &gpu.gpu_uuid].map(|text| text.as_deref().unwrap_or("-"));
+    let mut lines =
+        vec![String::new(), format!("GPU {}  {}  {name}  {uuid}", gpu.gpu_index, gpu.status)];
+    if let Some(fault) = &gpu.fault {
+        lines.push(format!("  no readings: {fault}"));
+        return lines;
+    }
+    lines.push(format!(
+        "  fills {} of {} columns; energy from: {}; accounting: {}{}",
+        gpu.filled_columns.len(),
+        gpu.filled_columns.len() + gpu.empty_columns.len(),
+        gpu.energy_source.as_deref().unwrap_or("-"),
+        if gpu.accounting { "on" } else { "off" },
+        gpu.mig_instances.map(|count| format!("; MIG instances: {count}")).unwrap_or_default(),
+    ));
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    gpu.empty_columns
+        .iter()
+        .for_each(|(column, why)| by_reason.entry(why).or_default().push(column));
+    lines.extend(
+        by_reason.iter().map(|(why, columns)| format!("  empty: {} ({why})", columns.join(", "))),
+    );
+    lines
+}
+
+/// Each call as it went on its slowest GPU.
+fn costs(gpus: &[GpuDiagnosis]) -> Vec<String> {
+    let mut calls: Vec<&CallCost> = gpus.iter().flat_map(|gpu| &gpu.calls).collect();
+    calls.sort_by(|a, b| a.function.cmp(b.function).then(b.median_s.total_cmp(&a.median_s)));
+    calls.dedup_by_key(|call| call.function);
+    calls.sort_by(|a, b| b.median_s.total_cmp(&a.median_s));
+    let line = |name: &str, median: &str, max: &str, note: &str| {
+        format!("{name:<42}{median:>10}{max:>10}  {note}").trim_end().to_owned()
+    };
+    let heading = [String::new(), line("NVML call, on its slowest GPU", "median", "longest", "")];
+    let rows = calls.iter().map(|call| {
+        line(
+            call.function,
+            &span(call.median_s),
+            &span(call.max_s),
+            call.error.as_deref().unwrap_or_default(),
+        )
+    });
+    heading.into_iter().filter(|_| !calls.is_empty()).chain(rows).collect()
+}
+
+fn span(seconds: f64) -> String {
+    match seconds {
+        ..0.001 => format!("{:.1} µs", seconds * 1e6),
+        ..1.0 => format!("{:.1} ms", seconds * 1e3),
+        _ => format!("{seconds:.1} s"),
+    }
+}

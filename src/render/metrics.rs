@@ -1,0 +1,206 @@
+//! `/metrics` in Prometheus's text format. An unknown value has no sample.
+//!
+//! Each page is made from one snapshot, so there is no registry to keep a lost GPU's series alive.
+
+use std::fmt::Write;
+
+use crate::model::metrics::{GpuMetrics, Metrics, UserTotals};
+use crate::model::moment::Moment;
+use crate::model::reading::{Sample, Status};
+use crate::model::throttle::Reasons;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+type Labels = Vec<(&'static str, String)>;
+type Family<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
+
+fn scaled(value: Option<u32>, factor: f64) -> Option<f64> {
+    value.map(|value| f64::from(value) * factor)
+}
+
+fn ratio(percent: Option<u32>) -> Option<f64> {
+    percent.map(|percent| f64::from(percent) / 100.0)
+}
+
+const READINGS: [Family<Sample>; 13] = [
+    ("gpu_memory_used_bytes", "Device memory in use.", |s| Some(s.memory?.used.0 as f64)),
+    ("gpu_memory_reserved_bytes", "Device memory that the driver keeps.", |s| {
+        Some(s.memory?.reserved?.0 as f64)
+    }),
+    ("gpu_memory_total_bytes", "All device memory.", |s| Some(s.memory?.total.0 as f64)),
+    ("gpu_utilization_ratio", "Share of the time in which any kernel ran.", |s| {
+        ratio(s.gpu_util_pct)
+    }),
+    ("gpu_memory_utilization_ratio", "Share of the time in which memory was busy.", |s| {
+        ratio(s.memory_util_pct)
+    }),
+    ("gpu_power_watts", "Power draw.", |s| s.power_w),
+    ("gpu_power_limit_watts", "Enforced power limit.", |s| s.details?.power_limit_w),
+    ("gpu_temperature_celsius", "Core temperature.", |s| scaled(s.temperature_c, 1.0)),
+    ("gpu_memory_temperature_celsius", "Memory temperature.", |s| {
+        scaled(s.details?.memory_temperature_c, 1.0)
+    }),
+    ("gpu_fan_speed_ratio", "Target speed of the first fan.", |s| ratio(s.details?.fan_pct)),
+    ("gpu_sm_clock_hertz", "SM clock.", |s| scaled(s.sm_clock_mhz, 1e6)),
+    ("gpu_memory_clock_hertz", "Memory clock.", |s| scaled(s.details?.memory_clock_mhz, 1e6)),
+    ("gpu_performance_state", "From 0 (fastest) to 15.", |s| scaled(s.details?.pstate, 1.0)),
+];
+
+const GPU_TOTALS: [Family<GpuMetrics>; 7] = [
+    ("gpu_energy_joules_total", "Energy used.", |gpu| gpu.totals.energy_j),
+    ("gpu_throttled_seconds_total", "Time throttled for any reason.", |gpu| gpu.totals.throttled_s),
+    ("gpu_idle_held_seconds_total", "GPU time charged to idle processes.", |gpu| {
+        gpu.totals.idle_held_s
+    }),
+    ("gpu_ecc_corrected_errors_total", "Corrected memory errors.", |gpu| {
+        Some(gpu.totals.ecc_corrected? as f64)
+    }),
+    ("gpu_ecc_uncorrected_errors_total", "Uncorrected memory errors.", |gpu| {
+        Some(gpu.totals.ecc_uncorrected? as f64)
+    }),
+    ("gpu_xid_errors_total", "Xids reported by the driver.", |gpu| Some(gpu.totals.xids as f64)),
+    ("gpu_last_xid", "The number of the latest Xid.", |gpu| scaled(gpu.totals.last_xid, 1.0)),
+];
+
+const USER_TOTALS: [Family<UserTotals>; 3] = [
+    ("user_gpu_seconds_total", "GPU time charged to the user.", |user| user.gpu_time_s),
+    ("user_idle_gpu_seconds_total", "The part of that time spent idle.", |user| user.idle_time_s),
+    ("user_energy_joules_total", "Estimated energy charged to the user.", |user| user.energy_j),
+];
+
+const OWN: [Family<Metrics>; 7] = [
+    ("driver_up", "Whether the driver answers.", |m| Some(m.is_driver_up.into())),
+    ("driver_seconds_total", "Time spent inside the driver.", |m| {
+        Some(m.driver_time.as_secs_f64())
+    }),
+    ("polls_total", "Polls made.", |m| Some(m.polls as f64)),
+    ("rows_written_total", "Rows written to all tables.", |m| Some(m.health.rows_written as f64)),
+    ("rows_dropped_total", "Rows given up while the disk refused them.", |m| {
+        Some(m.health.rows_dropped as f64)
+    }),
+    ("backlog_bytes", "Rows that wait for the disk.", |m| Some(m.health.backlog.0 as f64)),
+    ("last_row_timestamp_seconds", "The time of the latest row written.", |m| {
+        Some(m.health.last_row?.timestamp_millis() as f64 / 1000.0)
+    }),
+];
+
+pub fn text(metrics: &Metrics, now: Moment) -> String {
+    let mut page = Page::default();
+    let is_fresh = metrics.polled_at.is_some_and(|at| now.since(at) <= metrics.fresh_for);
+    let gpus = || metrics.gpus.values();
+    let fresh = || gpus().filter(|_| is_fresh);
+    let labels = |gpu: &GpuMetrics| {
+        vec![("gpu_index", gpu.index.to_string()), ("gpu_uuid", gpu.identity.uuid.clone())]
+    };
+    let with = |gpu, more: Labels| [labels(gpu), more].concat();
+
+    let info = |gpu: &GpuMetrics| {
+        vec![
+            ("gpu_name", gpu.identity.name.clone()),
+            ("pci_bus_id", gpu.identity.pci_address.clone()),
+        ]
+    };
+    page.family(
+        "gpu_info",
+        "The GPU's model and address.",
+        gpus().map(|gpu| (with(gpu, info(gpu)), Some(1.0))),
+    );
+    let is_up = |gpu: &GpuMetrics| Some((is_fresh && gpu.status == Status::Ok).into());
+    page.family(
+        "gpu_up",
+        "Whether the GPU gives readings.",
+        gpus().map(|gpu| (labels(gpu), is_up(gpu))),
+    );
+    for (name, help, value) in READINGS {
+        page.family(
+            name,
+            help,
+            fresh().map(|gpu| (labels(gpu), gpu.sample.as_ref().and_then(value))),
+        );
+    }
+    let processes = fresh().map(|gpu| (labels(gpu), gpu.process_count.map(|count| count as f64)));
+    page.family("gpu_processes", "Processes on the GPU.", processes);
+    for (name, help, value) in GPU_TOTALS {
+        page.family(name, help, gpus().map(|gpu| (labels(gpu), value(gpu))));
+    }
+    let by_reason = gpus().flat_map(|gpu| {
+        let reasons = Reasons::TIMED
+            .iter()
+            .map(move |reason| with(gpu, vec![("reason", reason.to_string())]));
+        reasons.zip(gpu.totals.throttle_s)
+    });
+    page.family("gpu_throttle_reason_seconds_total", "Time throttled for each reason.", by_reason);
+    for (name, help, value) in USER_TOTALS {
+        page.family(
+            name,
+            help,
+            metrics
+                .users
+                .iter()
+                .map(|(user, totals)| (vec![("user", user.clone())], value(totals))),
+        );
+    }
+    let versions = vec![
+        ("version", env!("CARGO_PKG_VERSION").to_owned()),
+        ("driver_version", metrics.driver_version.to_string()),
+    ];
+    page.family("build_info", "The versions of gpulogd and the driver.", [(versions, Some(1.0))]);
+    let is_writing = metrics.health.trouble(now.wall).is_none();
+    page.family(
+        "writing",
+        "Whether rows are being written on time.",
+        [(Vec::new(), Some(is_writing.into()))],
+    );
+    for (name, help, value) in OWN {
+        page.family(name, help, [(Vec::new(), value(metrics))]);
+    }
+    page.0
+}
+
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    fn family(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Labels, Option<f64>)>,
+    ) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let known = samples.into_iter().filter_map(|(labels, value)| Some((labels, value?)));
+        for (position, (labels, value)) in known.enumerate() {
+            if position == 0 {
+                let _ =
+                    writeln!(self.0, "# HELP gpulogd_{name} {help}\n# TYPE gpulogd_{name} {kind}");
+            }
+            let escaped =
+                |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+            let pairs: Vec<_> = labels
+                .iter()
+                .map(|(label, text)| format!("{label}=\"{}\"", escaped(text)))
+                .collect();
+            let labels =
+                if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) };
+            let _ = writeln!(self.0, "gpulogd_{name}{labels} {value}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_name_cannot_end_its_label() {
+        let totals = UserTotals { gpu_time_s: Some(1.5), ..UserTotals::default() };
+        let metrics =
+            Metrics { users: [("a\"} 9\n\\".to_owned(), totals)].into(), ..Metrics::default() };
+        let page = text(&metrics, Moment::default());
+        assert!(
+            page.contains(r#"gpulogd_user_gpu_seconds_total{user="a\"} 9\n\\"} 1.5"#),
+            "{page}"
+        );
+        assert!(!page.contains("user_energy"), "unknown is not 0");
+    }
+}

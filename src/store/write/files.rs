@@ -1,0 +1,130 @@
+//! The open file of each table, and rotation.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+
+use super::backlog::Batch;
+use super::segment::{self, Segment};
+use super::{Settings, Shared};
+use crate::model::event::Event;
+use crate::model::file_name::{FileName, Table};
+use crate::store::lock::Lock;
+
+pub struct Files {
+    shared: Arc<Shared>,
+    pub lock: Lock,
+    open: BTreeMap<Table, Segment>,
+    latest_names: BTreeMap<Table, FileName>,
+    has_new_names: bool,
+    /// A file has been closed since this was last taken.
+    pub has_rotated: bool,
+}
+
+impl Files {
+    pub fn new(shared: Arc<Shared>, lock: Lock) -> Self {
+        Self {
+            shared,
+            lock,
+            open: BTreeMap::new(),
+            latest_names: BTreeMap::new(),
+            has_new_names: true,
+            has_rotated: false,
+        }
+    }
+
+    /// Writes all of `batch` or none of it.
+    pub fn append(&mut self, batch: &Batch, settings: &Settings) -> Result<()> {
+        if batch.table == Table::Gpus {
+            self.close_expired(batch.start, settings);
+        }
+        if let Some(segment) = self.open.get_mut(&batch.table) {
+            if segment.is_in_place() {
+                segment.mend()?;
+                if segment.accepts(batch, settings) {
+                    match segment.append(batch) {
+                        // A limit on file size is no reason to stop.
+                        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                            segment.mend()?
+                        }
+                        result => return Ok(result?),
+                    }
+                }
+            } else {
+                let message = format!(
+                    "{} was deleted, moved or changed while in use; starting a new file",
+                    segment.name
+                );
+                self.shared.notify(Event::FileRepaired, message);
+            }
+            self.close(batch.table);
+        }
+        self.create(batch)
+    }
+
+    /// Also closes the files of tables that have gone quiet, so that they can be tidied.
+    pub fn close_expired(&mut self, at: DateTime<Utc>, settings: &Settings) {
+        for table in Table::ALL {
+            if self.open.get(&table).is_some_and(|segment| segment.has_expired(at, settings)) {
+                self.close(table);
+            }
+        }
+    }
+
+    fn close(&mut self, table: Table) {
+        if let Some(mut segment) = self.open.remove(&table) {
+            self.report_sync(segment.sync());
+            self.shared.lock().open_files.remove(&table);
+            self.has_rotated = true;
+        }
+    }
+
+    fn create(&mut self, batch: &Batch) -> Result<()> {
+        self.keep_lock()?;
+        let Shared { dir, host, .. } = &*self.shared;
+        let name = segment::free_name(dir, host, batch, self.latest_names.get(&batch.table));
+        // Before the file exists, so that tidying can never take it for a closed one.
+        self.shared.lock().open_files.insert(batch.table, name.clone());
+        let segment = Segment::create(dir, name.clone(), batch)
+            .with_context(|| format!("cannot create {name}"))?;
+        self.open.insert(batch.table, segment);
+        self.latest_names.insert(batch.table, name);
+        self.has_new_names = true;
+        Ok(())
+    }
+
+    /// Makes the directory and the lock again if they were deleted or moved.
+    pub fn keep_lock(&mut self) -> Result<()> {
+        if !self.lock.is_in_place() {
+            fs::create_dir_all(&self.shared.dir)?;
+            self.lock = Lock::acquire(&self.shared.dir, &self.shared.host)?;
+        }
+        Ok(())
+    }
+
+    pub fn sync(&mut self) {
+        let mut result = self.open.values_mut().map(Segment::sync).fold(Ok(()), Result::and);
+        if std::mem::take(&mut self.has_new_names) {
+            result = result.and(self.lock.sync());
+            // Some file systems cannot sync a directory.
+            let _ = File::open(&self.shared.dir).and_then(|dir| dir.sync_all());
+        }
+        self.report_sync(result);
+    }
+
+    fn report_sync(&self, result: io::Result<()>) {
+        let has_failed_before =
+            std::mem::replace(&mut self.shared.lock().is_sync_failing, result.is_err());
+        if let (Err(error), false) = (result, has_failed_before) {
+            let message = format!(
+                "cannot sync {} ({error}): recent rows may not be on the disk",
+                self.shared.dir.display()
+            );
+            self.shared.notify(Event::WriteFailed, message);
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! Writes rows to rotating files. After opening, nothing here waits for the disk unless asked to.
+
+mod backlog;
+mod files;
+mod gzip;
+mod repair;
+mod retention;
+mod segment;
+mod tidy;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use rustix::fs::{Access, AtFlags, CWD};
+
+pub use backlog::Batch;
+pub use retention::Retention;
+
+use self::backlog::Backlog;
+use self::files::Files;
+use self::writer::Writer;
+use super::lock::Lock;
+use crate::model::calendar::Calendar;
+use crate::model::event::Event;
+use crate::model::file_name::{FileName, Table};
+use crate::model::state::{RecorderState, WriteHealth};
+use crate::model::units::{Bytes, show_duration};
+
+/// A write that takes longer is reported as a stall.
+const STALL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub rotate: Calendar,
+    pub max_file_size: Bytes,
+    pub retention: Retention,
+}
+
+/// Something for the events table.
+pub type Notice = (Event, String);
+
+/// What the writer is to do once it has written the rows that came with or before it.
+#[derive(Default)]
+pub struct Orders {
+    pub state: Option<RecorderState>,
+    pub sync: bool,
+    pub tidy: bool,
+    /// Close the files that a row starting at this time would not go to.
+    pub rotate_at: Option<DateTime<Utc>>,
+    pub close: bool,
+}
+
+impl Orders {
+    fn is_empty(&self) -> bool {
+        self.state.is_none() && self.rotate_at.is_none() && !(self.sync || self.tidy || self.close)
+    }
+
+    fn merge(&mut self, later: Self) {
+        *self = Self {
+            state: later.state.or(self.state.take()),
+            sync: self.sync || later.sync,
+            tidy: self.tidy || later.tidy,
+            rotate_at: later.rotate_at.or(self.rotate_at),
+            close: self.close || later.close,
+        };
+    }
+}
+
+/// Where the recorder, the writer and the tidier leave things for each other.
+struct Desk {
+    settings: Arc<Settings>,
+    retention_time: DateTime<Utc>,
+    backlog: Backlog,
+    orders: Orders,
+    notices: Vec<Notice>,
+    health: WriteHealth,
+    open_files: BTreeMap<Table, FileName>,
+    busy_since: Option<Instant>,
+    rows_in_hand: u64,
+    is_sync_failing: bool,
+    tidying: tidy::Tidying,
+    /// The recorder is waiting for the writer to fall idle.
+    is_awaited: bool,
+    is_closed: bool,
+}
+
+impl Desk {
+    fn begin_fault(&mut self, cause: String) {
+        if self.health.fault.replace(cause.clone()).is_none() {
+            self.notices.push((
+                Event::WriteFailed,
+                format!("{cause}; up to 16 MiB of rows wait in memory"),
+            ));
+        }
+    }
+}
+
+/// The lock is never held across a call to the disk.
+struct Shared {
+    dir: PathBuf,
+    host: String,
+    desk: Mutex<Desk>,
+    changed: Condvar,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Desk> {
+        self.desk.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn notify(&self, event: Event, message: String) {
+        self.lock().notices.push((event, message));
+    }
+
+    fn wait_while<'a>(
+        &self,
+        desk: MutexGuard<'a, Desk>,
+        deadline: Option<Instant>,
+        condition: impl Fn(&Desk) -> bool,
+    ) -> MutexGuard<'a, Desk> {
+        let patience = deadline
+            .map_or(Duration::from_secs(86_400), |at| at.saturating_duration_since(Instant::now()));
+        let waited = self.changed.wait_timeout_while(desk, patience, |desk| condition(desk));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+pub struct Store {
+    shared: Arc<Shared>,
+    made_dir: bool,
+}
+
+impl Store {
+    /// Takes the directory's lock and repairs what the previous run left. No data file is made
+    /// until there are rows.
+    pub fn open(dir: &Path, host: &str, settings: Settings) -> Result<Self> {
+        let made_dir = !dir.exists();
+        let unwritable = || {
+            format!(
+                "cannot write to the log directory {} (fix its permissions, or choose another with --log-dir)",
+                dir.display()
+            )
+        };
+        fs::create_dir_all(dir).with_context(unwritable)?;
+        rustix::fs::accessat(CWD, dir, Access::WRITE_OK | Access::EXEC_OK, AtFlags::empty())
+            .map_err(std::io::Error::from)
+            .with_context(unwritable)?;
+        let dir = std::path::absolute(dir).with_context(unwritable)?;
+        let lock = Lock::acquire(&dir, host)?;
+        let desk = Desk {
+            settings: Arc::new(settings),
+            retention_time: DateTime::<Utc>::MIN_UTC,
+            backlog: Backlog::default(),
+            orders: Orders::default(),
+            notices: recover(&dir, host, &lock).with_context(unwritable)?,
+            health: WriteHealth::default(),
+            open_files: BTreeMap::new(),
+            busy_since: None,
+            rows_in_hand: 0,
+            is_sync_failing: false,
+            tidying: tidy::Tidying::default(),
+            is_awaited: false,
+            is_closed: false,
+        };
+        let shared = Arc::new(Shared {
+            dir,
+            host: host.to_owned(),
+            desk: desk.into(),
+            changed: Condvar::new(),
+        });
+        let writer = Writer::new(Arc::clone(&shared), Files::new(Arc::clone(&shared), lock));
+        std::thread::Builder::new().name("write".into()).spawn(move || writer.run())?;
+        Ok(Self { shared, made_dir })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.shared.dir
+    }
+
+    /// Whether this is the store of that directory, however it is spelled, and host.
+    pub fn is_at(&self, dir: &Path, host: &str) -> bool {
+        let is_same_place = || {
+            fs::canonicalize(dir)
+                .is_ok_and(|dir| fs::canonicalize(self.dir()).is_ok_and(|own| own == dir))
+        };
+        host == self.shared.host
+            && (std::path::absolute(dir).is_ok_and(|dir| dir == self.dir()) || is_same_place())
+    }
+
+    pub fn configure(&self, settings: Settings) {
+        self.shared.lock().settings = Arc::new(settings);
+    }
+
+    /// `retention_time` is the present, as far as the ages of files go.
+    pub fn submit(&self, batches: Vec<Batch>, orders: Orders, retention_time: DateTime<Utc>) {
+        if batches.is_empty() && orders.is_empty() {
+            return;
+        }
+        let mut desk = self.shared.lock();
+        batches.into_iter().for_each(|batch| desk.backlog.push(batch));
+        desk.orders.merge(orders);
+        desk.retention_time = retention_time;
+        drop(desk);
+        self.shared.changed.notify_all();
+    }
+
+    pub fn take_notices(&self) -> Vec<Notice> {
+        let mut desk = self.shared.lock();
+        if desk.health.fault.is_none()
+            && desk.busy_since.is_some_and(|since| since.elapsed() > STALL)
+        {
+            desk.begin_fault(format!(
+                "the disk of {} has not answered for {}",
+                self.dir().display(),
+                show_duration(STALL)
+            ));
+        }
+        std::mem::take(&mut desk.notices)
+    }
+
+    pub fn health(&self) -> WriteHealth {
+        let desk = self.shared.lock();
+        let dropping = desk.backlog.dropped.as_ref().map_or(0, |dropped| dropped.rows);
+        let backlog = Bytes(desk.backlog.bytes() as u64);
+        WriteHealth {
+            backlog,
+            rows_dropped: desk.health.rows_dropped + dropping,
+            ..desk.health.clone()
+        }
+    }
+
+    /// Waits for the writing and tidying under way, so that their notices can still be logged.
+    /// Says whether it is done.
+    pub fn settle(&self, patience: Duration) -> bool {
+        let mut desk = self.shared.lock();
+        desk.is_awaited = true;
+        let is_busy = |desk: &Desk| {
+            let has_rows = !desk.backlog.is_empty() && desk.health.fault.is_none();
+            has_rows
+                || !desk.orders.is_empty()
+                || desk.busy_since.is_some()
+                || desk.tidying.is_running
+        };
+        !is_busy(&self.shared.wait_while(desk, Some(Instant::now() + patience), is_busy))
+    }
+
+    /// Writes and syncs what it can within `patience`, and says how many rows it could not.
+    pub fn close(self, patience: Duration) -> u64 {
+        let mut desk = self.shared.lock();
+        desk.orders.close = true;
+        self.shared.changed.notify_all();
+        let desk =
+            self.shared.wait_while(desk, Some(Instant::now() + patience), |desk| !desk.is_closed);
+        if self.made_dir && desk.is_closed && desk.health.rows_written == 0 {
+            // Left behind, it would hide the service's logs from `report`.
+            let _ = fs::remove_dir(self.dir());
+        }
+        desk.backlog.unwritten_rows() + desk.rows_in_hand
+    }
+}
+
+fn recover(dir: &Path, host: &str, lock: &Lock) -> std::io::Result<Vec<Notice>> {
+    let previous = lock.previous_state();
+    let was_orderly = previous.as_ref().is_some_and(|state| state.stopped.is_some());
+    let repairs = repair::repair(dir, host, was_orderly)?;
+    let mut notices = Vec::new();
+    if !lock.is_enforced {
+        let message = format!(
+            "{} has no file locks, so a second recorder there would go unnoticed",
+            dir.display()
+        );
+        notices.push((Event::LimitedView, message));
+    }
+    if previous.is_some() && !was_orderly || !repairs.is_empty() {
+        let last_row = previous
+            .and_then(|state| state.last_row)
+            .map(|at| format!(", at or after {}", at.format("%FT%TZ")));
+        let message =
+            format!("the previous run was killed or lost power{}", last_row.unwrap_or_default());
+        notices.push((Event::UncleanShutdown, message));
+    }
+    notices.extend(repairs.into_iter().map(|done| (Event::FileRepaired, done)));
+    Ok(notices)
+}

@@ -1,0 +1,67 @@
+//! Which closed files to compress or delete. Time is passed in.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use crate::model::units::Bytes;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    pub compress_after: Option<Duration>,
+    pub keep: Option<Duration>,
+    pub max_total_size: Option<Bytes>,
+}
+
+impl Retention {
+    pub fn is_due_for_gzip(&self, closed: DateTime<Utc>, now: DateTime<Utc>) -> bool {
+        // A file's time may be a moment ahead of `now`, or come from a file server's clock.
+        self.compress_after.is_some_and(|after| after.is_zero() || closed + after <= now)
+    }
+
+    pub fn is_too_old(&self, closed: DateTime<Utc>, now: DateTime<Utc>) -> bool {
+        self.keep.is_some_and(|keep| closed + keep < now)
+    }
+
+    /// How many of the closed files, given oldest first, must go to bring `total` within the limit.
+    pub fn excess(&self, total: Bytes, closed: impl Iterator<Item = Bytes>) -> usize {
+        let mut over = self.max_total_size.map_or(0, |limit| total.0.saturating_sub(limit.0));
+        let is_needed = |size: &Bytes| {
+            let is_over = over > 0;
+            over = over.saturating_sub(size.0);
+            is_over
+        };
+        closed.take_while(is_needed).count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::calendar::DAY;
+
+    #[test]
+    fn ages_count_from_when_a_file_was_closed() {
+        let retention =
+            Retention { compress_after: Some(DAY), keep: Some(DAY * 7), max_total_size: None };
+        let closed = DateTime::UNIX_EPOCH;
+        let verdict = |age| {
+            (
+                retention.is_due_for_gzip(closed, closed + age),
+                retention.is_too_old(closed, closed + age),
+            )
+        };
+        assert_eq!(
+            [DAY / 2, DAY, DAY * 8].map(verdict),
+            [(false, false), (true, false), (true, true)]
+        );
+        assert!(!Retention::default().is_too_old(closed, closed + DAY * 9999));
+    }
+
+    #[test]
+    fn only_as_many_files_go_as_the_size_limit_needs() {
+        let retention = Retention { max_total_size: Some(Bytes(100)), ..Retention::default() };
+        let excess = |total| retention.excess(Bytes(total), [30, 30, 30].into_iter().map(Bytes));
+        assert_eq!([100, 101, 130, 131, 999].map(excess), [0, 1, 1, 2, 3]);
+    }
+}

@@ -1,0 +1,147 @@
+//! The thread that takes rows to the disk, so that a stalled disk stalls nothing else.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::files::Files;
+use super::tidy::Tidier;
+use super::{Desk, Shared};
+use crate::model::event::Event;
+use crate::model::file_name::Table;
+use crate::model::state::RecorderState;
+
+/// Rows are synced at most this often, and so at most this long after they were written.
+const SYNC_EVERY: Duration = Duration::from_secs(8);
+const RETRY_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Writer {
+    shared: Arc<Shared>,
+    files: Files,
+    tidier: Tidier,
+    /// Kept to be published again when the last row or the fault changes.
+    state: Option<RecorderState>,
+    retry_at: Option<Instant>,
+    synced_at: Option<Instant>,
+    is_synced: bool,
+}
+
+impl Writer {
+    pub fn new(shared: Arc<Shared>, files: Files) -> Self {
+        let tidier = Tidier::new(Arc::clone(&shared));
+        Self {
+            shared,
+            files,
+            tidier,
+            state: None,
+            retry_at: None,
+            synced_at: None,
+            is_synced: true,
+        }
+    }
+
+    pub fn run(mut self) {
+        loop {
+            let orders = self.wait_for_orders();
+            let was_failing = self.retry_at.is_some();
+            if orders.close || self.retry_at.is_none_or(|at| Instant::now() >= at) {
+                self.write_backlog();
+            }
+            let settings = Arc::clone(&self.shared.lock().settings);
+            if let Some(at) = orders.rotate_at.filter(|_| self.retry_at.is_none()) {
+                self.files.close_expired(at, &settings);
+            }
+            if orders.state.is_some() || was_failing != self.retry_at.is_some() {
+                self.publish(orders.state);
+            }
+            if std::mem::take(&mut self.files.has_rotated) || orders.tidy {
+                self.tidier.request();
+            }
+            if orders.sync || orders.close || self.sync_at().is_some_and(|at| Instant::now() >= at)
+            {
+                self.files.sync();
+                (self.synced_at, self.is_synced) = (Some(Instant::now()), true);
+            }
+            if orders.close {
+                return self.finish();
+            }
+        }
+    }
+
+    fn sync_at(&self) -> Option<Instant> {
+        (!self.is_synced).then(|| self.synced_at.map_or_else(Instant::now, |at| at + SYNC_EVERY))
+    }
+
+    fn wait_for_orders(&self) -> super::Orders {
+        let mut desk = self.shared.lock();
+        desk.busy_since = None;
+        if desk.is_awaited {
+            self.shared.changed.notify_all();
+        }
+        let is_idle = |desk: &Desk| {
+            desk.orders.is_empty() && (desk.backlog.is_empty() || self.retry_at.is_some())
+        };
+        let deadline = self.sync_at().into_iter().chain(self.retry_at).min();
+        desk = self.shared.wait_while(desk, deadline, is_idle);
+        desk.busy_since = Some(Instant::now());
+        std::mem::take(&mut desk.orders)
+    }
+
+    fn write_backlog(&mut self) {
+        let mut desk = self.shared.lock();
+        while let Some(batch) = desk.backlog.pop() {
+            let settings = Arc::clone(&desk.settings);
+            (desk.busy_since, desk.rows_in_hand) = (Some(Instant::now()), batch.rows);
+            drop(desk);
+            let result = self.files.append(&batch, &settings);
+            desk = self.shared.lock();
+            desk.rows_in_hand = 0;
+            if let Err(error) = result {
+                desk.backlog.put_back(batch);
+                desk.begin_fault(format!(
+                    "cannot write in {}: {error:#}",
+                    self.shared.dir.display()
+                ));
+                self.retry_at = Some(Instant::now() + RETRY_EVERY);
+                return;
+            }
+            self.is_synced = false;
+            if batch.table == Table::Gpus {
+                desk.health.last_row = Some(batch.end);
+            }
+            desk.health.rows_written += batch.rows;
+        }
+        self.retry_at = None;
+        if let Some(dropped) = desk.backlog.dropped.take() {
+            desk.health.rows_dropped += dropped.rows;
+            let [from, to] = [dropped.from, dropped.to].map(|at| at.format("%FT%T%.3fZ"));
+            let message = format!(
+                "{} rows from {from} to {to} were dropped: more than 16 MiB waited for the disk",
+                dropped.rows
+            );
+            desk.notices.push((Event::RowsDropped, message));
+        }
+        if desk.health.fault.take().is_some() {
+            desk.notices
+                .push((Event::WriteRecovered, "the rows that waited have been written".to_owned()));
+        }
+    }
+
+    fn publish(&mut self, newer: Option<RecorderState>) {
+        self.state = newer.or(self.state.take());
+        let Some(state) = &mut self.state else { return };
+        let health = self.shared.lock().health.clone();
+        (state.last_row, state.write_fault) = (health.last_row, health.fault);
+        // The rows' own failure is what gets reported.
+        let _ = self.files.keep_lock().and_then(|()| Ok(self.files.lock.publish(state)?));
+    }
+
+    fn finish(self) {
+        match self.state {
+            Some(_) => drop(self.files.lock.sync()),
+            None => self.files.lock.discard_if_unused(),
+        }
+        self.tidier.cancel();
+        self.shared.lock().is_closed = true;
+        self.shared.changed.notify_all();
+    }
+}
