@@ -1,5 +1,7 @@
 //! The shipped binary, run as a user would run it.
 
 mod export;
+mod faults;
 mod html;
+mod record;
 mod support;

@@ -1,12 +1,13 @@
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use nvml_sim::{Gpu, SCENARIO_VARIABLE, Scenario, Simulator};
+use nvml_sim::{Effect, Gpu, SCENARIO_VARIABLE, Scenario, Simulator};
 use tempfile::TempDir;
 
-use super::{Logs, ProcRoot, Recorder, wait_until};
+use super::{Logs, ProcRoot, Recorder, Row, wait_until};
 
 /// The `--host` of a recorder, unless a test gives another.
 pub const HOST: &str = "node1";
@@ -77,6 +78,13 @@ impl Machine {
         self.wait_for_calls("GetMemoryInfo", 3 * gpus);
     }
 
+    /// Makes every call block for good, and returns once one has.
+    #[track_caller]
+    pub fn hang_driver(&self) {
+        self.change(|scenario| scenario.faults.push(Effect::HangForever.everywhere()));
+        wait_until("a call to hang", || self.simulator.stuck_calls() > 0);
+    }
+
     pub fn library(&self) -> &Path {
         self.simulator.library()
     }
@@ -145,10 +153,11 @@ impl Machine {
     /// As `record`, for a command that the test has adjusted.
     #[track_caller]
     pub fn record_with(&self, command: &mut Command) -> Recorder {
-        let earlier = self.logs().gpus.last().map(|row| row.text("timestamp").to_owned());
+        let timestamp = |row: &Row| row.text("timestamp").to_owned();
+        let earlier: HashSet<_> = self.logs().gpus.iter().map(timestamp).collect();
         let recorder = Recorder::start(command, self.log_dir());
         recorder.wait_for("the first row", |logs| {
-            (Some(logs.gpus.last()?.text("timestamp")) != earlier.as_deref()).then_some(())
+            logs.gpus.iter().map(timestamp).find(|time| !earlier.contains(time))
         });
         recorder
     }

@@ -74,9 +74,12 @@ impl Call {
                     self.wait(Duration::from_millis(10));
                     position = 0;
                 }
-                Effect::HangForever => loop {
-                    sleep(Duration::from_secs(3600));
-                },
+                Effect::HangForever => {
+                    SOURCE.shared.count_stuck_call();
+                    loop {
+                        sleep(Duration::from_secs(3600));
+                    }
+                }
                 Effect::Crash => {
                     // SAFETY: the call has no pointer arguments. It spares the machine a core dump.
                     unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong) };

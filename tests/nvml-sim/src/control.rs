@@ -63,6 +63,11 @@ impl Simulator {
     pub fn usage(&self, function: &str) -> Usage {
         self.shared.usage(function)
     }
+
+    /// How many calls have met [`HangForever`](crate::Effect::HangForever).
+    pub fn stuck_calls(&self) -> u64 {
+        self.shared.stuck_calls()
+    }
 }
 
 /// Cargo builds the shared library beside the test binary that depends on this crate.

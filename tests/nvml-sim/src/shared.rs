@@ -22,7 +22,9 @@ struct Layout {
     generation: AtomicU64,
     /// The latest time up to which any caller has integrated the counters.
     clock_ns: AtomicU64,
-    _spare: [AtomicU64; 6],
+    /// Calls that have blocked for good.
+    stuck: AtomicU64,
+    _spare: [AtomicU64; 5],
     slots: [Slot; SLOTS],
 }
 
@@ -105,6 +107,14 @@ impl Shared {
 
     pub fn count_call(&self, slot: usize) {
         self.layout().slots[slot].calls.fetch_add(1, Relaxed);
+    }
+
+    pub fn count_stuck_call(&self) {
+        self.layout().stuck.fetch_add(1, Relaxed);
+    }
+
+    pub fn stuck_calls(&self) -> u64 {
+        self.layout().stuck.load(Relaxed)
     }
 
     pub fn count_time(&self, slot: usize, nanoseconds: u64) {

@@ -1,0 +1,92 @@
+use nvml_sim::{Instance, Process};
+
+use crate::support::*;
+
+const A: u32 = 5_000_001;
+const B: u32 = 5_000_002;
+const C: u32 = 5_000_003;
+
+/// A 3g instance with two processes, a 1g instance with one, and an empty 2g instance.
+fn partitioned(mig_parent_refuses: bool) -> Machine {
+    let shared = vec![Process::new(A, 3000), Process::new(B, 1000)];
+    let instances = vec![
+        Instance { processes: shared, ..Instance::new(1, 3) },
+        Instance {
+            processes: vec![Process::new(C, 500)],
+            compute_instance: 1,
+            ..Instance::new(9, 1)
+        },
+        Instance::new(5, 2),
+    ];
+    Machine::with_gpu(|gpu| {
+        (gpu.mig, gpu.mig_parent_refuses) = (Some(instances), mig_parent_refuses)
+    })
+}
+
+fn check_instances(logs: &Logs) -> &Row {
+    let gpu = logs.gpus.last().unwrap();
+    gpu.expect(&[("status", "ok"), ("power_w", "70.0"), ("process_count", "3")]);
+    gpu.expect_empty(&["gpu_util_pct", "memory_util_pct"]);
+    assert_eq!(logs.mig.len(), 3 * logs.gpus.len());
+    let small = Instance::new(9, 1).uuid;
+    logs.mig.iter().rfind(|row| row.is("mig_uuid", &small)).unwrap().expect(&[
+        ("timestamp", gpu.text("timestamp")),
+        ("gpu_uuid", gpu.text("gpu_uuid")),
+        ("profile", "1g.10gb"),
+        ("gpu_instance", "9"),
+        ("compute_instance", "1"),
+        ("duration_s", gpu.text("duration_s")),
+        ("process_count", "1"),
+        ("memory_used_mib", "500.0"),
+        ("memory_used_max_mib", "500.0"),
+        ("memory_total_mib", "9984.0"),
+    ]);
+    assert_eq!(logs.processes_at(gpu).len(), 3);
+    for (pid, instance, sevenths) in [(A, (1, 3), 2.25), (B, (1, 3), 0.75), (C, (9, 1), 1.0)] {
+        let row = logs.of_process(pid).pop().unwrap();
+        row.expect(&[("mig_uuid", &Instance::new(instance.0, instance.1).uuid)]);
+        row.expect_empty(&["sm_util_pct", "idle_time_s"]);
+        assert_near(row.known("gpu_time_s"), gpu.known("duration_s") * sevenths / 7.0, 3e-4);
+        assert_near(row.known("energy_j"), gpu.known("energy_j") * sevenths / 7.0, 3e-4);
+    }
+    gpu
+}
+
+#[test]
+fn instances_have_their_own_table_and_share_the_gpu_by_slices() {
+    let logs = partitioned(false).record_rows(3, &[]);
+    check_instances(&logs).expect(&[("memory_used_mib", "4500.0")]);
+}
+
+#[test]
+fn a_parent_that_refuses_queries_costs_only_its_own_memory() {
+    let logs = partitioned(true).record_rows(3, &[]);
+    check_instances(&logs).expect_empty(&["memory_used_mib", "memory_total_mib"]);
+}
+
+#[test]
+fn repartitioning_and_mode_changes_are_followed_while_running() {
+    let machine = Machine::with_gpus(1);
+    let recorder = machine.record(&[]);
+    for (slices, profile) in [(3, "3g.30gb"), (7, "7g.69gb")] {
+        let instance =
+            Instance { processes: vec![Process::new(A + slices, 9)], ..Instance::new(1, slices) };
+        let uuid = instance.uuid.clone();
+        machine.change_gpu(0, |gpu| gpu.mig = Some(vec![instance]));
+        recorder
+            .next_row(|logs| &logs.mig, |row| row.is("mig_uuid", &uuid))
+            .expect(&[("profile", profile)]);
+        recorder.next_process_row(|row| row.is("pid", A + slices) && row.is("mig_uuid", &uuid));
+    }
+    machine.change_gpu(0, |gpu| (gpu.mig, gpu.util_pct) = (None, Some(55)));
+    recorder.next_gpu_row(|row| row.is("gpu_util_pct", "55.0") && row.is("process_count", 0));
+    let logs = recorder.stop();
+    assert_unbroken(&logs.gpus);
+    assert!(
+        logs.mig.last().unwrap().time("timestamp") < logs.gpus.last().unwrap().time("timestamp")
+    );
+    assert_eq!(
+        logs.events_named("process_ended").len(),
+        logs.events_named("process_started").len()
+    );
+}

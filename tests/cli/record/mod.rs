@@ -1,0 +1,15 @@
+//! The recorder on a healthy machine.
+
+mod attribution;
+mod columns;
+mod command_line;
+mod daemon;
+mod demo;
+mod directory;
+mod format;
+mod intervals;
+mod retention;
+mod rotation;
+mod settings;
+mod shares;
+mod start_up;
