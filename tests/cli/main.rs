@@ -4,4 +4,5 @@ mod export;
 mod faults;
 mod html;
 mod record;
+mod report;
 mod support;

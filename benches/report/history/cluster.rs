@@ -21,12 +21,12 @@ pub struct Workload {
 
 #[rustfmt::skip]
 const WORKLOADS: [Workload; 6] = [
-    Workload { user: "demo-ada", name: "python", arguments: "train.py --config configs/llm-7b.yaml --bf16", util_pct: 96.0, diligence: 0.97, memory_mib: 72_000.0, most_processes: 10, slurm: true },
-    Workload { user: "demo-ben", name: "gmx_mpi", arguments: "mdrun -deffnm membrane -nb gpu", util_pct: 78.0, diligence: 0.95, memory_mib: 14_000.0, most_processes: 10, slurm: true },
+    Workload { user: "demo-ada", name: "python", arguments: "train.py --config configs/llm-7b.yaml --bf16", util_pct: 96.0, diligence: 0.97, memory_mib: 72_000.0, most_processes: 12, slurm: true },
+    Workload { user: "demo-ben", name: "gmx_mpi", arguments: "mdrun -deffnm membrane -nb gpu", util_pct: 78.0, diligence: 0.95, memory_mib: 14_000.0, most_processes: 12, slurm: true },
     Workload { user: "demo-cho", name: "python", arguments: "-m ipykernel_launcher -f kernel.json", util_pct: 45.0, diligence: 0.08, memory_mib: 38_000.0, most_processes: 2, slurm: false },
     Workload { user: "demo-dev", name: "vllm", arguments: "serve demo-model --port 8000", util_pct: 55.0, diligence: 0.6, memory_mib: 74_000.0, most_processes: 2, slurm: false },
-    Workload { user: "demo-eli", name: "python", arguments: "sweep.py --lr 1e-4,3e-4 --tag \"run b\"", util_pct: 64.0, diligence: 0.85, memory_mib: 30_000.0, most_processes: 14, slurm: true },
-    Workload { user: "demo-ada", name: "python", arguments: "evaluate.py --split test", util_pct: 70.0, diligence: 0.9, memory_mib: 22_000.0, most_processes: 8, slurm: true },
+    Workload { user: "demo-eli", name: "python", arguments: "sweep.py --lr 1e-4,3e-4 --tag \"run b\"", util_pct: 64.0, diligence: 0.85, memory_mib: 30_000.0, most_processes: 16, slurm: true },
+    Workload { user: "demo-ada", name: "python", arguments: "evaluate.py --split test", util_pct: 70.0, diligence: 0.9, memory_mib: 22_000.0, most_processes: 9, slurm: true },
 ];
 
 pub struct Job {

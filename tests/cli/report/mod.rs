@@ -1,0 +1,13 @@
+//! `gpulogd report`, on logs that the tests write.
+
+mod damage;
+mod files;
+mod other_tools;
+mod output;
+mod own_headers;
+mod properties;
+mod ranges;
+mod resaved;
+mod scratch;
+mod totals;
+mod unnamed_gpus;

@@ -1,0 +1,114 @@
+//! Seeded properties of the reader, called as a library so that there can be many cases.
+
+use gpulogd::model::column::{Cell, Kind, Row};
+use gpulogd::model::fold::{AnyRow, Fold, Wanted};
+use gpulogd::model::rows::ProcessRow;
+use gpulogd::model::text;
+use gpulogd::store::read::{Logs, Options};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+
+use super::scratch::*;
+
+#[derive(Default)]
+struct Kept(Vec<ProcessRow>);
+
+impl Fold for Kept {
+    fn wanted(&self) -> Wanted {
+        Wanted::EVERYTHING
+    }
+
+    fn add(&mut self, row: AnyRow<'_>) {
+        if let AnyRow::Process(row) = row {
+            self.0.push(row.clone());
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+}
+
+/// The process rows of a file, and whether any were lost.
+fn read(name: &str, content: impl AsRef<[u8]>) -> anyhow::Result<(Vec<ProcessRow>, bool)> {
+    let scratch = Scratch::with(name, content);
+    let logs = Logs::find(&[scratch.path().join(name)], Options::default())?;
+    Ok((logs.fold(Kept::default)?.0, logs.warnings().iter().any(|warning| warning.rows_lost)))
+}
+
+fn any_row() -> impl Strategy<Value = ProcessRow> {
+    let cell = (
+        prop::option::weighted(0.8, 0..1_000_000_000_i64),
+        "[=\"',;a-c\n\u{1b}é😀]{1,9}( [a,\"]{1,70})?",
+    );
+    prop::collection::vec(cell, ProcessRow::COLUMNS.len()).prop_map(|cells| {
+        let mut row = ProcessRow::default();
+        for (column, (number, words)) in ProcessRow::COLUMNS.iter().zip(cells) {
+            let words = text::clean(&words);
+            let cell = match (column.kind, number) {
+                (Kind::Time, _) => Cell::Time(
+                    hour(0).unwrap() + chrono::TimeDelta::milliseconds(number.unwrap_or(0)),
+                ),
+                (_, None) => Cell::Unknown,
+                (Kind::Integer, Some(number)) => Cell::Integer(number),
+                (Kind::Decimal, Some(number)) => Cell::Decimal(number as f64 / 1e4),
+                (Kind::Text | Kind::FreeText, _) => Cell::Text(&words),
+            };
+            (column.set)(&mut row, cell);
+        }
+        row
+    })
+}
+
+/// Every cell in quotes, so that none takes the quick way.
+fn quoted(text: &str) -> Vec<u8> {
+    let mut reader = ::csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
+    let mut writer =
+        ::csv::WriterBuilder::new().quote_style(::csv::QuoteStyle::Always).from_writer(Vec::new());
+    reader.records().for_each(|row| writer.write_record(&row.unwrap()).unwrap());
+    writer.into_inner().unwrap()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_quick_and_the_tolerant_way_give_the_rows_that_were_written(rows in prop::collection::vec(any_row(), 1..6)) {
+        let text = csv(&rows);
+        prop_assert_eq!(read(PROCESSES, &text).unwrap(), (rows.clone(), false));
+        prop_assert_eq!(read("resaved.csv", quoted(&text)).unwrap(), (rows, false));
+    }
+
+    #[test]
+    fn a_torn_row_costs_no_other(rows in prop::collection::vec(any_row(), 3), torn in 0..3_usize, cut: Index, nuls in 0..3_usize) {
+        let mut lines: Vec<Vec<u8>> = csv(&rows).split_inclusive('\n').map(Vec::from).collect();
+        let line = &mut lines[torn + 1];
+        line.truncate(cut.index(line.len()));
+        line.extend(if nuls == 0 { vec![b'\n'] } else { vec![0; nuls] });
+        let (read, _) = read(PROCESSES, lines.concat()).unwrap();
+        let others = rows.iter().enumerate().filter(|(number, _)| *number != torn);
+        prop_assert!(read.len() <= 3 && others.into_iter().all(|(_, row)| read.contains(row)));
+    }
+
+    #[test]
+    fn a_few_changed_bytes_cost_a_few_rows_or_are_reported(changes in prop::collection::vec(any::<(Index, u8)>(), 1..4)) {
+        for name in ["nvml-py.csv", "pmon.log", "compute-apps.csv"] {
+            let mut text = fixture(name).into_bytes();
+            let whole = read(name, &text).unwrap().0.len();
+            let start = text.iter().position(|byte| *byte == b'\n').unwrap() + 1;
+            for (place, byte) in &changes {
+                let at = start + place.index(text.len() - start);
+                text[at] = *byte;
+            }
+            if let Ok((rows, false)) = read(name, &text) {
+                prop_assert!(rows.len() + changes.len() >= whole, "{}", String::from_utf8_lossy(&text));
+            }
+        }
+    }
+}

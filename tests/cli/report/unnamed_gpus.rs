@@ -1,0 +1,64 @@
+//! Logs that do not say which GPU, or which machine, a row is of.
+
+use serde_json::json;
+
+use super::scratch::*;
+use crate::support::assert_mentions;
+
+/// Ten queries of three GPUs, which use 100, 200 and 300 MiB.
+fn bursts() -> Vec<String> {
+    let line =
+        |n: usize| format!("2026/03/14 12:00:{:02}.00{}, {}00 MiB\n", n / 3, n % 3, n % 3 + 1);
+    (0..30).map(line).collect()
+}
+
+fn report_on(lines: &[String], flags: &str) -> Report {
+    let logs = Scratch::with("log", format!("timestamp, memory.used [MiB]\n{}", lines.concat()));
+    logs.report(&format!("log {flags}"))
+}
+
+#[test]
+fn rows_in_a_burst_are_separate_gpus_in_any_order() {
+    let reversed: Vec<_> = bursts().into_iter().rev().collect();
+    let mut by_memory = bursts();
+    by_memory.sort_by_key(|line| line[25..].to_owned());
+    for lines in [bursts(), reversed, by_memory] {
+        let report = report_on(&lines, "");
+        report.expect("peak_memory_mib", AS_IS, &[100.0, 200.0, 300.0]);
+        report.expect("hours", SECONDS, &[9.0; 3]);
+        assert_mentions(report.only_warning(), &["inferred 3 GPUs"]);
+    }
+}
+
+#[test]
+fn a_burst_that_lacks_a_row_is_not_guessed_at() {
+    let mut lines = bursts();
+    lines.remove(12);
+    let report = report_on(&lines, "");
+    report.expect("peak_memory_mib", AS_IS, &[100.0, 200.0, 300.0]);
+    assert_mentions(report.only_warning(), &["2 damaged rows", "line 14"]);
+}
+
+#[test]
+fn without_times_repeated_headers_or_a_flag_part_the_gpus() {
+    let block = "memory.used [MiB]\n100 MiB\n200 MiB\n";
+    Scratch::with("log", block.repeat(3)).report("log").expect("samples", AS_IS, &[3.0, 3.0]);
+    let logs = Scratch::with("log", format!("{block}100 MiB\n200 MiB\n"));
+    assert_mentions(logs.report("log").only_warning(), &["one GPU's", "--assume-gpus"]);
+    logs.report("log --assume-gpus 2").expect("peak_memory_mib", AS_IS, &[100.0, 200.0]);
+}
+
+#[test]
+fn bus_ids_tell_gpus_apart() {
+    let text = "pci.bus_id, memory.used [MiB]\n00000000:B3:00.0, 200\n00000000:1A:00.0, 100\n";
+    Scratch::with("log", text).report("log").expect("peak_memory_mib", AS_IS, &[100.0, 200.0]);
+}
+
+#[test]
+fn logs_of_the_same_time_are_of_different_machines() {
+    let logs = Scratch::with("alpha.log", fixture("dmon.log"));
+    logs.write("beta.log", fixture("dmon.log"));
+    assert_eq!(logs.report(".").column("host"), json!(["alpha", "beta"]));
+    logs.write("beta.log", fixture("dmon.log").replace("20260314", "20260315"));
+    logs.report(".").expect("samples", AS_IS, &[12.0]);
+}
