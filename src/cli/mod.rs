@@ -1,6 +1,7 @@
 //! The command line: the source of help, man pages and completions.
 
 pub mod export;
+pub mod generate;
 pub mod health;
 pub mod logs;
 pub mod report;
@@ -29,4 +30,6 @@ pub enum Command {
     Export(export::ExportArgs),
     Status(health::StatusArgs),
     Doctor(health::DoctorArgs),
+    Completions(generate::CompletionsArgs),
+    ManPages(generate::ManPagesArgs),
 }

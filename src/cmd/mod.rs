@@ -2,6 +2,7 @@
 
 mod doctor;
 mod export;
+mod generate;
 pub mod html;
 pub mod log_dir;
 pub mod logs;
@@ -24,6 +25,8 @@ pub fn run(cli: Cli) -> Result<ExitCode> {
         Command::Export(args) => export::run(args),
         Command::Status(args) => status::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => generate::completions(&args),
+        Command::ManPages(args) => generate::man_pages(&args),
     }
 }
 

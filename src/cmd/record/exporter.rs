@@ -16,14 +16,15 @@ use crate::render;
 
 pub struct Exporter {
     metrics: Arc<Mutex<Metrics>>,
-    _server: Server,
+    server: Server,
 }
 
 impl Exporter {
-    pub fn start(address: SocketAddr) -> Result<Self> {
-        let metrics = Arc::<Mutex<Metrics>>::default();
+    /// `replaced` hands over its counters and, if it is the same, its port.
+    pub fn start(address: SocketAddr, replaced: Option<&Self>) -> Result<Self> {
+        let metrics = replaced.map(|old| Arc::clone(&old.metrics)).unwrap_or_default();
         let shared = Arc::clone(&metrics);
-        let server = Server::start(address, move |path| {
+        let server = Server::start(address, replaced.map(|old| &old.server), move |path| {
             // A copy, so that no client holds the lock that the recorder needs.
             let metrics = || shared.lock().unwrap_or_else(PoisonError::into_inner).clone();
             match path {
@@ -45,7 +46,7 @@ impl Exporter {
             format!("cannot listen on {address} (choose another address with --listen)")
         })?;
         tracing::info!("serving http://{}/metrics", server.address);
-        Ok(Self { metrics, _server: server })
+        Ok(Self { metrics, server })
     }
 
     pub fn add(&self, poll: &Poll, steps: &[Step], logbook: &Logbook) {

@@ -14,6 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -21,6 +22,7 @@ use tokio::task::JoinHandle;
 /// Beyond this the oldest is dropped, so idle clients can neither lock out a scrape nor take the
 /// descriptors that the log files need.
 const MOST_CONNECTIONS: usize = 64;
+const BACKLOG: i32 = 1024;
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
 const LARGEST_REQUEST: usize = 16 << 10;
 
@@ -36,20 +38,21 @@ type Pages = Arc<dyn Fn(&str) -> Option<Page> + Send + Sync>;
 /// Stops when dropped.
 pub struct Server {
     pub address: SocketAddr,
+    listener: std::net::TcpListener,
     _running: oneshot::Sender<()>,
 }
 
 impl Server {
     pub fn start(
         address: SocketAddr,
+        replaced: Option<&Self>,
         pages: impl Fn(&str) -> Option<Page> + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let listener = std::net::TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
-        let address = listener.local_addr()?;
+        let listener = bind(address, replaced)?;
+        let (address, accepting) = (listener.local_addr()?, listener.try_clone()?);
         let (running, stopped) = oneshot::channel();
         let serve = async move {
-            let listener = TcpListener::from_std(listener)?;
+            let listener = TcpListener::from_std(accepting)?;
             tokio::select! {
                 () = accept(listener, Arc::new(pages)) => Ok(()),
                 _ = stopped => Ok(()),
@@ -60,8 +63,24 @@ impl Server {
             let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
             crate::cmd::block_on(serve)
         })?;
-        Ok(Self { address, _running: running })
+        Ok(Self { address, listener, _running: running })
     }
+}
+
+fn bind(address: SocketAddr, replaced: Option<&Server>) -> io::Result<std::net::TcpListener> {
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = net::socket_with(family, SocketType::STREAM, flags, None)?;
+    sockopt::set_socket_reuseaddr(&socket, true)?;
+    // The old server stays until a reload is sure to succeed, and its address may overlap the new
+    // one, as 127.0.0.1:9835 does 0.0.0.0:9835.
+    if let Some(old) = replaced.filter(|old| old.address.port() == address.port()) {
+        sockopt::set_socket_reuseport(&old.listener, true)?;
+        sockopt::set_socket_reuseport(&socket, true)?;
+    }
+    net::bind(&socket, &address)?;
+    net::listen(&socket, BACKLOG)?;
+    Ok(socket.into())
 }
 
 async fn accept(listener: TcpListener, pages: Pages) {

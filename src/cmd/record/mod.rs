@@ -62,7 +62,7 @@ struct Recorder {
 impl Recorder {
     async fn start(args: RecordArgs, config: Config) -> Result<Self> {
         let signals = Signals::new()?;
-        let exporter = config.listen.map(Exporter::start).transpose()?;
+        let exporter = config.listen.map(|at| Exporter::start(at, None)).transpose()?;
         let scheduler = Scheduler::start(&config).await?;
         let logbook = Logbook::open(&config)?;
         let monitor = Monitor::start(config.monitor.clone())?;

@@ -55,7 +55,7 @@ impl Recorder {
         let exporter = config
             .listen
             .filter(|_| config.listen != old.listen)
-            .map(Exporter::start)
+            .map(|at| Exporter::start(at, self.exporter.as_ref()))
             .transpose()?;
         let store = self.logbook.open_other_store(&config)?;
         let hides_more = config.monitor.command_line != old.monitor.command_line;
