@@ -19,7 +19,7 @@ fn assert_costs(content: impl AsRef<[u8]>, rows_left: f64, warning: &[&str]) {
 #[test]
 fn a_torn_last_line_costs_itself() {
     let text = lines().concat();
-    for cut in [3, 31, 32, 60, 200] {
+    for cut in [2, 31, 34, 35, 60, 150] {
         assert_costs(&text[..text.len() - cut], 5.0, &["1 damaged row", "line 7"]);
     }
 }

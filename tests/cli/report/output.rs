@@ -65,7 +65,8 @@ fn csv_has_the_documented_columns() {
 
 #[test]
 fn text_from_a_log_stays_text() {
-    let row = ProcessRow { command: "ESCAPE".into(), ..process_row("=1+1", 100, 0, 1.0) };
+    let busy = process_row("=1+1", 100, 0, 1.0);
+    let row = ProcessRow { command: "ESCAPE".into(), idle_time_s: Some(60.0), ..busy };
     let logs = Scratch::with(PROCESSES, csv(&[row]).replace("ESCAPE", "\x1b[2J\u{9b}"));
     logs.write("\x1b[31m.txt", "not a log");
     for flags in ["", "--by process", "--by process --format csv", "--by process --format json"] {

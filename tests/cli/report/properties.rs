@@ -30,11 +30,11 @@ impl Fold for Kept {
     }
 }
 
-/// The process rows of a file, and whether any were lost.
+/// The process rows of a file, and whether it gave a warning.
 fn read(name: &str, content: impl AsRef<[u8]>) -> anyhow::Result<(Vec<ProcessRow>, bool)> {
     let scratch = Scratch::with(name, content);
     let logs = Logs::find(&[scratch.path().join(name)], Options::default())?;
-    Ok((logs.fold(Kept::default)?.0, logs.warnings().iter().any(|warning| warning.rows_lost)))
+    Ok((logs.fold(Kept::default)?.0, !logs.warnings().is_empty()))
 }
 
 fn any_row() -> impl Strategy<Value = ProcessRow> {

@@ -62,3 +62,16 @@ fn logs_of_the_same_time_are_of_different_machines() {
     logs.write("beta.log", fixture("dmon.log").replace("20260314", "20260315"));
     logs.report(".").expect("samples", AS_IS, &[12.0]);
 }
+
+#[test]
+fn unlike_gpus_that_take_turns_are_not_merged() {
+    for (header, first, second) in [
+        ("name", "Demo 80", "Demo 16"),
+        ("serial", "1320000000001", "1320000000002"),
+        ("memory.total [MiB]", "81559 MiB", "16384 MiB"),
+    ] {
+        let rows = format!("{first}, 90 %\n{second}, 10 %\n").repeat(3);
+        let logs = Scratch::with("log", format!("{header}, utilization.gpu [%]\n{rows}"));
+        logs.report("log").expect("mean_util_pct", AS_IS, &[90.0, 10.0]);
+    }
+}

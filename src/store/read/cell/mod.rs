@@ -34,6 +34,10 @@ pub fn flaw(column: &str, cell: &str) -> String {
     format!("{column} cannot be \"{}{ellipsis}\"", cell.chars().take(QUOTED).collect::<String>())
 }
 
+pub fn miscount(cells: usize, columns: usize) -> String {
+    format!("{cells} {} under a header of {columns}", if cells == 1 { "cell" } else { "cells" })
+}
+
 /// How one file spells what could be read in two ways. Its unambiguous cells settle the others.
 #[derive(Clone, Debug)]
 pub struct Spelling {

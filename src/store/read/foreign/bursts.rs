@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use super::sample::{Sample, Subject};
+use super::sample::{Measure, Sample, Subject};
 use crate::store::read::warning::Damage;
 
 const MOST_GPUS: usize = 32;
@@ -59,6 +59,20 @@ fn regular(steps: &[i64], sorted: &[i64], pause: i64) -> Option<Rhythm> {
     let covers_enough = (repeats(gpus) + 1) * gpus * 10 >= (steps.len() + 1) * 3;
     (repeats(gpus) > 0 && covers_enough && typical <= slowest)
         .then_some(Rhythm { gpus, pause: Some(pause) })
+}
+
+/// Sums up what never changes of a GPU, and so may tell it from the next line's.
+pub fn mark(sample: &Sample) -> u64 {
+    let total = sample.values.get(Measure::MemoryTotal).map(f64::to_bits);
+    let fixed = (&sample.names.gpu, &sample.names.serial, total);
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(fixed)
+}
+
+/// The number of GPUs, if unlike ones take turns throughout.
+pub fn infer_from_marks(marks: &[u64]) -> Option<Rhythm> {
+    let repeats_after = |gpus: &usize| marks.iter().skip(*gpus).zip(marks).all(|(a, b)| a == b);
+    let gpus = (1..=MOST_GPUS.min(marks.len() / 2)).find(repeats_after)?;
+    (gpus > 1).then_some(Rhythm { gpus, pause: None })
 }
 
 /// Numbers the lines of each burst.

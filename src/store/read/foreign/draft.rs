@@ -47,6 +47,7 @@ impl Draft {
             Field::Time | Field::Date | Field::Elapsed | Field::Unused => {}
             Field::Host => keep(&mut self.gpu.host),
             Field::GpuName => keep(&mut self.names.gpu),
+            Field::Serial => keep(&mut self.names.serial),
             Field::Driver => keep(&mut self.names.driver),
             Field::ProcessName => keep(&mut self.names.process),
             Field::ProcessKind => keep(&mut self.names.kind),

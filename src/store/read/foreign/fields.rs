@@ -17,6 +17,7 @@ pub enum Field {
     /// An index, a UUID or a bus ID, whichever the cell looks like.
     Gpu,
     GpuName,
+    Serial,
     Driver,
     Pid,
     ProcessName,

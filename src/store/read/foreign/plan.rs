@@ -51,6 +51,7 @@ pub struct Observations {
     first_step_back: Option<u64>,
     /// Of the samples that name no GPU.
     points: Vec<i64>,
+    marks: Vec<u64>,
     gpu_steps: Steps,
     process_steps: Steps,
 }
@@ -61,6 +62,7 @@ impl Observations {
         self.untimed += u64::from(sample.time.is_none());
         if bursts::is_anonymous(sample) && self.points.len() < MOST_POINTS {
             self.points.push(bursts::point(sample));
+            self.marks.push(bursts::mark(sample));
         }
         if self.gpus.len() < MOST_GPUS || self.gpus.contains_key(&sample.gpu) {
             let (_, last) = self
@@ -127,10 +129,13 @@ impl Observations {
             plan.rhythm = bursts::infer(&points, timed);
             plan.bursts_after_sorting = true;
         }
+        if plan.rhythm.is_none() && !plan.sort {
+            plan.rhythm = bursts::infer_from_marks(&self.marks);
+        }
         let unnamed = "no index, UUID or bus ID";
         match plan.rhythm {
             Some(Rhythm { gpus, .. }) => plan.notes.push(format!(
-                "{unnamed}: inferred {gpus} GPUs from the position of rows that arrive together (--assume-gpus overrides this)"
+                "{unnamed}: inferred {gpus} GPUs from the order of the rows (--assume-gpus overrides this)"
             )),
             None if !timed && self.points.len() > 1 => plan.notes.push(format!(
                 "{unnamed}: the rows were taken as one GPU's (--assume-gpus overrides this)"

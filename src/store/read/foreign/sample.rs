@@ -76,6 +76,7 @@ impl GpuId {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Names {
     pub gpu: String,
+    pub serial: String,
     pub driver: String,
     pub process: String,
     pub kind: String,

@@ -84,7 +84,7 @@ impl Sampler {
             cuts.join(cell, cuts.len() - width);
         }
         if !cuts.fits(line, least, width) {
-            return Err(format!("{} cells under a header of {}", cuts.len(), layout.width));
+            return Err(cell::miscount(cuts.len(), layout.width));
         }
         let text = |cell: usize| {
             shifted(cell).map_or(Cow::Borrowed(""), |cell| unquote(cuts.raw(line, cell)))

@@ -11,6 +11,7 @@ pub type Vocabulary = &'static [(Field, &'static str)];
 pub const QUERY: Vocabulary = &[
     (Field::Gpu, "gpuuuid gpubusid pcibusid"),
     (Field::Driver, "driverversion"),
+    (Field::Serial, "gpuserial"),
     (Field::Value(MemoryUsed), "memory.used"),
     (Field::Value(MemoryReserved), "memory.reserved"),
     (Field::Value(MemoryTotal), "memory.total"),
@@ -33,9 +34,9 @@ pub const QUERY: Vocabulary = &[
 pub const UNUSED: &str = "accounting addressing_mode c2c clocks clocks_event_reasons \
     clocks_event_reasons_counters clocks_throttle_reasons compute_cap compute_mode count \
     display_active display_attached display_mode driver_model ecc encoder fabric gom \
-    gpu_operation_mode gpu_recovery_action gpu_serial gsp inforom memory mig module pci pcie \
+    gpu_operation_mode gpu_recovery_action gsp inforom memory mig module pci pcie \
     persistence_mode platform power power_smoothing protected_memory remapped_rows reset_status \
-    retired_pages serial temperature total_energy_consumption utilization vbios_version \
+    retired_pages temperature total_energy_consumption utilization vbios_version \
     vgpu_device_capability vgpu_driver_capability";
 
 /// `dmon` and `pmon`. Their other columns are unused.
@@ -72,6 +73,7 @@ pub const OBVIOUS: Vocabulary = &[
     (Field::Host, "host hostname node nodename machine server"),
     (Field::Gpu, "index idx uuid busid device deviceid deviceindex card"),
     (Field::GpuName, "name model"),
+    (Field::Serial, "serial"),
     (Field::Pid, "pid"),
     (Field::ProcessName, "processname process command cmd"),
     (Field::User, "user username"),
@@ -81,7 +83,7 @@ pub const OBVIOUS: Vocabulary = &[
     (Field::Value(MemoryUtil), "memutil utilmem"),
     (Field::Value(Encoder), "encutil encoderutil"),
     (Field::Value(Decoder), "decutil decoderutil"),
-    (Field::Value(Power), "power powerdraw usedpower powerusage pwr watts"),
+    (Field::Value(Power), "power powerdraw usedpower powerused powerusage pwr watts"),
     (Field::Value(PowerLimit), "powerlimit powercap"),
     (Field::Value(Temperature), "temp temperature"),
     (Field::Value(MemoryTemperature), "memtemp memtemperature"),

@@ -10,7 +10,7 @@ use crate::model::file_name::Table;
 use crate::model::filter::Filter;
 use crate::model::fold::Wanted;
 use crate::store::read::Options;
-use crate::store::read::cell::Spelling;
+use crate::store::read::cell::{self, Spelling};
 use crate::store::read::foreign::{Sample, Sampler};
 use crate::store::read::text::split::Cuts;
 
@@ -111,9 +111,7 @@ impl<'a> Parser<'a> {
             Columns::Own(own) if cuts.fits(line, own.least, layout.width) => own
                 .read(line, cuts, &mut context.spelling, &mut self.latest)
                 .map(|()| Record::Row(own.table)),
-            Columns::Own(_) => {
-                Err(format!("{} cells under a header of {}", cuts.len(), layout.width))
-            }
+            Columns::Own(_) => Err(cell::miscount(cuts.len(), layout.width)),
             Columns::Foreign(_) if noise::is_total(line) || noise::is_decoration(line) => {
                 Err(String::new())
             }

@@ -27,7 +27,19 @@ impl Parser<'_> {
         }
         self.header_line = number;
         self.sampler.start_block();
+        self.take_time_before_header(line);
         Ok(None)
+    }
+
+    /// `echo "$(date), $(nvidia-smi …)"` puts the time of a whole block on its header.
+    fn take_time_before_header(&mut self, line: &[u8]) {
+        let Some(Layout { columns: Columns::Foreign(foreign), separator, .. }) = &self.layout
+        else {
+            return;
+        };
+        self.cuts.find(line, *separator);
+        let time = self.cuts.texts(line).take(foreign.prefix).collect::<Vec<_>>().join(" ");
+        self.sampler.take_date_line(time.as_bytes(), false, &mut self.context.spelling);
     }
 
     fn not_a_header(
