@@ -38,7 +38,10 @@ fn fail(error: &anyhow::Error) -> ExitCode {
     // Messages quote file names and values, which may hold escape codes.
     let message = format!("{error:#}");
     let lines: Vec<_> = message.split('\n').map(text::escape_controls).collect();
-    let _ = writeln!(io::stderr(), "gpulogd: {}", lines.join("\n"));
+    let _ = match cmd::stderr_is_journal() {
+        true => writeln!(io::stderr(), "<3>{}", lines.join("\n<3>")),
+        false => writeln!(io::stderr(), "gpulogd: {}", lines.join("\n")),
+    };
     let misused = error.chain().any(|cause| cause.is::<UsageError>());
     ExitCode::from(if misused { 2 } else { 1 })
 }

@@ -15,6 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+pub use self::record::stderr_is_journal;
 use crate::cli::{Cli, Command};
 use crate::model::text::escape_controls;
 

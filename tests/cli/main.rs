@@ -2,7 +2,10 @@
 
 mod export;
 mod faults;
+mod generate;
 mod html;
+mod metrics;
 mod record;
 mod report;
+mod service;
 mod support;

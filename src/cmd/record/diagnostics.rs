@@ -64,7 +64,7 @@ impl Drop for Diagnostics {
     }
 }
 
-fn stderr_is_journal() -> bool {
+pub fn stderr_is_journal() -> bool {
     let stderr =
         rustix::fs::fstat(io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
     stderr

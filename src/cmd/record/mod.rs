@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 
+pub use self::diagnostics::stderr_is_journal;
 use self::exporter::Exporter;
 use self::logbook::Logbook;
 use self::reload::Reload;
