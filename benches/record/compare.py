@@ -35,9 +35,7 @@ def ms_per_sample(one: Round) -> float:
 
 
 def ratios(ours: list[Round], theirs: list[Round]) -> list[float]:
-    return [
-        ms_per_sample(a) / ms_per_sample(b) for a, b in zip(ours, theirs, strict=True)
-    ]
+    return [ms_per_sample(a) / ms_per_sample(b) for a, b in zip(ours, theirs, strict=True)]
 
 
 def peers(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
@@ -45,9 +43,7 @@ def peers(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
     rounds: dict[str, list[Round]] = {name: [] for name in names}
     # Taking turns spreads the machine's noise over all of them.
     for name in names * args.rounds:
-        rounds[name].append(
-            measure(name, busy_machine(8, pids[:32]), PERIOD_S, args.seconds)
-        )
+        rounds[name].append(measure(name, busy_machine(8, pids[:32]), PERIOD_S, args.seconds))
     print(
         "| A row every 100 ms | CPU per sample | Resident | PSS | Process-list calls per sample |"
     )
@@ -97,9 +93,7 @@ def scale(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 def default(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
     machine = busy_machine(8, pids[:32])
-    runs = [
-        measure("gpulogd", machine, None, args.long_seconds) for _ in range(args.rounds)
-    ]
+    runs = [measure("gpulogd", machine, None, args.long_seconds) for _ in range(args.rounds)]
     yield (
         "CPU at default settings",
         [100 * it.cpu_s / it.seconds for it in runs],
@@ -125,23 +119,15 @@ TARGETS: dict[str, Target] = {it.__name__: it for it in [peers, scale, default, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/record/run", description=__doc__)
-    parser.add_argument(
-        "--only", action="append", choices=TARGETS, help="may be repeated"
-    )
+    parser.add_argument("--only", action="append", choices=TARGETS, help="may be repeated")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
-        "--seconds", type=float, default=10, help="of a round at 100 ms"
-    )
-    parser.add_argument(
-        "--long-seconds", type=float, default=60, help="of one at default settings"
-    )
+    parser.add_argument("--seconds", type=float, default=10, help="of a round at 100 ms")
+    parser.add_argument("--long-seconds", type=float, default=60, help="of one at default settings")
     parser.add_argument("--no-nvitop", action="store_true")
     args = parser.parse_args()
     print(f"{args.rounds} rounds; load average {os.getloadavg()[0]:.1f} at the start\n")
     with live_processes(320) as pids:
-        results = [
-            it for name in args.only or TARGETS for it in TARGETS[name](pids, args)
-        ]
+        results = [it for name in args.only or TARGETS for it in TARGETS[name](pids, args)]
     print("| Target | Measured | At most | |\n|---|---|---|---|")
     for name, values, unit, limit in results:
         verdict = "met" if median(values) <= limit else "**missed**"

@@ -33,9 +33,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def rows(simulator: Simulator) -> int:
-    return sum(
-        path.read_bytes().count(b"\n") for path in simulator.logs.glob("gpus*.csv")
-    )
+    return sum(path.read_bytes().count(b"\n") for path in simulator.logs.glob("gpus*.csv"))
 
 
 def command(simulator: Simulator, recorder: str, period_s: float | None) -> list[str]:
@@ -66,17 +64,13 @@ def measure(
         ]
         started = time.monotonic()
         with simulator.run(pinned) as process:
-            wait_until(
-                "the first row", lambda: rows(simulator) or process.poll() is not None
-            )
+            wait_until("the first row", lambda: rows(simulator) or process.poll() is not None)
             first_row_s = time.monotonic() - started
             time.sleep(WARM_UP_S)
 
             def totals() -> list[float]:
                 if process.poll() is not None:
-                    raise SystemExit(
-                        f"{recorder} ended with status {process.returncode}"
-                    )
+                    raise SystemExit(f"{recorder} ended with status {process.returncode}")
                 return [
                     time.monotonic(),
                     rows(simulator) / rows_per_sample,
@@ -89,9 +83,7 @@ def measure(
             for step in range(round(2 * seconds)):
                 time.sleep(0.5)
                 if restless:
-                    gpus = [
-                        gpu | {"memory_other_mib": step} for gpu in scenario["gpus"]
-                    ]
+                    gpus = [gpu | {"memory_other_mib": step} for gpu in scenario["gpus"]]
                     simulator.write(scenario | {"gpus": gpus})
             used = [end - start for start, end in zip(before, totals(), strict=True)]
             elapsed_s, samples, cpu_s, driver_s, list_calls = used

@@ -4,7 +4,7 @@ import csv
 import sys
 import time
 
-from nvitop import Device, ResourceMetricCollector  # type: ignore[import-untyped]
+from nvitop import Device, ResourceMetricCollector
 
 
 def main(directory: str, period: float) -> None:

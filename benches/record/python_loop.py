@@ -4,7 +4,7 @@ import csv
 import sys
 import time
 
-import pynvml as nv  # type: ignore[import-untyped]
+import pynvml as nv
 
 
 def main(directory: str, period: float) -> None:
@@ -41,9 +41,7 @@ def main(directory: str, period: float) -> None:
                 for process in nv.nvmlDeviceGetComputeRunningProcesses(handle):
                     with open(f"/proc/{process.pid}/statm", "rb", buffering=0) as statm:
                         pages = int(statm.read(128).split()[1])
-                    processes.writerow(
-                        (now, uuid, process.pid, process.usedGpuMemory, pages)
-                    )
+                    processes.writerow((now, uuid, process.pid, process.usedGpuMemory, pages))
             gpu_file.flush()
             process_file.flush()
             time.sleep(period - time.time() % period)

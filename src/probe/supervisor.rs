@@ -58,6 +58,7 @@ pub struct Supervisor {
     deadline: Option<Duration>,
     /// The deadline has passed once. Perhaps gpulogd itself was stopped, so it gets a second look.
     overdue: bool,
+    opened: bool,
     ready: bool,
     asked: bool,
     /// The last probe's failure, until the next one is ready.
@@ -75,6 +76,7 @@ impl Supervisor {
             link: None,
             deadline: None,
             overdue: false,
+            opened: false,
             ready: false,
             asked: false,
             fault: None,
@@ -116,9 +118,12 @@ impl Supervisor {
     }
 
     /// The probe reports a stall or a slow sweep by itself, well within this.
+    fn patience(&self) -> Duration {
+        self.setup.stall_timeout * 2 + Duration::from_secs(2)
+    }
+
     fn expect_reply(&mut self) {
-        let patience = self.setup.stall_timeout * 2 + Duration::from_secs(2);
-        self.deadline = self.asked.then(|| clock::steady() + patience);
+        self.deadline = self.asked.then(|| clock::steady() + self.patience());
         self.overdue = false;
     }
 
@@ -137,7 +142,7 @@ impl Supervisor {
         } else if !std::mem::replace(&mut self.overdue, true) {
             self.deadline = Some(now + Duration::from_secs(1));
         } else {
-            let cause = match self.ready {
+            let cause = match self.opened {
                 true => "the NVIDIA driver hung the probe: check nvidia-smi and dmesg".to_owned(),
                 false => format!(
                     "the NVIDIA driver did not start within {}: check nvidia-smi and dmesg",
@@ -154,6 +159,10 @@ impl Supervisor {
         let Some(link) = &mut self.link else { return std::future::pending().await };
         let cause = match link.receive().await {
             Ok(Reply::Swept(sweep)) => return Some(self.on_sweep(sweep)),
+            Ok(Reply::Opened) => {
+                (self.opened, self.deadline) = (true, Some(clock::steady() + self.patience()));
+                return None;
+            }
             Ok(Reply::Ready { driver_version }) => {
                 (self.ready, self.fault, self.driver_version) = (true, None, driver_version.into());
                 self.expect_reply();
@@ -218,7 +227,8 @@ impl Supervisor {
 
     pub fn hang_up(&mut self, now: Duration) {
         self.leaving.extend(self.link.take().map(|link| (link.hang_up(), now + EXIT_TIMEOUT)));
-        (self.ready, self.asked, self.overdue, self.no_gpu_since) = (false, false, false, None);
+        (self.opened, self.ready, self.asked, self.overdue) = (false, false, false, false);
+        self.no_gpu_since = None;
     }
 
     fn reap(&mut self, now: Duration) {

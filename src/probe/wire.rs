@@ -51,6 +51,8 @@ pub struct Wanted {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
+    /// The library is initialised, so from here on a silence is a hang.
+    Opened,
     Ready {
         driver_version: String,
     },

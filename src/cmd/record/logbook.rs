@@ -231,6 +231,9 @@ impl Logbook {
     pub fn finish(mut self, reason: &str, is_hurried: impl Fn() -> bool) -> u64 {
         let started = clock::now();
         if self.has_begun {
+            // If the disk has just cleared, what was dropped meanwhile can still be logged.
+            self.orders.retry = true;
+            self.flush(started);
             let patience = || if is_hurried() { HURRIED_WAIT } else { PATIENT_WAIT };
             while !self.store.settle(HURRIED_WAIT / 10) && clock::now().since(started) < patience()
             {

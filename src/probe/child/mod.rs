@@ -3,6 +3,7 @@
 //! A sweeper thread answers requests. The main thread never calls the driver: it replaces a
 //! sweeper that stalls, and ends the process when the recorder hangs up or dies.
 
+mod slot;
 mod slots;
 mod sweeper;
 

@@ -1,52 +1,18 @@
 //! One sweep over all GPUs, stepping around those that stall.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::model::query::Call;
-use crate::model::reading::{Fault, GpuReading, Sample, Status};
-use crate::probe::nvml::{Failure, GpuReader, Library, Meter, Notes, Pulse};
+use super::slot::{Slot, Visited};
+use crate::model::reading::{Fault, GpuReading, Status};
+use crate::probe::nvml::{Failure, Library, Meter, Pulse};
 use crate::probe::wire::{Request, Sweep};
 use crate::probe::{clock, locked};
 
 /// How long a sweep waits for the GPUs that it does not trust.
 pub const SUSPECT_GRACE: Duration = Duration::from_millis(750);
-
-/// A thread that stalls keeps the reader's lock, so a GPU never traps more than one.
-struct Slot {
-    index: u32,
-    reader: Mutex<GpuReader>,
-    notes: Mutex<Notes>,
-    /// It may be the one that stalled, so it is read on a thread of its own until proven well.
-    suspect: AtomicBool,
-}
-
-struct Visited {
-    /// None for a GPU that is not selected.
-    result: Option<Result<Sample, Failure>>,
-    driver_time: Duration,
-    stalled: bool,
-    calls: Vec<Call>,
-}
-
-impl Slot {
-    /// None while another thread is stuck on this GPU.
-    fn visit(&self, pulse: Arc<Pulse>, request: &Request, count: u32) -> Option<Visited> {
-        let mut reader = self.reader.try_lock().ok()?;
-        let mut meter = Meter::new(pulse, request.wanted.trace);
-        let result = reader.read(&mut meter, request, count, &self.notes);
-        let stalled = meter.longest >= request.stall_timeout;
-        self.suspect.store(stalled, Relaxed);
-        Some(Visited {
-            result,
-            driver_time: meter.total,
-            stalled,
-            calls: meter.trace.unwrap_or_default(),
-        })
-    }
-}
 
 pub struct Slots {
     library: Library,
@@ -70,13 +36,7 @@ impl Slots {
     fn first(&self, count: u32) -> Vec<Arc<Slot>> {
         let mut slots = locked(&self.slots);
         for index in slots.len() as u32..count {
-            let reader = Mutex::new(GpuReader::new(self.library, index));
-            slots.push(Arc::new(Slot {
-                index,
-                reader,
-                notes: Mutex::default(),
-                suspect: false.into(),
-            }));
+            slots.push(Arc::new(Slot::new(self.library, index)));
         }
         slots[..count as usize].to_vec()
     }
@@ -150,7 +110,7 @@ fn visit_aside(
     let (done, results) = mpsc::channel();
     let count = slots.len() as u32;
     let is_free =
-        |slot: &&Arc<Slot>| suspect[slot.index as usize] && slot.reader.try_lock().is_ok();
+        |slot: &&Arc<Slot>| suspect[slot.index as usize] && slot.free_up(request.stall_timeout);
     for slot in slots.iter().filter(is_free) {
         let (slot, request, done) = (Arc::clone(slot), request.clone(), done.clone());
         let visit =

@@ -57,6 +57,7 @@ impl Sweepers {
     }
 
     fn prepare(&self, library: Library) -> Result<String, String> {
+        self.send(&Reply::Opened).map_err(|error| error.to_string())?;
         let count =
             library.count(&mut Meter::default()).map_err(|failure| failure.explain_for_driver())?;
         self.slots.get_or_init(|| Slots::new(library, count));

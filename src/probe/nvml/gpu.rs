@@ -56,8 +56,8 @@ struct Session {
 }
 
 impl GpuReader {
-    pub fn new(library: Library, index: u32) -> Self {
-        Self { library, index, identity: Arc::default(), xids: None, session: None }
+    pub fn new(library: Library, index: u32, identity: Arc<Identity>) -> Self {
+        Self { library, index, identity, xids: None, session: None }
     }
 
     /// None if the request does not select this GPU.

@@ -77,11 +77,13 @@ impl Budget {
         }
         let reaches = |limit| pace.age(self.now).saturating_add(self.step / 2) >= limit;
         let has_credit = self.unpaced || self.spent < self.capacity;
+        // A row uses most of the savings, and a process may start right after one.
+        let has_overdraft = self.unpaced || self.spent < self.capacity * 1.5;
         let has_spare = self.unpaced || self.spent < self.capacity / 2.0;
         let for_row = self.closing && (has_credit || reaches(STALE));
         match need {
             Need::ListInUse { memory_changed } => {
-                for_row || reaches(STALE) || memory_changed && has_credit
+                for_row || reaches(STALE) || memory_changed && has_overdraft
             }
             Need::EmptyList { unexplained_memory } => {
                 for_row || unexplained_memory && (has_credit || reaches(VERY_STALE))

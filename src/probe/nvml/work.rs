@@ -93,8 +93,8 @@ impl WorkReader {
         // Bounded on both sides: the clock can step back, and old samples say nothing of now.
         let now_us = chrono::Utc::now().timestamp_micros().unsigned_abs();
         let window = self.pace.age(budget.now).clamp(HOLD, Duration::from_secs(15));
-        let since_us =
-            self.cursor_us.clamp(now_us.saturating_sub(window.as_micros() as u64), now_us);
+        let cursor_us = if self.cursor_us <= now_us { self.cursor_us } else { 0 };
+        let since_us = cursor_us.max(now_us.saturating_sub(window.as_micros() as u64));
         self.room = self.room.max(LEAST_ROOM).max(processes + processes / 2);
         let before = visit.meter.total;
         let read = || raw::work_samples(device, since_us, &mut self.room);

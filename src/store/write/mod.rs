@@ -51,6 +51,8 @@ pub struct Orders {
     pub state: Option<RecorderState>,
     pub sync: bool,
     pub tidy: bool,
+    /// Try a failing disk again now.
+    pub retry: bool,
     /// Close the files that a row starting at this time would not go to.
     pub rotate_at: Option<DateTime<Utc>>,
     pub close: bool,
@@ -58,7 +60,9 @@ pub struct Orders {
 
 impl Orders {
     fn is_empty(&self) -> bool {
-        self.state.is_none() && self.rotate_at.is_none() && !(self.sync || self.tidy || self.close)
+        self.state.is_none()
+            && self.rotate_at.is_none()
+            && !(self.sync || self.tidy || self.retry || self.close)
     }
 
     fn merge(&mut self, later: Self) {
@@ -67,6 +71,7 @@ impl Orders {
             sync: self.sync || later.sync,
             tidy: self.tidy || later.tidy,
             rotate_at: later.rotate_at.or(self.rotate_at),
+            retry: self.retry || later.retry,
             close: self.close || later.close,
         };
     }

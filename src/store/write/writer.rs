@@ -43,7 +43,7 @@ impl Writer {
         loop {
             let orders = self.wait_for_orders();
             let was_failing = self.retry_at.is_some();
-            if orders.close || self.retry_at.is_none_or(|at| Instant::now() >= at) {
+            if orders.close || orders.retry || self.retry_at.is_none_or(|at| Instant::now() >= at) {
                 self.write_backlog();
             }
             let settings = Arc::clone(&self.shared.lock().settings);

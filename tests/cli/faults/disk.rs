@@ -67,13 +67,24 @@ fn a_write_that_is_cut_short_leaves_no_partial_row() {
     let recorder = machine.record(&[]);
     let (pid, usual) = (Pid::from_raw(recorder.pid() as i32), getrlimit(Resource::Fsize));
     let file = Logs::files_of("gpus", &machine.log_dir()).remove(0);
-    let limit = file.metadata().unwrap().len() + 5000;
-    prlimit(pid, Resource::Fsize, Rlimit { current: Some(limit), ..usual }).unwrap();
+    // Less than an interval's rows, so that a new file is cut short as well.
+    prlimit(pid, Resource::Fsize, Rlimit { current: Some(1500), ..usual }).unwrap();
     recorder.wait_for_stderr("too large");
-    wait_until("the partial row to go", || fs::read(&file).unwrap().ends_with(b"\n"));
+    assert!(fs::read(&file).unwrap().ends_with(b"\n"));
     prlimit(pid, Resource::Fsize, usual).unwrap();
     recorder.wait_for_event("write_failed");
     recorder.wait_for_intervals(2);
+    let logs = recorder.stop();
+    (0..8).for_each(|index| assert_unbroken(&logs.of_gpu(index)));
+}
+
+#[test]
+fn a_limit_on_file_size_rotates_the_file() {
+    let machine = Machine::with_gpus(8);
+    let recorder = machine.record(&[]);
+    let (pid, usual) = (Pid::from_raw(recorder.pid() as i32), getrlimit(Resource::Fsize));
+    prlimit(pid, Resource::Fsize, Rlimit { current: Some(10_000), ..usual }).unwrap();
+    wait_until("a third file", || Logs::files_of("gpus", &machine.log_dir()).len() >= 3);
     let logs = recorder.stop();
     (0..8).for_each(|index| assert_unbroken(&logs.of_gpu(index)));
 }

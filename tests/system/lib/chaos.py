@@ -48,9 +48,7 @@ def random_machine(dice: random.Random, pids: list[int]) -> Scenario:
         gpu["throttle_reasons"] = dice.getrandbits(12)
         gpu["xids"] = [31] * dice.choice([0, 0, 0, 1, 3])
         if dice.random() < 0.15:
-            gpu["faults"] = [
-                {"function": dice.choice(FUNCTIONS), "effect": dice.choice(EFFECTS)}
-            ]
+            gpu["faults"] = [{"function": dice.choice(FUNCTIONS), "effect": dice.choice(EFFECTS)}]
         if dice.random() < 0.1:
             gpu["util_pct"], gpu["energy_j"] = 808334905, None
     scenario["driver"] = dice.choices(["loaded", "unloaded", "mismatch"], [30, 1, 1])[0]
@@ -59,9 +57,7 @@ def random_machine(dice: random.Random, pids: list[int]) -> Scenario:
 
 def whole_rows(path: Path) -> list[bytes]:
     content = path.read_bytes()
-    return (gzip.decompress(content) if path.suffix == ".gz" else content).split(b"\n")[
-        1:-1
-    ]
+    return (gzip.decompress(content) if path.suffix == ".gz" else content).split(b"\n")[1:-1]
 
 
 def is_running(pid: int) -> bool:
@@ -73,10 +69,7 @@ def is_running(pid: int) -> bool:
 
 def live_and_die(simulator: Simulator, dice: random.Random, pids: list[int]) -> None:
     # Drawn beforehand, so that a seed gives the same faults however fast the machine is.
-    steps = [
-        (dice.uniform(0, 0.25), random_machine(dice, pids))
-        for _ in range(dice.randrange(5))
-    ]
+    steps = [(dice.uniform(0, 0.25), random_machine(dice, pids)) for _ in range(dice.randrange(5))]
     polls = simulator.usage("GetMemoryInfo")[0]
     simulator.write(busy_machine(3, pids))
     with simulator.run(simulator.recorder(*FLAGS)) as recorder:
@@ -87,9 +80,7 @@ def live_and_die(simulator: Simulator, dice: random.Random, pids: list[int]) -> 
             simulator.write(scenario)
         time.sleep(dice.uniform(0, 0.06))
         processes = family(recorder.pid)
-        assert recorder.poll() is None, (
-            f"the recorder ended by itself: {recorder.returncode}"
-        )
+        assert recorder.poll() is None, f"the recorder ended by itself: {recorder.returncode}"
     wait_until("the probe to end", lambda: not any(map(is_running, processes)))
 
 
@@ -108,11 +99,7 @@ def check(logs: Path, witnessed: set[bytes]) -> str:
         parts = [pd.read_csv(path, dtype=str) for path in logs.glob(f"{table}-*")]
         assert all(len(part) for part in parts), f"a {table} file has no rows"
         frame = tables[table] = pd.concat(parts, ignore_index=True)
-        assert (
-            pd.to_datetime(frame.timestamp, format="%Y-%m-%dT%H:%M:%S.%fZ")
-            .notna()
-            .all()
-        )
+        assert pd.to_datetime(frame.timestamp, format="%Y-%m-%dT%H:%M:%S.%fZ").notna().all()
         doubled = frame[frame.duplicated(key and ["timestamp", *key])]
         assert doubled.empty, f"doubled rows:\n{doubled}"
 
@@ -125,7 +112,9 @@ def check(logs: Path, witnessed: set[bytes]) -> str:
     assert gpus.energy_j.astype(float).min() >= 0
     # A kill may take a run's first events with it, but most must be there.
     assert events["unclean_shutdown"] > events["started"] / 2
-    return f"{rows.total()} rows in {len(list(logs.glob('[!.]*')))} files; events: {events.to_dict()}"
+    return (
+        f"{rows.total()} rows in {len(list(logs.glob('[!.]*')))} files; events: {events.to_dict()}"
+    )
 
 
 def main() -> None:

@@ -98,8 +98,7 @@ def busy_machine(gpus: int, pids: list[int]) -> Scenario:
                 "util_pct": 87,
                 "power_w": 350,
                 "processes": [
-                    {"pid": pid, "memory_mib": 64, "sm_util_pct": 20}
-                    for pid in pids[index::gpus]
+                    {"pid": pid, "memory_mib": 64, "sm_util_pct": 20} for pid in pids[index::gpus]
                 ],
             }
             for index in range(gpus)

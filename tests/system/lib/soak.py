@@ -60,9 +60,7 @@ def soak(simulator: Simulator, gpus: int, polls: int) -> tuple[list[list[float]]
         recorder.terminate()
         assert recorder.wait(60) == 0
     os.close(writer)
-    assert simulator.usage("nvmlInit")[0] == 1, (
-        "the probe was restarted, which would hide a leak"
-    )
+    assert simulator.usage("nvmlInit")[0] == 1, "the probe was restarted, which would hide a leak"
     return samples, started
 
 
@@ -76,13 +74,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         simulator = Simulator(Path(scratch), busy_machine(args.gpus, []))
         samples, started = soak(simulator, args.gpus, args.polls)
-    print(
-        f"{args.polls} sweeps of {args.gpus} GPUs, {started} processes. Medians by quarter:"
-    )
+    print(f"{args.polls} sweeps of {args.gpus} GPUs, {started} processes. Medians by quarter:")
     grew = []
-    for (name, allowed), series in zip(
-        ALLOWED.items(), zip(*samples, strict=True), strict=True
-    ):
+    for (name, allowed), series in zip(ALLOWED.items(), zip(*samples, strict=True), strict=True):
         quarters = [median(series[start : start + 25]) for start in range(0, 100, 25)]
         print(f"{name:12}", *(f"{value:8.2f}" for value in quarters))
         if quarters[3] > quarters[1] + allowed:

@@ -78,8 +78,6 @@ def test_the_script_passes_only_while_the_tools_agree(tmp_path, skew, difference
     )
     print(run.stdout)
     lines = run.stdout.splitlines()
-    assert [
-        line.split()[1] for line in lines if line.startswith("DIFFERS")
-    ] == differences
+    assert [line.split()[1] for line in lines if line.startswith("DIFFERS")] == differences
     assert run.returncode == len(differences)
     assert "time: peak_gpu_memory_mib" in run.stdout

@@ -46,9 +46,7 @@ def add_process(proc, pid, uid, cmdline):
     directory = proc / str(pid)
     directory.mkdir(parents=True)
     (directory / "stat").write_text(f"{pid} (null) S 1{' 0' * 17} 500{' 0' * 30}\n")
-    (directory / "status").write_text(
-        f"Name:\tnull\nUid:\t{uid}\t{uid}\t{uid}\t{uid}\n"
-    )
+    (directory / "status").write_text(f"Name:\tnull\nUid:\t{uid}\t{uid}\t{uid}\t{uid}\n")
     (directory / "comm").write_text("null\n")
     (directory / "cmdline").write_bytes(cmdline)
 
@@ -58,9 +56,7 @@ def recorded(tmp_path_factory):
     """Logs of three hosts. The bare ones sort first and last, and have misleading names."""
     directory = tmp_path_factory.mktemp("recorded")
     add_process(directory / "proc", 100, 3999999, b"1e5\0")
-    add_process(
-        directory / "proc", 101, 0, b"python\0-c\0print(\"a,b\", 'c')\n\\\xff\0"
-    )
+    add_process(directory / "proc", 101, 0, b"python\0-c\0print(\"a,b\", 'c')\n\\\xff\0")
     full = busy_machine(2, [101, 102])
     instance = {"uuid": "MIG-1", "slices": 1, "memory_total_mib": 9984}
     full["gpus"].append({"mig": [instance | {"processes": [{"pid": 103}]}]})
@@ -86,9 +82,7 @@ def recorded(tmp_path_factory):
 def logs(request, recorded, tmp_path_factory):
     directory = tmp_path_factory.mktemp(request.param) / "gpulogd-logs"
     shutil.copytree(recorded.logs, directory)
-    hosts = {"plain": [], "gzipped": ["007", "NA", "null"], "mixed": ["007"]}[
-        request.param
-    ]
+    hosts = {"plain": [], "gzipped": ["007", "NA", "null"], "mixed": ["007"]}[request.param]
     for host in hosts:
         # The recorder does the compressing, at start-up. What it records meanwhile is removed.
         expected = {f"{path}.gz" for path in directory.glob(f"*-{host}-*.csv")}
@@ -100,9 +94,7 @@ def logs(request, recorded, tmp_path_factory):
             "--log-dir",
             str(directory),
         ]
-        with recorded.run(
-            [*command, "--compress-after", "0s", "--interval", "1h"]
-        ) as recorder:
+        with recorded.run([*command, "--compress-after", "0s", "--interval", "1h"]) as recorder:
             wait_until("gzip", lambda names=expected: all(map(os.path.exists, names)))
             recorder.terminate()
             assert recorder.wait(60) == 0
@@ -117,9 +109,7 @@ def cells(logs, table):
     """The table's text by column, read with the standard library alone."""
     rows = []
     for path in logs.glob(f"{table}-*"):
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", newline=""
-        ) as file:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", newline="") as file:
             rows += csv.DictReader(file)
     return {name: [row[name] for row in rows] for name in rows[0]}
 
@@ -133,25 +123,21 @@ def run_blocks(page, *sections):
     printed = []
     names = {"print": lambda *values: printed.extend(values) or print(*values)}
     for block in blocks:
-        exec(block, names)  # noqa: S102
+        exec(block, names)
     return names, printed
 
 
 def as_columns(frame):
     """Any of the three libraries' tables, as Python values by column, and the types' names."""
     if isinstance(frame, pd.DataFrame):
-        values = {
-            name: [None if pd.isna(it) else it for it in frame[name]] for name in frame
-        }
+        values = {name: [None if pd.isna(it) else it for it in frame[name]] for name in frame}
         return values, frame.dtypes.astype(str).to_dict()
     if hasattr(frame, "fetchall"):
         columns = map(list, zip(*frame.fetchall(), strict=True))
         types = map(str, frame.types)
         return dict(zip(frame.columns, columns)), dict(zip(frame.columns, types))
     frame = frame.lazy().collect()
-    return frame.to_dict(as_series=False), {
-        name: str(it) for name, it in frame.schema.items()
-    }
+    return frame.to_dict(as_series=False), {name: str(it) for name, it in frame.schema.items()}
 
 
 def expectation(column):
@@ -160,11 +146,7 @@ def expectation(column):
         return r"(?i)datetime.*UTC|TIMESTAMP WITH TIME ZONE", datetime.fromisoformat
     if column in INTEGERS:
         return r"Int64|BIGINT", int
-    return (
-        (r"(?i)string|VARCHAR", str)
-        if column in TEXTS
-        else (r"(?i)float64|DOUBLE", float)
-    )
+    return (r"(?i)string|VARCHAR", str) if column in TEXTS else (r"(?i)float64|DOUBLE", float)
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "DuckDB"])
@@ -198,9 +180,7 @@ def test_the_page_runs_from_top_to_bottom(logs, monkeypatch):
 def test_the_readme_leaves_unknown_energy_unknown(logs, monkeypatch):
     monkeypatch.chdir(logs.parent)
     _, printed = run_blocks("README.md")
-    tables = [
-        pd.DataFrame(it) for it in printed if isinstance(it, pd.DataFrame | pd.Series)
-    ]
+    tables = [pd.DataFrame(it) for it in printed if isinstance(it, pd.DataFrame | pd.Series)]
     [by_user] = [table for table in tables if NO_ENERGY_USER in table.index]
     energy = by_user.filter(regex="(?i)energy|kwh")
     assert energy.loc[NO_ENERGY_USER].isna().all() and energy.loc["root"].notna().any()

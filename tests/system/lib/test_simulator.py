@@ -208,9 +208,7 @@ def test_process_lists(gpu):
         (nv.nvmlDeviceGetMPSComputeRunningProcesses, [(3, 30 * MIB)]),
         (nv.nvmlDeviceGetComputeRunningProcesses_v2, [(1, 10 * MIB), (2, None)]),
         (
-            lambda h: nv.nvmlDeviceGetRunningProcessDetailList(
-                h, nv.nvmlProcessDetailList_v1, 2
-            ),
+            lambda h: nv.nvmlDeviceGetRunningProcessDetailList(h, nv.nvmlProcessDetailList_v1, 2),
             [(3, 30 * MIB)],
         ),
     ]:
@@ -232,23 +230,16 @@ def test_process_utilization_follows_the_cursor(gpu):
     assert (sample.pid, sample.smUtil, sample.encUtil, sample.decUtil) == (5, 60, 7, 8)
     assert sample.timeStamp / 1e6 == pytest.approx(time.time(), abs=60)
     future = sample.timeStamp + 3_600_000_000
-    assert (
-        code_of(nv.nvmlDeviceGetProcessUtilization, handle, future)
-        == nv.NVML_ERROR_NOT_FOUND
-    )
+    assert code_of(nv.nvmlDeviceGetProcessUtilization, handle, future) == nv.NVML_ERROR_NOT_FOUND
 
 
 def test_accounting(gpu):
     assert nv.nvmlDeviceGetAccountingMode(gpu()) == nv.NVML_FEATURE_DISABLED
-    handle = gpu(
-        accounts=[], processes=[{"pid": 5, "memory_mib": 1, "peak_memory_mib": 900}]
-    )
+    handle = gpu(accounts=[], processes=[{"pid": 5, "memory_mib": 1, "peak_memory_mib": 900}])
     assert nv.nvmlDeviceGetAccountingPids(handle) == [5]
     stats = nv.nvmlDeviceGetAccountingStats(handle, 5)
     assert (stats.maxMemoryUsage, stats.isRunning) == (900 * MIB, 1)
-    assert (
-        code_of(nv.nvmlDeviceGetAccountingStats, handle, 6) == nv.NVML_ERROR_NOT_FOUND
-    )
+    assert code_of(nv.nvmlDeviceGetAccountingStats, handle, 6) == nv.NVML_ERROR_NOT_FOUND
 
 
 def test_mig(gpu):
@@ -259,13 +250,8 @@ def test_mig(gpu):
     }
     parent = gpu(name="A100", mig=[instance])
     assert nv.nvmlDeviceGetMigMode(parent) == [nv.NVML_DEVICE_MIG_ENABLE] * 2
-    assert (
-        code_of(nv.nvmlDeviceGetMigDeviceHandleByIndex, parent, 1)
-        == nv.NVML_ERROR_NOT_FOUND
-    )
-    assert (
-        code_of(nv.nvmlDeviceGetUtilizationRates, parent) == nv.NVML_ERROR_NOT_SUPPORTED
-    )
+    assert code_of(nv.nvmlDeviceGetMigDeviceHandleByIndex, parent, 1) == nv.NVML_ERROR_NOT_FOUND
+    assert code_of(nv.nvmlDeviceGetUtilizationRates, parent) == nv.NVML_ERROR_NOT_SUPPORTED
     handle = nv.nvmlDeviceGetMigDeviceHandleByIndex(parent, 0)
     assert nv.nvmlDeviceIsMigDeviceHandle(handle)
     assert (nv.nvmlDeviceGetUUID(handle), nv.nvmlDeviceGetName(handle)) == (
@@ -285,9 +271,7 @@ def test_mig(gpu):
 
 def test_xids_after_registration(gpu):
     events = nv.nvmlEventSetCreate()
-    nv.nvmlDeviceRegisterEvents(
-        gpu(xids=[13]), nv.nvmlEventTypeXidCriticalError, events
-    )
+    nv.nvmlDeviceRegisterEvents(gpu(xids=[13]), nv.nvmlEventTypeXidCriticalError, events)
     handle = gpu(xids=[13, 31])
     event = nv.nvmlEventSetWait(events, 0)
     assert (event.eventType, event.eventData) == (nv.nvmlEventTypeXidCriticalError, 31)
@@ -335,6 +319,4 @@ os.rename({str(grown)!r}, {str(scenario)!r})
 while nv.nvmlDeviceGetCount() != 2: pass
 """
     environment = os.environ | {"NVML_SIM": str(scenario)}
-    subprocess.run(
-        [sys.executable, "-c", script], env=environment, check=True, timeout=60
-    )
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=60)

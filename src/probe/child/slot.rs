@@ -1,0 +1,78 @@
+//! One GPU's reader, and what becomes of it when a call stalls.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use crate::model::query::Call;
+use crate::model::reading::Sample;
+use crate::probe::locked;
+use crate::probe::nvml::{Failure, GpuReader, Library, Meter, Notes, Pulse};
+use crate::probe::wire::Request;
+
+/// A call may never return though the GPU is well again. After this many stall timeouts another
+/// thread tries. Each try can trap its thread, so there are few.
+const RETRY_AFTER: [u32; 3] = [3, 20, 360];
+
+pub struct Slot {
+    pub index: u32,
+    pub notes: Mutex<Notes>,
+    /// It may be the one that stalled, so it is read on a thread of its own until proven well.
+    pub suspect: AtomicBool,
+    library: Library,
+    readers: Mutex<Readers>,
+}
+
+struct Readers {
+    /// A thread that stalls keeps this lock, so that no other follows it into the driver.
+    current: Arc<Mutex<GpuReader>>,
+    stuck_since: Option<Instant>,
+    /// Alive while their threads are stuck.
+    abandoned: Vec<Weak<Mutex<GpuReader>>>,
+}
+
+pub struct Visited {
+    /// None for a GPU that is not selected.
+    pub result: Option<Result<Sample, Failure>>,
+    pub driver_time: Duration,
+    pub stalled: bool,
+    pub calls: Vec<Call>,
+}
+
+impl Slot {
+    pub fn new(library: Library, index: u32) -> Self {
+        let current = Arc::new(GpuReader::new(library, index, Arc::default()).into());
+        let readers = Readers { current, stuck_since: None, abandoned: Vec::new() }.into();
+        Self { index, notes: Mutex::default(), suspect: false.into(), library, readers }
+    }
+
+    /// None while another thread is stuck on this GPU.
+    pub fn visit(&self, pulse: Arc<Pulse>, request: &Request, count: u32) -> Option<Visited> {
+        let reader = Arc::clone(&locked(&self.readers).current);
+        let mut meter = Meter::new(pulse, request.wanted.trace);
+        let result = reader.try_lock().ok()?.read(&mut meter, request, count, &self.notes);
+        let stalled = meter.longest >= request.stall_timeout;
+        self.suspect.store(stalled, Relaxed);
+        let calls = meter.trace.unwrap_or_default();
+        Some(Visited { result, driver_time: meter.total, stalled, calls })
+    }
+
+    /// Says whether the GPU can be visited, after replacing a reader that is stuck for too long.
+    pub fn free_up(&self, stall_timeout: Duration) -> bool {
+        let mut readers = locked(&self.readers);
+        if readers.current.try_lock().is_err() {
+            readers.abandoned.retain(|reader| reader.strong_count() > 0);
+            let stuck_for = readers.stuck_since.get_or_insert_with(Instant::now).elapsed();
+            let patience = RETRY_AFTER.get(readers.abandoned.len());
+            if patience.is_none_or(|&timeouts| stuck_for < stall_timeout * timeouts) {
+                return false;
+            }
+            let identity = Arc::clone(&locked(&self.notes).identity);
+            let fresh = Arc::new(GpuReader::new(self.library, self.index, identity).into());
+            let stuck = std::mem::replace(&mut readers.current, fresh);
+            readers.abandoned.push(Arc::downgrade(&stuck));
+        }
+        readers.stuck_since = None;
+        true
+    }
+}
