@@ -30,9 +30,6 @@ pub struct DoctorArgs {
     /// Where the kernel's Xid messages are read [default: /dev/kmsg]
     #[arg(long, value_name = "PATH")]
     pub kmsg: Option<OsString>,
-    /// A driver call that takes longer is a stall [default: 10s]
-    #[arg(long, value_name = "DURATION")]
-    pub stall_timeout: Option<OsString>,
     #[command(flatten)]
     pub driver: DriverArgs,
 }

@@ -6,6 +6,8 @@ pub mod health;
 pub mod logs;
 pub mod report;
 pub mod settings;
+pub mod time;
+pub mod watch;
 
 use clap::{Parser, Subcommand};
 
@@ -26,6 +28,8 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
+    Time(time::TimeArgs),
+    Watch(watch::WatchArgs),
     Report(report::ReportArgs),
     Export(export::ExportArgs),
     Status(health::StatusArgs),

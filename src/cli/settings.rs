@@ -111,6 +111,9 @@ pub struct DriverArgs {
     /// Where processes are looked up [default: /proc]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub proc_root: Option<OsString>,
+    /// A driver call that takes longer is a stall [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    pub stall_timeout: Option<OsString>,
 }
 
 impl From<&DriverArgs> for RecordArgs {
@@ -118,6 +121,7 @@ impl From<&DriverArgs> for RecordArgs {
         Self {
             nvml_library: args.nvml_library.clone(),
             proc_root: args.proc_root.clone(),
+            stall_timeout: args.stall_timeout.clone(),
             ..Self::default()
         }
     }

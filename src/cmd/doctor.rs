@@ -24,8 +24,7 @@ const POLLS: usize = 5;
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub fn run(args: DoctorArgs) -> Result<ExitCode> {
-    let flags =
-        RecordArgs { kmsg: args.kmsg, stall_timeout: args.stall_timeout, ..(&args.driver).into() };
+    let flags = RecordArgs { kmsg: args.kmsg, ..(&args.driver).into() };
     let config = Config::load_for(&flags, &["nvml_library", "proc_root", "kmsg", "stall_timeout"])?;
     let diagnosis = super::block_on(examine(&config))?;
     super::print(args.json, &diagnosis, render::doctor::text)?;

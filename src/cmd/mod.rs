@@ -8,12 +8,17 @@ pub mod log_dir;
 pub mod logs;
 mod record;
 mod report;
+mod signals;
 mod status;
+mod time;
+mod watch;
 
+use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde::Serialize;
 
 pub use self::record::stderr_is_journal;
 use crate::cli::{Cli, Command};
@@ -22,6 +27,8 @@ use crate::model::text::escape_controls;
 pub fn run(cli: Cli) -> Result<ExitCode> {
     let Some(command) = cli.command else { return record::run(cli.record) };
     match command {
+        Command::Time(args) => time::run(args),
+        Command::Watch(args) => watch::run(args),
         Command::Report(args) => report::run(&args),
         Command::Export(args) => export::run(args),
         Command::Status(args) => status::run(args),
@@ -36,11 +43,24 @@ fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
 
-/// Prints a result as JSON or for people.
-fn print<T: serde::Serialize>(json: bool, result: &T, text: fn(&T) -> Vec<String>) -> Result<()> {
-    let lines = match json {
-        true => vec![serde_json::to_string_pretty(result)?],
-        false => text(result).iter().map(|line| escape_controls(line).into_owned()).collect(),
-    };
-    Ok(writeln!(std::io::stdout(), "{}", lines.join("\n"))?)
+/// A result as JSON or for people.
+fn format<T: Serialize>(json: bool, result: &T, text: fn(&T) -> Vec<String>) -> Result<String> {
+    Ok(match json {
+        true => serde_json::to_string_pretty(result)? + "\n",
+        false => text(result).iter().map(|line| escape_controls(line) + "\n").collect(),
+    })
+}
+
+fn print<T: Serialize>(json: bool, result: &T, text: fn(&T) -> Vec<String>) -> Result<()> {
+    Ok(std::io::stdout().write_all(format(json, result, text)?.as_bytes())?)
+}
+
+/// A line on stderr, which may be closed.
+fn say(message: impl Display) {
+    let line = format!("gpulogd: {}\n", escape_controls(&message.to_string()));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+fn warn(message: impl Display) {
+    say(format_args!("warning: {message}"));
 }

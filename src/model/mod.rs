@@ -16,6 +16,7 @@ pub mod query;
 pub mod range;
 pub mod reading;
 pub mod rows;
+pub mod run;
 pub mod selection;
 pub mod state;
 pub mod text;
@@ -23,6 +24,7 @@ pub mod throttle;
 pub mod timeline;
 pub mod totals;
 pub mod units;
+pub mod watch;
 pub mod xid;
 pub mod zone;
 

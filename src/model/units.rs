@@ -17,6 +17,14 @@ impl Bytes {
         Self(mib * BYTES_PER_MIB)
     }
 
+    pub fn saturating_add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+
+    pub fn checked_sub(self, other: Self) -> Option<Self> {
+        self.0.checked_sub(other.0).map(Self)
+    }
+
     pub fn mib(self) -> f64 {
         self.0 as f64 / BYTES_PER_MIB as f64
     }
@@ -24,7 +32,7 @@ impl Bytes {
 
 impl std::iter::Sum for Bytes {
     fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
-        Self(sizes.fold(0, |total, size| total.saturating_add(size.0)))
+        sizes.fold(Self(0), Self::saturating_add)
     }
 }
 

@@ -10,6 +10,7 @@ pub mod monitor;
 mod nvml;
 mod roster;
 mod supervisor;
+pub mod tree;
 mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

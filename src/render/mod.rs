@@ -6,3 +6,5 @@ pub mod html;
 pub mod metrics;
 pub mod report;
 pub mod status;
+pub mod time;
+pub mod watch;

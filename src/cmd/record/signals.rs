@@ -1,13 +1,12 @@
 //! The signals that the recorder heeds.
 
-use std::future::poll_fn;
 use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures_core::Stream;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::cmd::signals;
 
 pub enum Signal {
     Stop(&'static str),
@@ -15,7 +14,7 @@ pub enum Signal {
 }
 
 pub struct Signals {
-    stream: signal_hook_tokio::Signals,
+    stream: signals::Signals,
     is_stopping: Arc<AtomicBool>,
 }
 
@@ -28,17 +27,14 @@ impl Signals {
         }
         // A write past `ulimit -f` must fail, not kill.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-        Ok(Self {
-            stream: signal_hook_tokio::Signals::new([SIGTERM, SIGINT, SIGHUP])?,
-            is_stopping,
-        })
+        Ok(Self { stream: signals::Signals::new([SIGTERM, SIGINT, SIGHUP])?, is_stopping })
     }
 
     /// Cancel-safe.
     pub async fn next(&mut self) -> Signal {
-        match poll_fn(|context| Pin::new(&mut self.stream).poll_next(context)).await {
-            Some(SIGHUP) => Signal::Reload,
-            Some(SIGINT) => Signal::Stop("on SIGINT"),
+        match self.stream.next().await {
+            SIGHUP => Signal::Reload,
+            SIGINT => Signal::Stop("on SIGINT"),
             _ => Signal::Stop("on SIGTERM"),
         }
     }

@@ -2,7 +2,7 @@
 
 mod cgroup;
 mod describe;
-mod pool;
+pub(super) mod pool;
 pub mod procfs;
 mod redact;
 mod tracked;

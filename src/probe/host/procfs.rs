@@ -24,6 +24,10 @@ pub struct Stat {
     pub name: String,
     pub is_zombie: bool,
     pub parent: u32,
+    pub page_faults: u64,
+    /// Those of the descendants that it has waited for.
+    pub reaped_page_faults: u64,
+    pub threads: u64,
     pub cpu_time: Duration,
     pub start_ticks: u64,
 }
@@ -31,6 +35,11 @@ pub struct Stat {
 impl ProcFs {
     pub fn new(root: &Path) -> Self {
         Self(root.to_owned())
+    }
+
+    /// The real one, whatever `--proc-root` says.
+    pub fn own() -> Self {
+        Self::new("/proc".as_ref())
     }
 
     pub fn root(&self) -> &Path {
@@ -41,8 +50,32 @@ impl ProcFs {
     pub fn is_native(&self) -> bool {
         let is_procfs =
             rustix::fs::statfs(&self.0).is_ok_and(|fs| fs.f_type == rustix::fs::PROC_SUPER_MAGIC);
-        let own = std::fs::read_link(self.0.join("self"));
-        is_procfs && own.is_ok_and(|own| own.as_os_str() == std::process::id().to_string().as_str())
+        is_procfs && self.own_pid() == Some(std::process::id())
+    }
+
+    pub fn own_pid(&self) -> Option<u32> {
+        std::fs::read_link(self.0.join("self")).ok()?.to_str()?.parse().ok()
+    }
+
+    /// A process's PID in its own namespace.
+    pub fn innermost_pid(&self, pid: u32) -> Option<u32> {
+        last_word_after(&self.read_text(format!("{pid}/status"))?, "NSpid:")?.parse().ok()
+    }
+
+    /// The signals that this process ignores, signal 1 in the lowest bit.
+    pub fn ignored_signals(&self) -> u64 {
+        let status = self.read_text("self/status").unwrap_or_default();
+        let mask = last_word_after(&status, "SigIgn:");
+        mask.and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
+    }
+
+    /// In order.
+    pub fn pids(&self) -> Vec<u32> {
+        let entries = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let mut pids: Vec<_> =
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        pids.sort_unstable();
+        pids
     }
 
     /// The start of a file below the root.
@@ -71,7 +104,7 @@ impl ProcFs {
     /// The first eight hex digits of the boot ID.
     pub fn boot_id(&self) -> String {
         let path = "sys/kernel/random/boot_id";
-        let id = self.read_text(path).or_else(|| Self::new("/proc".as_ref()).read_text(path));
+        let id = self.read_text(path).or_else(|| Self::own().read_text(path));
         let digits: String =
             id.unwrap_or_default().chars().filter(char::is_ascii_hexdigit).take(8).collect();
         format!("{digits:0<8}")
@@ -81,6 +114,10 @@ impl ProcFs {
         let stat = std::fs::read_to_string(self.0.join("stat")).ok()?;
         DateTime::from_timestamp(number_after(&stat, "btime")?.try_into().ok()?, 0)
     }
+}
+
+fn last_word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next_back()
 }
 
 /// The first number on the line that starts with `label`, as in `status` and `meminfo`.
@@ -106,6 +143,9 @@ fn parse_stat(stat: &str) -> Option<Stat> {
         name: text::clean(head.split_once('(')?.1),
         is_zombie: fields.first() == Some(&"Z"),
         parent: number(4)?.try_into().ok()?,
+        page_faults: number(10).unwrap_or(0),
+        reaped_page_faults: number(11).unwrap_or(0),
+        threads: number(20).unwrap_or(1),
         cpu_time: ticks_to_duration(number(14)?.saturating_add(number(15)?)),
         start_ticks: number(22)?,
     })

@@ -1,0 +1,103 @@
+//! One GPU over a run, whoever used it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::analysis::mean::{Mean, accumulate};
+use crate::analysis::step::Step;
+use crate::model::reading::{GpuReading, Identity};
+use crate::model::run::GpuFigures;
+use crate::model::text;
+use crate::model::throttle::Reasons;
+use crate::model::units::Bytes;
+
+/// A hole in the readings that is shorter than this, or than a tenth of the run, is tolerated.
+const SHORT_HOLE_S: f64 = 0.25;
+
+#[derive(Default)]
+pub struct Gpu {
+    pub index: u32,
+    pub has_accounting: bool,
+    identity: Arc<Identity>,
+    fault: Option<String>,
+    /// How far into the run the first reading came.
+    first_read: Option<Duration>,
+    covered_s: f64,
+    peak_used: Option<Bytes>,
+    total: Option<Bytes>,
+    util_pct: Mean,
+    energy_j: Option<f64>,
+    throttled_s: Option<f64>,
+    reasons: Option<Reasons>,
+}
+
+impl Gpu {
+    /// `fraction` is the part of the step that lies within the run, if any does.
+    pub fn add(&mut self, reading: &GpuReading, step: &Step, fraction: Option<f64>, at: Duration) {
+        (self.index, self.identity) = (reading.index, Arc::clone(&reading.identity));
+        let sample = match &reading.state {
+            Ok(sample) => sample,
+            Err(fault) => return self.fault = Some(format!("{}: {}", fault.status, fault.cause)),
+        };
+        self.total = sample.memory.map(|memory| memory.total).or(self.total);
+        self.has_accounting |= sample.accounted_peaks.is_some();
+        let Some(fraction) = fraction else { return };
+        self.first_read.get_or_insert(at);
+        self.covered_s += step.seconds * fraction;
+        self.peak_used = self.peak_used.max(sample.memory.map(|memory| memory.used));
+        self.util_pct.add(sample.gpu_util_pct, step.seconds * fraction);
+        accumulate(&mut self.energy_j, step.energy_j.map(|joules| joules * fraction));
+        accumulate(&mut self.throttled_s, step.throttled_s().map(|seconds| seconds * fraction));
+        if let Some(reasons) = step.reasons {
+            *self.reasons.get_or_insert_default() |= reasons.throttling();
+        }
+    }
+
+    /// Whether its sums can stand for the run's. A driver that is slow to start is excused for
+    /// up to half of it, since the command had to wait for the same driver.
+    pub fn is_whole(&self, elapsed: Duration) -> bool {
+        self.first_read
+            .filter(|&first| first <= elapsed / 2)
+            .is_some_and(|first| self.covered_s > 0.0 && !is_long(elapsed - first, self.covered_s))
+    }
+
+    pub fn warning(&self, elapsed: Duration) -> Option<String> {
+        let consequence = match self.is_whole(elapsed) {
+            true if self.fault.is_none() && !is_long(elapsed, self.covered_s) => return None,
+            true => "its figures leave out the rest",
+            false if self.first_read.is_none() => "its figures are unknown",
+            false => "its sums are unknown, and peaks may be too low",
+        };
+        let cause = self.fault.as_deref().unwrap_or("the driver was slow, or gpulogd was stopped");
+        Some(format!(
+            "GPU {} was read for {:.2} s of {:.2} s, so {consequence} ({cause})",
+            self.index,
+            self.covered_s,
+            elapsed.as_secs_f64()
+        ))
+    }
+
+    /// `accounted` is the most that the driver saw one followed process hold on it.
+    pub fn report(&self, elapsed: Duration, accounted: Option<Bytes>) -> GpuFigures {
+        let sum = |sum: Option<f64>| sum.filter(|_| self.is_whole(elapsed));
+        // A reading from before the command had started is not one of the run.
+        let was_read = self.covered_s > 0.0 || self.first_read.is_some_and(|at| !at.is_zero());
+        let peak_used = self.peak_used.filter(|_| was_read);
+        GpuFigures {
+            gpu_index: self.index,
+            gpu_uuid: text::known(&self.identity.uuid),
+            gpu_name: text::known(&self.identity.name),
+            peak_memory_used_mib: peak_used.map(|used| used.max(accounted.unwrap_or(used)).mib()),
+            memory_total_mib: self.total.map(Bytes::mib),
+            mean_util_pct: self.util_pct.get().filter(|_| was_read),
+            energy_j: sum(self.energy_j),
+            throttled_s: sum(self.throttled_s).map(|seconds| seconds.min(self.covered_s)),
+            throttle_reasons: self.reasons.filter(|_| was_read).map(|all| all.to_string()),
+            duration_s: self.covered_s,
+        }
+    }
+}
+
+fn is_long(span: Duration, covered_s: f64) -> bool {
+    span.as_secs_f64() - covered_s > SHORT_HOLE_S.max(span.as_secs_f64() / 10.0)
+}

@@ -1,0 +1,144 @@
+//! Polls and censuses into the report of `time`.
+
+mod gpus;
+mod peak;
+mod processes;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use self::gpus::Gpu;
+use self::processes::Processes;
+use super::step::Step;
+use crate::model::moment::Moment;
+use crate::model::poll::Poll;
+use crate::model::run::{Census, LastPeak, PeakSource, RunReport, SystemPeaks};
+use crate::model::units::Bytes;
+
+const UNMATCHED: &str = "the driver's PIDs cannot be matched to this machine's, as in a container, \
+    so the processes' GPU figures are unknown; each GPU's own are not affected. Run in the host's \
+    PID namespace (docker run --pid=host)";
+
+pub struct Run {
+    root: u32,
+    started: Moment,
+    ended: Option<Moment>,
+    processes: Processes,
+    gpus: BTreeMap<u32, Gpu>,
+    ram_used: Option<Bytes>,
+    ram_total: Option<Bytes>,
+    /// Some PID that the driver listed was found on the host, and some was not.
+    has_matched: bool,
+    has_unmatched: bool,
+    pub has_foreign_pids: bool,
+    driver_fault: Option<String>,
+}
+
+impl Run {
+    /// `command` stands for the root's until its own has been read.
+    pub fn new(root: u32, command: &str, started: Moment) -> Self {
+        Self {
+            root,
+            started,
+            ended: None,
+            processes: Processes::new(root, command),
+            gpus: BTreeMap::new(),
+            ram_used: None,
+            ram_total: None,
+            has_matched: false,
+            has_unmatched: false,
+            has_foreign_pids: false,
+            driver_fault: None,
+        }
+    }
+
+    pub fn end(&mut self, at: Moment) {
+        self.ended.get_or_insert(at);
+    }
+
+    pub fn add_census(&mut self, census: &Census) {
+        self.processes.add_census(census);
+        self.ram_used = self.ram_used.max(census.ram_used);
+        self.ram_total = census.ram_total.or(self.ram_total);
+    }
+
+    pub fn add_last_peak(&mut self, peak: LastPeak) {
+        self.processes.add_last_peak(peak);
+    }
+
+    /// `census` was taken just after the poll, and has been added.
+    pub fn add_poll(&mut self, poll: &Poll, steps: &[Step], census: &Census) {
+        if let Some(fault) = &poll.driver_fault {
+            self.driver_fault.get_or_insert_with(|| fault.cause.clone());
+        }
+        for &pid in poll.processes.keys() {
+            let exists = census.pids.binary_search(&pid).is_ok() || self.processes.knows(pid);
+            self.has_matched |= exists;
+            self.has_unmatched |= !exists;
+        }
+        let mut fractions = Vec::with_capacity(steps.len());
+        for (reading, step) in poll.gpus.iter().zip(steps) {
+            let fraction = self.fraction_in_run(poll.at, step);
+            let since_start = poll.at.since(self.started);
+            self.gpus.entry(reading.key).or_default().add(reading, step, fraction, since_start);
+            fractions.push(fraction);
+        }
+        self.processes.add_poll(poll, steps, &fractions, self.started);
+    }
+
+    /// How much of a step lies within the run. None if the reading says nothing about the run.
+    fn fraction_in_run(&self, at: Moment, step: &Step) -> Option<f64> {
+        let from = at.steady.saturating_sub(Duration::from_secs_f64(step.seconds));
+        let to = self.ended.map_or(at.steady, |end| end.steady.min(at.steady));
+        let inside = to.saturating_sub(from.max(self.started.steady)).as_secs_f64();
+        (from <= to).then(|| if inside > 0.0 { (inside / step.seconds).min(1.0) } else { 0.0 })
+    }
+
+    /// The processes whose accounting is worth a last look, since they may have left the lists.
+    pub fn pids_to_account(&self) -> Vec<u32> {
+        self.processes.pids_to_account()
+    }
+
+    pub fn report(&self, poll: Duration) -> RunReport {
+        let elapsed = self.ended.unwrap_or(self.started).since(self.started);
+        let mut gpus: Vec<_> = self.gpus.iter().collect();
+        gpus.sort_by_key(|(_, gpu)| gpu.index);
+        let is_matched = !self.has_foreign_pids && (self.has_matched || !self.has_unmatched);
+        let is_whole = |key| self.gpus.get(&key).is_some_and(|gpu| gpu.is_whole(elapsed));
+        let used = self.processes.gpus_used(self.gpus.keys().copied());
+        let peak_gpu_memory = self.processes.peak_gpu_memory().filter(|_| is_matched);
+        let is_accounted = |key| self.gpus.get(&key).is_some_and(|gpu| gpu.has_accounting);
+        let source = match used.iter().copied().all(is_accounted) {
+            true => PeakSource::Accounting,
+            false => PeakSource::Sampled,
+        };
+        let energy_j = self.processes.energy_j();
+        let accounted = |key| self.processes.accounted_on(key).filter(|_| is_matched);
+        let mut warnings = Vec::from_iter(match &self.driver_fault {
+            Some(cause) if gpus.is_empty() => Some(format!("GPU figures are unknown: {cause}")),
+            None if gpus.is_empty() => Some(
+                "GPU figures are unknown: the NVIDIA driver did not answer during the run".into(),
+            ),
+            cause => cause.clone(),
+        });
+        warnings.extend(gpus.iter().filter_map(|(_, gpu)| gpu.warning(elapsed)));
+        warnings.extend((!is_matched).then(|| UNMATCHED.to_owned()));
+        RunReport {
+            executed_process_pid: self.root,
+            elapsed_time: elapsed.as_secs_f64(),
+            processes: self.processes.report(is_matched),
+            poll_s: poll.as_secs_f64(),
+            peak_gpu_memory_mib: peak_gpu_memory.map(Bytes::mib),
+            gpu_peak_source: peak_gpu_memory.map(|_| source),
+            peak_cpu_memory_mib: self.processes.peak_ram().map(Bytes::mib),
+            energy_j: energy_j.filter(|_| is_matched && used.iter().copied().all(is_whole)),
+            system: SystemPeaks {
+                peak_ram_used_mib: self.ram_used.map(Bytes::mib),
+                total_ram_mib: self.ram_total.map(Bytes::mib),
+            },
+            gpus: gpus.iter().map(|&(&key, gpu)| gpu.report(elapsed, accounted(key))).collect(),
+            warnings,
+            ..RunReport::default()
+        }
+    }
+}

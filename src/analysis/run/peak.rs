@@ -1,0 +1,24 @@
+//! A peak that the kernel or the driver keeps for a process's whole life.
+
+use crate::model::units::Bytes;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LifetimePeak {
+    /// The first figure, for a process that is older than the run.
+    inherited: Option<Bytes>,
+    highest: Option<Bytes>,
+}
+
+impl LifetimePeak {
+    pub fn add(&mut self, peak: Option<Bytes>, predates_run: bool) {
+        if predates_run && self.inherited.is_none() {
+            self.inherited = peak;
+        }
+        self.highest = self.highest.max(peak);
+    }
+
+    /// None unless it was reached during the run.
+    pub fn get(self) -> Option<Bytes> {
+        self.highest.filter(|_| self.highest > self.inherited)
+    }
+}

@@ -1,0 +1,51 @@
+//! The flags of `watch`.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use super::settings::DriverArgs;
+use crate::model::units::{BYTES_PER_MIB, Bytes, parse_duration, parse_size};
+
+/// Show a scrolling table of the GPUs, and name the process behind each jump in memory
+#[derive(Debug, clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct WatchArgs {
+    /// Time between lines, from 10ms to 24h
+    #[arg(default_value = "2s", value_parser = interval)]
+    pub interval: Duration,
+    /// Stop after this long [default: at Ctrl-C]
+    #[arg(value_parser = duration)]
+    pub duration: Option<Duration>,
+    /// Mark a larger change in memory as SPIKE or DROP; a bare number is MiB
+    #[arg(long, value_name = "SIZE", default_value = "100MiB", value_parser = threshold)]
+    pub threshold: Bytes,
+    /// List each process and its memory under its GPU
+    #[arg(long)]
+    pub processes: bool,
+    /// Show only these GPUs: indexes or UUIDs, comma-separated [default: all]
+    #[arg(long, value_name = "LIST")]
+    pub gpus: Option<OsString>,
+    /// Show simulated GPUs and jobs
+    #[arg(long)]
+    pub demo: bool,
+    #[command(flatten)]
+    pub driver: DriverArgs,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(86_400);
+    let interval = Some(parse_duration(text)?).filter(|interval| allowed.contains(interval));
+    interval.ok_or_else(|| "expected 10ms to 24h".to_owned())
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = Some(parse_duration(text)?).filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| "expected a duration above 0".to_owned())
+}
+
+fn threshold(text: &str) -> Result<Bytes, String> {
+    match text.parse::<f64>() {
+        Ok(mib) if mib.is_finite() && mib >= 0.0 => Ok(Bytes((mib * BYTES_PER_MIB as f64) as u64)),
+        _ => parse_size(text),
+    }
+}

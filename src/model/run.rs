@@ -1,0 +1,94 @@
+//! What `time` sees of the processes that it follows, and what it reports.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::units::Bytes;
+
+/// One look at the host.
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    pub followed: Vec<Followed>,
+    /// Every PID that exists, in order.
+    pub pids: Vec<u32>,
+    pub ram_used: Option<Bytes>,
+    pub ram_total: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Followed {
+    pub pid: u32,
+    /// Differs between two processes that had the same PID.
+    pub start_ticks: u64,
+    /// It was there before the run, so the peaks that are on record for it may be older too.
+    pub predates_run: bool,
+    /// Empty until it has been read.
+    pub command: Arc<str>,
+    pub rss: Option<Bytes>,
+    pub high_water: Option<Bytes>,
+}
+
+/// The kernel's last word on a process that has ended: the highest RSS of it or of any
+/// descendant that was waited for.
+#[derive(Clone, Copy, Debug)]
+pub struct LastPeak {
+    pub rss: Bytes,
+    /// The process, if the peak can be taken for its own.
+    pub owner: Option<u32>,
+}
+
+/// Its field names are the keys of `time --json`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct RunReport {
+    pub executed_process_pid: u32,
+    pub elapsed_time: f64,
+    pub processes: Vec<ProcessPeaks>,
+    /// Unknown for a process that gpulogd did not start.
+    pub exit_code: Option<u8>,
+    pub signal: Option<i32>,
+    pub poll_s: f64,
+    pub peak_gpu_memory_mib: Option<f64>,
+    pub gpu_peak_source: Option<PeakSource>,
+    pub peak_cpu_memory_mib: Option<f64>,
+    pub energy_j: Option<f64>,
+    pub system: SystemPeaks,
+    pub gpus: Vec<GpuFigures>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PeakSource {
+    Accounting,
+    Sampled,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ProcessPeaks {
+    pub pid: u32,
+    pub command: Option<String>,
+    pub peak_gpu_memory_mib: Option<f64>,
+    pub peak_cpu_memory_mib: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct SystemPeaks {
+    pub peak_ram_used_mib: Option<f64>,
+    pub total_ram_mib: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct GpuFigures {
+    pub gpu_index: u32,
+    pub gpu_uuid: Option<String>,
+    pub gpu_name: Option<String>,
+    pub peak_memory_used_mib: Option<f64>,
+    pub memory_total_mib: Option<f64>,
+    pub mean_util_pct: Option<f64>,
+    pub energy_j: Option<f64>,
+    pub throttled_s: Option<f64>,
+    pub throttle_reasons: Option<String>,
+    /// Seconds of the run that readings cover.
+    pub duration_s: f64,
+}

@@ -1,0 +1,48 @@
+//! What `watch` shows.
+
+use chrono::{DateTime, Utc};
+
+use super::reading::{Memory, Status};
+use super::throttle::Reasons;
+use super::units::Bytes;
+
+/// One GPU at one tick.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub gpu_index: u32,
+    pub status: Status,
+    pub memory: Option<Memory>,
+    /// Since the previous line.
+    pub change_mib: Option<f64>,
+    pub util_pct: Option<u32>,
+    pub power_w: Option<f64>,
+    pub temperature_c: Option<u32>,
+    /// Any that held the GPU back since the previous line.
+    pub throttling: Option<Reasons>,
+    /// Present if the change is above the threshold. The largest first.
+    pub causes: Option<Vec<Cause>>,
+    pub holders: Vec<Holder>,
+}
+
+/// A process on a GPU. Empty text is unknown.
+#[derive(Clone, Debug)]
+pub struct Holder {
+    pub pid: u32,
+    pub name: String,
+    pub user: String,
+    pub memory: Option<Bytes>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub holder: Holder,
+    pub is_growth: bool,
+    /// Unknown where the driver lists a process without its memory.
+    pub change_mib: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Peak {
+    pub gpu_index: u32,
+    pub highest: Option<(Memory, DateTime<Utc>)>,
+}

@@ -1,0 +1,144 @@
+//! The scrolling table of `watch`. Without a marker, a line fits 80 columns.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Local, Utc};
+
+use crate::model::reading::{GpuReading, Memory, Status};
+use crate::model::throttle::Reasons;
+use crate::model::watch::{Cause, Holder, Line, Peak};
+
+const WIDTH: usize = 80;
+
+pub struct Table {
+    time_format: &'static str,
+    time_width: usize,
+    with_processes: bool,
+    with_colour: bool,
+}
+
+impl Table {
+    pub fn new(interval: Duration, with_processes: bool, with_colour: bool) -> Self {
+        let (time_format, time_width) =
+            if interval.subsec_nanos() == 0 { ("%T", 8) } else { ("%T%.3f", 12) };
+        Self { time_format, time_width, with_processes, with_colour }
+    }
+
+    pub fn header(&self) -> String {
+        let titles = ["GPU", "Used MiB", "Total", "Mem", "Change", "Util", "Power", "Temp"];
+        self.paint("1", &format!("{} Throttling", self.cells("Time", titles.map(String::from))))
+    }
+
+    fn cells(&self, time: &str, cells: [String; 8]) -> String {
+        let widths = [3, 8, 6, 4, 7, 4, 5, 4];
+        let cells = cells.iter().zip(widths).map(|(cell, width)| format!(" {cell:>width$}"));
+        format!("{time:<0$}{1} ", self.time_width, cells.collect::<String>())
+    }
+
+    pub fn lines(&self, at: DateTime<Utc>, line: &Line) -> Vec<String> {
+        let memory = line.memory;
+        let cells = [
+            line.gpu_index.to_string(),
+            whole(memory.map(|memory| memory.used.mib()), ""),
+            whole(memory.map(|memory| memory.total.mib()), ""),
+            whole(memory.and_then(percent), "%"),
+            line.change_mib.map_or("-".to_owned(), signed),
+            whole(line.util_pct.map(f64::from), "%"),
+            whole(line.power_w, "W"),
+            whole(line.temperature_c.map(f64::from), "C"),
+        ];
+        let mut text = self.cells(&self.time(at), cells);
+        let room = WIDTH.saturating_sub(text.len() + 1);
+        let state = match (line.status, line.throttling) {
+            (Status::Ok, None) => Some("-".to_owned()),
+            (Status::Ok, Some(none)) if none.is_empty() => None,
+            (Status::Ok, Some(reasons)) => Some(self.paint("33", &fitted(reasons, room))),
+            (status, _) => Some(self.paint("1;31", status.name())),
+        };
+        let marker = line.causes.as_deref().zip(line.change_mib).map(|(causes, mib)| {
+            let word =
+                if mib > 0.0 { self.paint("1;35", "SPIKE") } else { self.paint("1;36", "DROP") };
+            format!("{word} {}", blame(causes))
+        });
+        state.into_iter().chain(marker).for_each(|part| text.extend([" ", &part]));
+        let holders = line.holders.iter().filter(|_| self.with_processes);
+        let mut lines = vec![text.trim_end().to_owned()];
+        lines.extend(holders.map(|holder| self.holder(holder)));
+        lines
+    }
+
+    fn holder(&self, holder: &Holder) -> String {
+        let memory = whole(holder.memory.map(|memory| memory.mib()), "");
+        let (name, user) = (cut(&holder.name, 16), cut(&holder.user, 18));
+        format!("{memory:>0$}  PID {1} {name} ({user})", self.time_width + 13, holder.pid)
+    }
+
+    pub fn peak(&self, peak: &Peak) -> String {
+        let highest = peak.highest.map_or("-".to_owned(), |(memory, at)| {
+            let (used, total) = (memory.used.mib(), memory.total.mib());
+            let percent = whole(percent(memory), "%");
+            format!("{used:.0} of {total:.0} MiB ({percent}) at {}", self.time(at))
+        });
+        format!("Peak of GPU {}: {highest}", peak.gpu_index)
+    }
+
+    fn time(&self, at: DateTime<Utc>) -> String {
+        at.with_timezone(&Local).format(self.time_format).to_string()
+    }
+
+    fn paint(&self, style: &str, text: &str) -> String {
+        if self.with_colour { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+    }
+}
+
+pub fn title(gpu: &GpuReading, is_demo: bool) -> String {
+    let label = if is_demo { " (demo)" } else { "" };
+    format!("GPU {}: {}{label}", gpu.index, cut(&gpu.identity.name, 60))
+}
+
+fn whole(value: Option<f64>, unit: &str) -> String {
+    value.map_or("-".to_owned(), |value| format!("{value:.0}{unit}"))
+}
+
+fn signed(mib: f64) -> String {
+    if mib.abs() <= 0.5 { "0".to_owned() } else { format!("{mib:+.0}") }
+}
+
+fn percent(memory: Memory) -> Option<f64> {
+    (memory.total.0 > 0).then(|| 100.0 * memory.used.mib() / memory.total.mib())
+}
+
+/// All the reasons if they fit, else the gravest and a count of the others.
+fn fitted(reasons: Reasons, room: usize) -> String {
+    let all = reasons.to_string();
+    match all.rsplit_once('|') {
+        Some((others, last)) if all.len() > room => {
+            format!("{last}+{}", others.split('|').count())
+        }
+        _ => all,
+    }
+}
+
+fn blame(causes: &[Cause]) -> String {
+    let describe = |cause: &Cause| {
+        let Holder { pid, name, user, .. } = &cause.holder;
+        let change = cause.change_mib.map(|mib| format!(" {} MiB", signed(mib)));
+        format!("PID {pid} {} ({}){}", cut(name, 64), cut(user, 64), change.unwrap_or_default())
+    };
+    match causes {
+        [] => "by no listed process".to_owned(),
+        causes => causes.iter().map(describe).collect::<Vec<_>>().join(", "),
+    }
+}
+
+/// Counts bytes, since no character is wider on a terminal than it is long in UTF-8.
+fn cut(text: &str, most_bytes: usize) -> String {
+    match text.len() {
+        0 => "-".to_owned(),
+        length if length <= most_bytes => text.to_owned(),
+        _ => {
+            let end = (0..most_bytes).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+            format!("{}~", &text[..end])
+        }
+    }
+}
