@@ -6,7 +6,7 @@ mod generate;
 pub mod html;
 pub mod log_dir;
 pub mod logs;
-mod record;
+pub mod record;
 mod report;
 mod signals;
 mod status;

@@ -139,7 +139,10 @@ impl Processes {
                     *sum = sum.saturating_add(memory);
                 }
             }
-            self.add_accounting(gpu.key, sample, started);
+        }
+        // Unlike a reading, a record from after the run's end still tells of the run.
+        for (gpu, sample) in poll.gpus.iter().filter_map(|gpu| Some((gpu.key, gpu.sample()?))) {
+            self.add_accounting(gpu, sample, started);
         }
         for (&position, &memory) in &held {
             self.all[position].gpu_memory = self.all[position].gpu_memory.max(Some(memory));

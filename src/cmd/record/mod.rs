@@ -34,6 +34,11 @@ const LAST_POLL_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub fn run(args: RecordArgs) -> Result<ExitCode> {
     let config = Config::load(&args)?;
+    run_with(args, config)
+}
+
+/// `args` are only read again at a reload.
+pub fn run_with(args: RecordArgs, config: Config) -> Result<ExitCode> {
     let _diagnostics = diagnostics::start()?;
     super::block_on(async { Recorder::start(args, config).await?.run().await })?;
     Ok(ExitCode::SUCCESS)

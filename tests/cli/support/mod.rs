@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod checks;
+mod compile;
 mod logs;
 mod machine;
 mod proc_root;
@@ -9,6 +10,7 @@ mod recorder;
 mod running;
 mod shim;
 mod wait;
+mod worker;
 mod workload;
 
 pub use checks::{assert_mentions, assert_near, assert_unbroken, highest, total};
@@ -20,4 +22,5 @@ pub use running::{Finished, Running, descendants, is_alive, run, through_shell};
 pub use rustix::process::Signal;
 pub use shim::Shim;
 pub use wait::{wait_for, wait_or_explain, wait_until};
+pub use worker::Worker;
 pub use workload::Workload;

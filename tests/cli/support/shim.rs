@@ -1,20 +1,13 @@
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use super::{Machine, Recorder, run, wait_until};
+use super::compile::compile;
+use super::{Machine, Recorder, wait_until};
 
-static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("shim.so");
-    // Renamed into place, since each test may be a process of its own.
-    let draft = library.with_extension(std::process::id().to_string());
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/support/shim.c");
-    run(Command::new("cc").args(["-shared", "-fPIC", source, "-ldl", "-o"]).arg(&draft))
-        .expect_code(0);
-    fs::rename(draft, &library).unwrap();
-    library
-});
+static LIBRARY: LazyLock<PathBuf> =
+    LazyLock::new(|| compile("shim", &["-shared", "-fPIC", "-ldl"]));
 
 /// Faults in the C library under one recorder; `shim.c` names them.
 pub struct Shim<'a>(&'a Machine);

@@ -1,4 +1,4 @@
-"""Polls at the fastest rate while processes come and go, and watches the recorder's footprint."""
+"""Polls each millisecond while processes come and go, and watches the recorder's footprint."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ from statistics import median
 from nvml_sim import Simulator, busy_machine, family, memory_mib, wait_until
 
 FLAGS = [
-    *("--poll", "10ms", "--interval", "200ms", "--max-file-size", "256KiB"),
+    *("--interval", "200ms", "--max-file-size", "256KiB"),
     *("--compress-after", "0s", "--max-total-size", "1MiB"),
 ]
 # The most that each may grow from the run's second quarter to its last.
@@ -67,7 +67,7 @@ def soak(simulator: Simulator, gpus: int, polls: int) -> tuple[list[list[float]]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/system/soak", description=__doc__)
     parser.add_argument(
-        "--polls", type=int, default=3000, help="sweeps over all GPUs, 100 a second"
+        "--polls", type=int, default=30_000, help="sweeps over all GPUs, 1,000 a second"
     )
     parser.add_argument("--gpus", type=int, default=8)
     args = parser.parse_args()

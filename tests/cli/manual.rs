@@ -1,0 +1,69 @@
+//! The manual's reference tables are made from the code's. `UPDATE_DOCS=1 cargo test manual`
+//! rewrites them.
+
+use std::fs;
+
+use gpulogd::cli::settings::SETTINGS;
+use gpulogd::model::column::{Kind, Row};
+use gpulogd::model::event::Event;
+use gpulogd::model::rows::{EventRow, GpuRow, MigRow, ProcessRow};
+
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let line = |cells: [String; N]| {
+        format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
+    };
+    line(header.map(String::from)) + &"|---".repeat(N) + "|\n" + &rows.map(line).collect::<String>()
+}
+
+fn columns<R: Row>() -> String {
+    let rows = R::COLUMNS.iter().map(|column| {
+        let kind = match column.kind {
+            Kind::Time => "time",
+            Kind::Integer => "integer",
+            Kind::Decimal => "decimal",
+            Kind::Text | Kind::FreeText => "text",
+        };
+        [format!("`{}`", column.name), kind.to_owned(), column.help.to_owned()]
+    });
+    table(["Column", "Type", "Meaning"], rows)
+}
+
+/// Each table stands between its marker and the next blank line.
+fn check(page: &str, tables: &[(&str, String)]) {
+    let path = format!("{}/docs/{page}", env!("CARGO_MANIFEST_DIR"));
+    let written = fs::read_to_string(&path).unwrap();
+    let mut current = written.clone();
+    for (name, table) in tables {
+        let marker = format!("<!-- generated: {name} -->\n\n");
+        let start = current.find(&marker).expect(&marker) + marker.len();
+        let end = current[start..].find("\n\n").map_or(current.len(), |length| start + length + 1);
+        current.replace_range(start..end, table);
+    }
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, &current).unwrap();
+    }
+    assert!(written == current, "docs/{page} is out of date: UPDATE_DOCS=1 cargo test manual");
+}
+
+#[test]
+fn the_log_format_is_that_of_the_column_tables() {
+    let events = Event::ALL.iter().map(|event| {
+        [format!("`{}`", event.name()), event.severity().name().to_owned(), event.help().to_owned()]
+    });
+    let tables = [
+        ("gpus", columns::<GpuRow>()),
+        ("processes", columns::<ProcessRow>()),
+        ("mig", columns::<MigRow>()),
+        ("events", columns::<EventRow>()),
+        ("event names", table(["Event", "Severity", "Meaning"], events)),
+    ];
+    check("log-format.md", &tables);
+}
+
+#[test]
+fn the_settings_are_those_of_the_command_line() {
+    let rows = SETTINGS.iter().map(|setting| {
+        [format!("`{}`", setting.flag()), setting.default.to_owned(), setting.help.to_owned()]
+    });
+    check("recording.md", &[("settings", table(["Flag", "Default", "Meaning"], rows))]);
+}

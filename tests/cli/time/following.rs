@@ -1,0 +1,103 @@
+//! Which processes count.
+
+use std::process::Command;
+
+use super::*;
+
+fn start_worker<'a>(machine: &'a Machine, name: &'a str) -> (Running, Worker<'a>) {
+    let mut command = Command::new(Worker::program());
+    let running = Running::start(command.arg(name).current_dir(machine.path("")));
+    (running, Worker::find(machine, name))
+}
+
+#[test]
+fn an_orphan_is_followed_and_reaped() {
+    let machine = Machine::with_gpus(1);
+    let time = time_script(&machine, &[], "(setsid $WORKER orphan &); exec $WORKER root");
+    let [orphan, root] = ["orphan", "root"].map(|name| Worker::find(&machine, name));
+    hold_on_gpu(&machine, 0, &[(orphan.pid, 400)]);
+    orphan.order("exit 0");
+    wait_until("the orphan to be reaped", || !descendants(time.pid()).contains(&orphan.pid));
+    let probes: Vec<_> = descendants(time.pid()).into_iter().filter(|&it| it != root.pid).collect();
+    root.order("exit 0");
+    let report = time.wait().json();
+    assert_eq!(process(&report, orphan.pid)["peak_gpu_memory_mib"], 400.0);
+    assert_eq!(probes.len(), 1);
+    assert!(!pids(&report).contains(&probes[0]), "the probe was counted");
+    wait_until("the probe to end", || !is_alive(probes[0]));
+}
+
+#[test]
+fn a_keyword_adds_a_server_but_not_its_earlier_peak() {
+    let machine = Machine::with_gpus(1);
+    let [early, late] = ["early", "late"].map(|name| format!("{name}-{}", fastrand::u64(..)));
+    let (_server, server) = start_worker(&machine, &early);
+    let (_bystander, bystander) = start_worker(&machine, "bystander");
+    server.order("spike 80");
+    let time = time_script(&machine, &["-w", &early, "--keyword", &late], "exec $WORKER a");
+    let root = Worker::find(&machine, "a");
+    let (_latecomer, latecomer) = start_worker(&machine, &late);
+    server.order("hold 30");
+    hold_on_gpu(&machine, 0, &[(server.pid, 1000), (bystander.pid, 50), (latecomer.pid, 7)]);
+    machine.wait_for_calls("GetMemoryInfo", 20);
+    root.order("exit 0");
+    let report = time.wait().json();
+    assert_eq!(pids(&report).len(), 3, "{report:#}");
+    assert_eq!(pids(&report)[0], root.pid);
+    assert_eq!(report["peak_gpu_memory_mib"], 1007.0);
+    assert_near(number(&process(&report, server.pid)["peak_cpu_memory_mib"]), 32.0, 4.0);
+}
+
+#[test]
+fn a_keyword_matches_neither_gpulogd_nor_the_shell_that_runs_it() {
+    let machine = Machine::with_gpus(1);
+    let word = format!("word-{}", fastrand::u64(..));
+    let mut command = machine.command(&["time", "--json", "-w", &word, "-w", "gpulogd-probe"]);
+    command.args([Worker::program(), "a"]);
+    let time = Running::start(&mut through_shell("{ \"$@\"; exit; }", &command));
+    let worker = Worker::find(&machine, "a");
+    machine.wait_for_poll();
+    worker.order("exit 0");
+    assert_eq!(pids(&time.wait().json()), [worker.pid]);
+}
+
+#[test]
+fn a_running_process_is_followed_with_its_descendants_until_it_ends() {
+    let machine = Machine::with_gpus(1);
+    let mut shell = Command::new("sh");
+    shell.args(["-c", "$0 a; true", Worker::program()]).current_dir(machine.path(""));
+    let shell = Running::start(&mut shell);
+    let worker = Worker::find(&machine, "a");
+    let pid = shell.pid().to_string();
+    let time = Running::start(&mut machine.command(&["time", "--json", "--pid", &pid]));
+    time.wait_for_stderr("measuring process");
+    worker.order("spike 50");
+    hold_on_gpu(&machine, 0, &[(worker.pid, 256)]);
+    worker.order("exit 0");
+    let report = time.wait().expect_code(0).json();
+    assert_eq!(pids(&report), [shell.pid(), worker.pid]);
+    assert_eq!(report["peak_gpu_memory_mib"], 256.0);
+    assert_near(number(&report["processes"][1]["peak_cpu_memory_mib"]), 52.0, 4.0);
+    assert!(report["exit_code"].is_null());
+}
+
+#[test]
+fn a_signal_ends_the_measuring_and_never_reaches_the_process() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let machine = Machine::with_gpus(1);
+        let (running, worker) = start_worker(&machine, "a");
+        let pid = worker.pid.to_string();
+        let time = Running::start(&mut machine.command(&["time", "--json", "--pid", &pid]));
+        time.wait_for_stderr("measuring process");
+        time.signal(signal);
+        assert_eq!(pids(&time.wait().expect_code(0).json()), [worker.pid]);
+        worker.order("exit 0");
+        assert_eq!(running.wait().expect_code(0).stdout, "");
+    }
+}
+
+#[test]
+fn a_pid_that_does_not_exist_is_refused() {
+    let refused = run(&mut Machine::with_gpus(1).command(&["time", "--pid", "4999999"]));
+    assert_mentions(&refused.expect_code(2).stderr, &["4999999", "--pid", "no such process"]);
+}

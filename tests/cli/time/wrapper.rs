@@ -1,0 +1,94 @@
+//! The command cannot tell that it is being measured.
+
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+
+use rustix::process::{Pid, kill_process_group};
+
+use super::*;
+
+#[test]
+fn the_command_keeps_its_streams_flags_and_status() {
+    let machine = Machine::with_gpus(1);
+    let mut command = machine.command(&["time"]);
+    command.args([
+        "sh",
+        "-c",
+        "cat; echo \"$@\"; echo oops >&2; exit 7",
+        "sh",
+        "--json",
+        "-o",
+        "x",
+    ]);
+    let done = run(command.stdin(File::open(machine.write("in", "input\n")).unwrap()));
+    let done = done.expect_code(7);
+    assert_eq!(done.stdout, "input\n--json -o x\n");
+    assert!(done.stderr.starts_with("oops\n"), "{}", done.stderr);
+    assert_mentions(&done.stderr, &["Exit status      7"]);
+    assert!(!machine.path("x").exists() && !machine.path("gpulogd-logs").exists());
+}
+
+#[test]
+fn the_command_inherits_no_descriptor_and_no_changed_signal() {
+    let machine = Machine::with_gpus(1);
+    // The lowest signals only: the C library has two of its own further up.
+    let script = "grep '^Sig[IB]' /proc/self/status | cut -c1-6,18-; ls /proc/self/fd";
+    let mut timed = machine.command(&["time", "-o", "report", "--log-dir", "logs"]);
+    let mut plain = std::process::Command::new("env");
+    let [timed, plain] = [&mut timed, &mut plain].map(|command| {
+        let command = command.args(["sh", "-c", script]);
+        run(&mut through_shell("trap '' HUP INT", command)).expect_code(0).stdout
+    });
+    assert_eq!(timed, plain);
+}
+
+#[test]
+fn ctrl_c_reaches_the_command_once_and_the_report_still_prints() {
+    let machine = Machine::with_gpus(1);
+    let mut command = machine.command(&["time", "--poll", "20ms"]);
+    let time = Running::start(command.args([Worker::program(), "a"]).process_group(0));
+    let worker = Worker::find(&machine, "a");
+    kill_process_group(Pid::from_raw(time.pid() as i32).unwrap(), Signal::INT).unwrap();
+    time.wait_for_stdout("SIGINT");
+    machine.wait_for_poll();
+    worker.order("exit 5");
+    let done = time.wait().expect_code(5);
+    assert_eq!(done.stdout, "SIGINT\n");
+    assert_mentions(&done.stderr, &["Elapsed", "sampled every 20ms"]);
+}
+
+#[test]
+fn signals_are_passed_on_and_give_the_shells_status() {
+    for (signal, code) in [(Signal::TERM, 143), (Signal::USR1, 138)] {
+        let machine = Machine::with_gpus(1);
+        let time = time_script(&machine, &[], "exec $WORKER a");
+        Worker::find(&machine, "a");
+        time.signal(signal);
+        let report = time.wait().expect_code(code).json();
+        assert_eq!([&report["exit_code"], &report["signal"]], [code, code - 128]);
+    }
+}
+
+#[test]
+fn a_command_that_cannot_be_run_gives_127_or_126_and_leaves_the_output_alone() {
+    let machine = Machine::with_gpus(1);
+    machine.write("not-executable", "");
+    let earlier = machine.write("earlier", "an earlier report");
+    for (program, output, code) in [("./missing", "new", 127), ("./not-executable", "earlier", 126)]
+    {
+        let done = run(machine.command(&["time", "-o", output]).arg(program)).expect_code(code);
+        assert_mentions(&done.stderr, &["cannot run", program]);
+    }
+    assert!(!machine.path("new").exists());
+    assert_eq!(std::fs::read_to_string(earlier).unwrap(), "an earlier report");
+}
+
+#[test]
+fn bad_flags_exit_2_before_the_command_starts() {
+    let machine = Machine::with_gpus(1);
+    for flags in [["--poll", "1ms"], ["--poll", "soon"], ["-w", ""], ["--pid", "1"]] {
+        run(machine.command(&["time"]).args(flags).args(["touch", "ran"])).expect_code(2);
+    }
+    run(&mut machine.command(&["time"])).expect_code(2);
+    assert!(!machine.path("ran").exists());
+}
