@@ -10,8 +10,11 @@ groups:
           summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} gives no readings
 
       # Its value is the latest Xid. Those of 13, 31, 43, 45 and 137 are usually an application's fault.
+      # The last line catches one that came before the first scrape, when no increase can be seen.
       - alert: GpuXid
-        expr: gpulogd_gpu_last_xid and increase(gpulogd_gpu_xid_errors_total[10m]) > 0
+        expr: >
+          gpulogd_gpu_last_xid and increase(gpulogd_gpu_xid_errors_total[10m]) > 0
+          or gpulogd_gpu_last_xid unless last_over_time(gpulogd_gpu_last_xid[1d] offset 10m)
         labels: {severity: warning}
         annotations:
           summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} reported Xid {{ $value }}

@@ -32,8 +32,25 @@ bootstrap() {
     echo "$tar"
 }
 
-# Sets $scratch to a directory that goes when the script ends.
+# Sets $scratch to a directory that goes when the script ends, as its background jobs do.
 make_scratch() {
     scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
+    trap 'jobs -pr | xargs -r kill; wait; rm -rf --one-file-system "$scratch"' EXIT
+}
+
+# Sets $NVML_SIM_LIBRARY, unless it is given.
+build_simulator() {
+    [ -n "${NVML_SIM_LIBRARY:-}" ] ||
+        cargo build --quiet --locked --manifest-path "$root/Cargo.toml" --package nvml-sim
+    NVML_SIM_LIBRARY=$(realpath "${NVML_SIM_LIBRARY:-$target/debug/libnvml_sim.so}")
+}
+
+# records GPULOGD: it logs this shell on a simulated GPU, and its report finds that.
+records() {
+    local logs
+    logs=$(mktemp -d -p "$scratch")
+    echo "{\"gpus\": [{\"processes\": [{\"pid\": $$, \"memory_mib\": 2048}]}]}" >"$scratch/gpus.json"
+    NVML_SIM=$scratch/gpus.json "$1" --nvml-library "$NVML_SIM_LIBRARY" --kmsg /dev/null \
+        --log-dir "$logs" --interval 100ms --count 3 &&
+        prints "^$(id -un),.*,2048" "$1" report "$logs" --strict --by user --format csv
 }

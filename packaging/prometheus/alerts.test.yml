@@ -1,0 +1,93 @@
+# promtool test rules alerts.test.yml. Each alert has a series that fires it and one that must not.
+rule_files: [alerts.yml]
+tests:
+  - name: a GPU that stays down, and one that misses a scrape
+    interval: 1m
+    input_series:
+      - {series: 'gpulogd_gpu_up{instance="a", gpu_index="0"}', values: 1 1 0 0 0}
+      - {series: 'gpulogd_gpu_up{instance="a", gpu_index="1"}', values: 1 1 1 0 1}
+    alert_rule_test:
+      - {alertname: GpuLost, eval_time: 2m, exp_alerts: []}
+      - alertname: GpuLost
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, gpu_index: "0"}
+            exp_annotations: {summary: GPU 0 on a gives no readings}
+
+  - name: a new Xid, an old one, and one that the first scrape already shows
+    interval: 1m
+    input_series:
+      - {series: 'gpulogd_gpu_xid_errors_total{instance="a", gpu_index="0"}', values: 0x19 1x20}
+      - {series: 'gpulogd_gpu_last_xid{instance="a", gpu_index="0"}', values: _x20 79x20}
+      - {series: 'gpulogd_gpu_xid_errors_total{instance="a", gpu_index="1"}', values: 3x40}
+      - {series: 'gpulogd_gpu_last_xid{instance="a", gpu_index="1"}', values: 13x40}
+      - {series: 'gpulogd_gpu_xid_errors_total{instance="b", gpu_index="0"}', values: _x20 1x20}
+      - {series: 'gpulogd_gpu_last_xid{instance="b", gpu_index="0"}', values: _x20 48x20}
+    alert_rule_test:
+      - {alertname: GpuXid, eval_time: 19m, exp_alerts: []}
+      - alertname: GpuXid
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, gpu_index: "0"}
+            exp_annotations: {summary: GPU 0 on a reported Xid 79}
+          - exp_labels: {severity: warning, instance: b, gpu_index: "0"}
+            exp_annotations: {summary: GPU 0 on b reported Xid 48}
+      - {alertname: GpuXid, eval_time: 35m, exp_alerts: []}
+
+  - name: heat, a little heat, and a power cap
+    interval: 1m
+    input_series:
+      - series: gpulogd_gpu_throttle_reason_seconds_total{instance="a", gpu_index="0", reason="sw_thermal"}
+        values: 0+30x20
+      - series: gpulogd_gpu_throttle_reason_seconds_total{instance="a", gpu_index="0", reason="hw_thermal"}
+        values: 0+12x20
+      - series: gpulogd_gpu_throttle_reason_seconds_total{instance="a", gpu_index="1", reason="sw_thermal"}
+        values: 0+3x20
+      - series: gpulogd_gpu_throttle_reason_seconds_total{instance="a", gpu_index="2", reason="sw_power_cap"}
+        values: 0+60x20
+    alert_rule_test:
+      - {alertname: GpuThermalThrottling, eval_time: 9m, exp_alerts: []}
+      - alertname: GpuThermalThrottling
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, gpu_index: "0"}
+            exp_annotations: {summary: GPU 0 on a is slowed by heat 50% of the time}
+
+  - name: held idle, and idle half the time
+    interval: 1m
+    input_series:
+      - {series: 'gpulogd_gpu_idle_held_seconds_total{instance="a", gpu_index="0"}', values: 0+60x90}
+      - {series: 'gpulogd_gpu_idle_held_seconds_total{instance="a", gpu_index="1"}', values: 0+30x90}
+    alert_rule_test:
+      - {alertname: GpuHeldIdle, eval_time: 55m, exp_alerts: []}
+      - alertname: GpuHeldIdle
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a, gpu_index: "0"}
+            exp_annotations: {summary: GPU 0 on a has been held but idle for an hour}
+
+  - name: a recorder that stops writing, and one that catches up
+    interval: 1m
+    input_series:
+      - {series: 'gpulogd_writing{instance="a"}', values: 1 0x10}
+      - {series: 'gpulogd_writing{instance="b"}', values: 1 0 0 0 1x7}
+    alert_rule_test:
+      - {alertname: GpulogdNotWriting, eval_time: 3m, exp_alerts: []}
+      - alertname: GpulogdNotWriting
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: gpulogd on a is not writing rows; gpulogd status says why}
+
+  - name: a recorder that is down, and another job that is
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gpulogd", instance="a"}', values: 1 0x10}
+      - {series: 'up{job="node", instance="a"}', values: 1 0x10}
+    alert_rule_test:
+      - {alertname: GpulogdDown, eval_time: 3m, exp_alerts: []}
+      - alertname: GpulogdDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gpulogd, instance: a}
+            exp_annotations: {summary: gpulogd on a does not answer}
