@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 
-from measure import Round, measure
+from measure import Round, measure, time_overheads_s
 from nvml_sim import busy_machine, live_processes
 
 PERIOD_S = 0.1
@@ -113,8 +113,13 @@ def driver(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
         yield name, [100 * it.driver_s / it.seconds for it in runs], "%", 2
 
 
+def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    added = time_overheads_s(busy_machine(8, pids[:32]), 10 * args.rounds)
+    yield "What `gpulogd time` adds to a command", [1e3 * it for it in added], " ms", 50
+
+
 Target = Callable[[list[int], argparse.Namespace], Iterator[Result]]
-TARGETS: dict[str, Target] = {it.__name__: it for it in [peers, scale, default, driver]}
+TARGETS: dict[str, Target] = {it.__name__: it for it in [peers, scale, default, driver, wrapper]}
 
 
 def main() -> None:

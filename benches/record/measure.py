@@ -1,6 +1,7 @@
 """One round: one recorder, on one core, on a fresh simulated machine."""
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -98,3 +99,18 @@ def measure(
         first_pss_mib,
         *memory,
     )
+
+
+def time_overheads_s(scenario: Scenario, runs: int) -> list[float]:
+    """How much longer a short sleep takes under `gpulogd time`, in each run."""
+    with tempfile.TemporaryDirectory() as scratch:
+        simulator = Simulator(Path(scratch), scenario)
+        wrapper = [os.environ["GPULOGD"], "time", "--nvml-library", str(simulator.library)]
+
+        def seconds(*prefix: str) -> float:
+            started = time.monotonic()
+            command = [*prefix, "sleep", "0.05"]
+            subprocess.run(command, env=simulator.env, check=True, capture_output=True)
+            return time.monotonic() - started
+
+        return [seconds(*wrapper) - seconds() for _ in range(runs)]

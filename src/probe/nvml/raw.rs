@@ -1,4 +1,4 @@
-//! The calls that nvml-wrapper lacks or gets wrong for some drivers. All of gpulogd's `unsafe`.
+//! The calls that nvml-wrapper lacks or gets wrong for some drivers.
 //!
 //! Each call passes a live handle, and pointers to zeroed buffers at least as large as `nvml.h`
 //! asks for.
