@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
+use clap_mangen::Man;
 
 use crate::cli::Cli;
 use crate::cli::generate::{CompletionsArgs, ManPagesArgs};
@@ -21,7 +23,23 @@ pub fn completions(args: &CompletionsArgs) -> Result<ExitCode> {
 
 pub fn man_pages(args: &ManPagesArgs) -> Result<ExitCode> {
     fs::create_dir_all(&args.dir)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), &args.dir))
+        .and_then(|()| write_pages(&args.dir))
         .with_context(|| cannot_write(&args.dir))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_pages(dir: &Path) -> io::Result<()> {
+    let mut recorder = Cli::command().disable_help_subcommand(true);
+    recorder.build();
+    write_page(dir, &recorder, include_str!("../cli/gpulogd.roff"))?;
+    let mut commands = recorder.get_subcommands().filter(|command| !command.is_hide_set());
+    commands.try_for_each(|command| write_page(dir, command, ".SH SEE ALSO\n.BR gpulogd (1)\n"))
+}
+
+fn write_page(dir: &Path, command: &Command, ending: &str) -> io::Result<()> {
+    let man = Man::new(command.clone()).source(concat!("gpulogd ", env!("CARGO_PKG_VERSION")));
+    let mut page = Vec::new();
+    man.render(&mut page)?;
+    let page = String::from_utf8_lossy(&page).replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n");
+    fs::write(dir.join(man.get_filename()), page + ending)
 }

@@ -22,8 +22,8 @@ fn every_command_has_a_man_page_with_its_flags() {
     let pages = directory.path().join("man1");
     run(gpulogd().arg("man-pages").arg(&pages)).expect_code(0);
     let page = |name: &str| fs::read_to_string(pages.join(name)).unwrap().replace("\\-", "-");
-    assert_mentions(&page("gpulogd.1"), &["--max-total-size", "gpulogd-report(1)"]);
-    assert_mentions(&page("gpulogd-report.1"), &["--price-per-kwh", "gpulogd report --since 7d"]);
+    assert_mentions(&page("gpulogd.1"), &["--max-total-size", "gpulogd-report(1)", "SIGHUP"]);
+    assert_mentions(&page("gpulogd-report.1"), &["--price-per-kwh", ".SH EXAMPLES", "gpulogd (1)"]);
     let commands = commands();
     commands.iter().for_each(|name| assert_mentions(&page(&format!("gpulogd-{name}.1")), &[name]));
     assert_eq!(fs::read_dir(&pages).unwrap().count(), commands.len() + 1);
