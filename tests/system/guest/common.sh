@@ -6,6 +6,11 @@ set -euo pipefail
 source /test/checks.sh
 trap '[ $? = 0 ] || journalctl --no-pager --lines=60' EXIT
 
+# Keeps dpkg's progress and rpm's advice out of the transcript.
+quietly() {
+    "$@" >output 2>&1 || { cat output && return 1; }
+}
+
 export CONFIG=/etc/gpulogd/gpulogd.toml LOGS=/var/log/gpulogd
 
 # drop_in NAME LINE...
