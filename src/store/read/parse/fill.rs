@@ -17,6 +17,14 @@ pub struct Binding {
     pub previous: Option<[u8; 24]>,
 }
 
+impl Binding {
+    #[inline]
+    fn repeats(&self, raw: &[u8]) -> bool {
+        // As arrays, which takes no call.
+        <&[u8; 24]>::try_from(raw).is_ok_and(|raw| self.previous.as_ref() == Some(raw))
+    }
+}
+
 #[inline]
 pub fn fill<R: Row>(
     row: &mut R,
@@ -29,7 +37,7 @@ pub fn fill<R: Row>(
     for binding in bindings {
         let (column, raw) = (&R::COLUMNS[binding.column], cuts.raw(line, binding.cell));
         let plain = match column.kind {
-            Kind::Time if binding.previous.is_some_and(|previous| previous == raw) => continue,
+            Kind::Time if binding.repeats(raw) => continue,
             Kind::Time => {
                 let time = time::plain(raw);
                 binding.previous = time.and(raw.try_into().ok());

@@ -9,8 +9,8 @@ use super::source::Text;
 use crate::store::read::warning::Damage;
 
 const LONGEST_LINE: usize = 1 << 20;
-/// Small enough to stay in the core's cache.
-const BUFFER: usize = 64 << 10;
+/// Small enough to stay in the core's cache, and large beside gzip's window, which each read copies.
+const BUFFER: usize = 128 << 10;
 
 pub struct Lines<'a> {
     text: Text<'a>,

@@ -45,20 +45,30 @@ impl Cuts {
     }
 
     fn find_delimited(&mut self, line: &[u8], delimiter: u8) -> bool {
-        let (blocks, rest) = line.as_chunks::<BLOCK>();
-        let mut last = [0; BLOCK];
-        last[..rest.len()].copy_from_slice(rest);
         let (mut offset, mut open) = (0, 0);
-        for block in blocks.iter().chain([&last]) {
-            let quoted = between_pairs(positions(block, b'"')) ^ open;
+        // The first `seen` bytes of the block have been looked at.
+        let mut scan = |block: &[u8; BLOCK], seen: usize| {
+            let quotes = positions(block, b'"') >> seen;
+            let quoted = if quotes == 0 { open } else { between_pairs(quotes) ^ open };
             open = ((quoted as i64) >> 63) as u64;
-            let mut cuts = positions(block, delimiter) & !quoted;
+            let mut cuts = positions(block, delimiter) >> seen & !quoted;
             self.0.extend((0..cuts.count_ones()).map(|_| {
                 let cut = offset + cuts.trailing_zeros();
                 cuts &= cuts - 1;
                 cut
             }));
             offset += BLOCK as u32;
+        };
+        let (blocks, rest) = line.as_chunks::<BLOCK>();
+        let mut padded = [0; BLOCK];
+        // Reading the line's end in place is quicker than reading a fresh copy of it.
+        let last = line.last_chunk().unwrap_or_else(|| {
+            padded[BLOCK - rest.len()..].copy_from_slice(rest);
+            &padded
+        });
+        for index in 0..line.len().div_ceil(BLOCK) {
+            let (block, seen) = blocks.get(index).map_or((last, BLOCK - rest.len()), |it| (it, 0));
+            scan(block, seen);
         }
         self.0.push(line.len() as u32);
         open == 0
