@@ -1,5 +1,7 @@
 //! What a report says: totals by some keys, and the overview.
 
+use std::time::Duration;
+
 use chrono::{DateTime, NaiveDate, Utc};
 
 use super::rows::EventRow;
@@ -87,6 +89,15 @@ pub struct Span {
     pub gpus: usize,
     /// The GPUs' hours over all that they could have had, from 0 to 1.
     pub coverage: Option<f64>,
+}
+
+impl Span {
+    /// To the minute once it is an hour, since rows are written a moment after they are due.
+    pub fn rounded_length(&self) -> Option<Duration> {
+        let length = (self.to? - self.from?).to_std().ok()?;
+        let minutes = (length.as_secs_f64() / 60.0).round() as u64;
+        Some(if minutes < 60 { length } else { Duration::from_secs(minutes * 60) })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

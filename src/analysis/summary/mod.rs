@@ -59,13 +59,12 @@ impl Summary {
 
     fn span(&self) -> Span {
         let mut all = self.processes.total();
-        let mut seconds = None;
+        let (mut seconds, mut gpus) = (None, 0);
         if self.whole_gpus {
-            let gpus = self.each_gpu.total();
-            seconds = gpus.seconds.value();
-            all.merge(&gpus);
+            let whole = self.each_gpu.total();
+            (seconds, gpus) = (whole.seconds.value(), self.each_gpu.map.len());
+            all.merge(&whole);
         }
-        let gpus = self.each_gpu.map.len();
         let possible = length_s(&all).map(|length| length * gpus as f64).filter(|s| *s > 0.0);
         let coverage = seconds.zip(possible).map(|(seconds, possible)| seconds / possible);
         Span { from: all.first, to: all.last, gpus, coverage }

@@ -78,7 +78,7 @@ impl Track {
                 self.name.clone_from(&row.gpu_name);
             }
         }
-        let answers = matches!(row.status.as_str(), "ok" | "");
+        let answers = row.status.is_empty() || row.status.eq_ignore_ascii_case("ok");
         let span = covered(AnyRow::Gpu(row).place(), row.duration_s, answers).unwrap_or(whole);
         self.readings.spread(span, width, |piece, _| Readings::of(row, piece));
         if !answers {

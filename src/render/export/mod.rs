@@ -19,7 +19,9 @@ pub struct Snapshot {
 impl Snapshot {
     /// Whether a row belongs in a snapshot. A log that does not say lists only such processes.
     pub fn lists(process: &ProcessRow) -> bool {
-        let computes = process.kind.split('|').any(|kind| matches!(kind, "" | "compute" | "mps"));
+        let is_listed =
+            |kind: &str| ["", "compute", "mps"].iter().any(|k| k.eq_ignore_ascii_case(kind));
+        let computes = process.kind.split('|').any(is_listed);
         computes && process.running != Some(0)
     }
 }

@@ -102,7 +102,7 @@ impl<'a> Gpus<'a> {
             ul.legend {
                 li { i.limit {} "total or limit" }
                 li { i.throttled {} "throttled" }
-                li { i.partly {} "under half the time" }
+                li { i.partly {} "throttled under half the time" }
                 li { i.down {} "not answering" }
                 (fault_legend())
             }

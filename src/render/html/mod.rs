@@ -11,8 +11,6 @@ mod lists;
 mod table;
 mod words;
 
-use std::time::Duration;
-
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::gpus::Gpus;
@@ -126,9 +124,7 @@ fn is_demo(page: &Page) -> bool {
 fn scope(page: &Page) -> Markup {
     let (span, zone) = (&page.users.span, page.zone);
     let when = span.from.zip(span.to).map(|(from, to)| {
-        let seconds = (to - from).as_seconds_f64();
-        let unit = if seconds < 3600.0 { 1.0 } else { 60.0 };
-        let length = show_duration(Duration::from_secs(((seconds / unit).round() * unit) as u64));
+        let length = show_duration(span.rounded_length().unwrap_or_default());
         format!("{} to {} ({zone}) · {length}", zone.show(from), zone.show(to))
     });
     let gpus = page.overview.gpus.lines.len() as u64;

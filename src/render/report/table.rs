@@ -26,7 +26,7 @@ pub fn span(span: &Span, zone: Zone) -> String {
         count => format!(", {count} GPUs"),
     };
     let Some((from, to)) = span.from.zip(span.to) else { return format!("No dates{gpus}") };
-    let length = show_duration((to - from).to_std().unwrap_or_default());
+    let length = show_duration(span.rounded_length().unwrap_or_default());
     let covered = span.coverage.map(|share| format!(", {:.1}% covered", share * 100.0));
     let (from, to) = (zone.show(from), zone.show(to));
     format!("{from} to {to} ({zone}): {length}{gpus}{}", covered.unwrap_or_default())
