@@ -88,9 +88,7 @@ class Benchmark:
         among = self.report(year, since)
         if run(alone)[1] != run(among)[1]:
             sys.exit("the last day's totals differ from its own files'")
-        ours, base = in_turns(
-            self.rounds * 5, lambda: run(among)[0], lambda: run(alone)[0]
-        )
+        ours, base = in_turns(self.rounds * 5, lambda: run(among)[0], lambda: run(alone)[0])
         other = f"its files alone: {base * 1e3:.0f} ms"
         self.row("Last day of a year", f"{ours * 1e3:.0f} ms", other, ours / base, 2)
 

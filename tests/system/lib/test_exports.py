@@ -91,9 +91,7 @@ def test_pyarrow_reads_parquet(logs, tmp_path, table):
     gpulogd("export", logs, "--table", table, "-o", tmp_path / "out.parquet")
     file = pq.ParquetFile(tmp_path / "out.parquet")
     assert_same(file.read().to_pandas(), source(logs, table))
-    types = [
-        file.schema_arrow.field(n).type for n in ["timestamp", "host", "gpu_index"]
-    ]
+    types = [file.schema_arrow.field(n).type for n in ["timestamp", "host", "gpu_index"]]
     assert types == [pa.timestamp("us", "UTC"), pa.string(), pa.int64()]
     assert file.metadata.row_group(0).column(0).compression == "ZSTD"
 
@@ -173,9 +171,7 @@ def test_pandas_reads_the_nvml_py_layout(logs):
 
 
 def test_resampling_agrees_with_pandas(logs):
-    merged = read_csv(
-        io.StringIO(gpulogd("export", logs, "--resample", "1h", "-o", "-"))
-    )
+    merged = read_csv(io.StringIO(gpulogd("export", logs, "--resample", "1h", "-o", "-")))
     rows = source(logs, "gpus")
     rows["weighted"] = rows.gpu_util_pct * rows.duration_s
     groups = rows.groupby([rows.interval_start.dt.floor("1h"), "gpu_uuid"])
@@ -199,12 +195,8 @@ def test_report_gives_the_same_totals_after_resampling(logs, tmp_path, by):
         out = tmp_path / f"{table}-all-20260328T000000Z.csv"
         gpulogd("export", logs, "--table", table, "--resample", "1d", *flags, "-o", out)
     before, after = (
-        read_csv(
-            io.StringIO(gpulogd("report", it, "--by", by, "--format", "csv", *flags))
-        )
+        read_csv(io.StringIO(gpulogd("report", it, "--by", by, "--format", "csv", *flags)))
         for it in (logs, tmp_path)
     )
-    before, after = (
-        it.drop(columns="samples", errors="ignore") for it in (before, after)
-    )
+    before, after = (it.drop(columns="samples", errors="ignore") for it in (before, after))
     pd.testing.assert_frame_equal(after, before, atol=1e-4)

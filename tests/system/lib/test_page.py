@@ -95,9 +95,7 @@ def test_it_is_legible(browser, request, kind, width, scheme):
     path = request.getfixturevalue(kind)
     with opened(browser, path, width, color_scheme=scheme) as page:
         if directory := os.environ.get("SCREENSHOTS"):
-            page.screenshot(
-                path=f"{directory}/{kind}-{width}-{scheme}.png", full_page=True
-            )
+            page.screenshot(path=f"{directory}/{kind}-{width}-{scheme}.png", full_page=True)
         assert page.evaluate("document.documentElement.scrollWidth") == width
         assert page.evaluate(CLASHES) == []
         assert page.evaluate(CONTRAST) >= 4.5
