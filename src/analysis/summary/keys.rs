@@ -64,6 +64,8 @@ impl Keys {
     #[inline]
     pub fn select(&mut self, row: AnyRow<'_>) {
         self.key.clear();
+        // Never empty: glibc's AVX-512 memcmp is slow on an empty slice's dangling pointer.
+        self.key.push(END);
         self.push_place(row.place());
         self.shared_len = self.key.len();
         let AnyRow::Process(row) = row else { return };

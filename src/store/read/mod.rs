@@ -29,6 +29,9 @@ use crate::model::filter::Filter;
 use crate::model::fold::{Fold, Wanted};
 use crate::model::zone::Zone;
 
+/// Each has its own buffers, and this many keep a report under 32 MiB on a machine of any size.
+const MOST_WORKERS: usize = 32;
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub filter: Filter,
@@ -107,7 +110,7 @@ impl Logs {
             }
             Ok(fold)
         };
-        let workers = rayon::current_num_threads().min(files.len());
+        let workers = rayon::current_num_threads().min(files.len()).min(MOST_WORKERS);
         let folds: Vec<F> = (0..workers).into_par_iter().map(work).collect::<Result<_>>()?;
         folds.into_iter().for_each(|fold| total.merge(fold));
         Ok(total)

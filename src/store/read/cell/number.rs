@@ -45,6 +45,9 @@ pub fn is_unknown(cell: &str) -> bool {
         "unknown error",
         "gpu is lost",
     ];
+    if cell.starts_with(|c: char| c.is_ascii_digit()) {
+        return false;
+    }
     let is_remark = |inner: &str| inner.starts_with(char::is_alphabetic);
     WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
         || cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).is_some_and(is_remark)
@@ -63,8 +66,12 @@ pub fn read(
     }
     let (number, unit) = split_unit(cell);
     let scale = if unit.is_empty() { scale } else { quantity.scale(unit).ok_or(Unreadable)? };
-    let number = with_a_point(number, quantity == Quantity::Count, mark)?;
-    let value = number.parse::<f64>().map_err(|_| Unreadable)? * scale;
+    let whole = quantity == Quantity::Count;
+    let is_clear = !number.contains('.') || !whole && mark.is_shown(DecimalMark::Point);
+    let value = match plain(number.as_bytes()).filter(|_| is_clear) {
+        Some(value) => value,
+        None => with_a_point(number, whole, mark)?.parse().map_err(|_| Unreadable)?,
+    } * scale;
     if value.abs() <= LARGEST { Ok(Some(value)) } else { Err(Unreadable) }
 }
 
@@ -182,9 +189,10 @@ mod tests {
     proptest! {
         #[test]
         fn the_quick_way_agrees_with_the_careful_one(cell in "[0-9]{1,13}(\\.[0-9]{0,6})?") {
-            let careful = memory(&cell, &mut Choice::new(Some(DecimalMark::Point)));
+            let careful = with_a_point(&cell, false, &mut Choice::new(Some(DecimalMark::Point)));
+            let careful = careful.unwrap().parse();
             prop_assert!(cell.len() > 12 || plain(cell.as_bytes()).is_some());
-            prop_assert!(plain(cell.as_bytes()).is_none_or(|quick| careful == Ok(Some(quick))));
+            prop_assert!(plain(cell.as_bytes()).is_none_or(|quick| careful == Ok(quick)));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::fields::Field;
 use super::layout::Bound;
-use super::sample::{GpuId, Measure, Names, Values};
+use super::sample::{GpuId, Label, Measure, Names, Values};
 use crate::model::text;
 use crate::model::throttle::Reasons;
 use crate::store::read::cell::unit::Quantity;
@@ -37,12 +37,9 @@ impl Draft {
             Some(value) if value >= 0.0 && value.fract() == 0.0 => Ok(value as i64),
             _ => Err(Unreadable),
         };
-        let keep = |slot: &mut String| {
-            if slot.is_empty() {
-                // As copied from a web page.
-                *slot = text::clean(text::strip_formula_guard(&cell.replace('\u{a0}', " ")));
-            }
-        };
+        // No-break spaces come of copying from a web page.
+        let tidied = || text::clean(text::strip_formula_guard(&cell.replace('\u{a0}', " ")));
+        let keep = |slot: &mut Label| slot.offer(tidied);
         match field {
             Field::Time | Field::Date | Field::Elapsed | Field::Unused => {}
             Field::Host => keep(&mut self.gpu.host),

@@ -68,7 +68,7 @@ impl Observations {
             let (_, last) = self
                 .gpus
                 .entry(Arc::clone(&sample.gpu))
-                .or_insert_with(|| (sample.names.gpu.clone(), None));
+                .or_insert_with(|| (sample.names.gpu.to_string(), None));
             if let Some((previous, now)) =
                 std::mem::replace(last, sample.instant()).zip(sample.instant())
             {

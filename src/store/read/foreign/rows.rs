@@ -63,8 +63,8 @@ pub fn gpu(sample: &Sample, interval: &Interval, host: &str) -> GpuRow {
         interval_start: interval.start,
         host: host_of(sample, host),
         gpu_index: sample.gpu.index,
-        gpu_uuid: sample.gpu.uuid.clone(),
-        gpu_name: sample.names.gpu.clone(),
+        gpu_uuid: sample.gpu.uuid.to_string(),
+        gpu_name: sample.names.gpu.to_string(),
         duration_s: interval.seconds,
         memory_used_mib: value(Measure::MemoryUsed),
         memory_used_max_mib: value(Measure::MemoryUsed),
@@ -122,7 +122,7 @@ pub fn processes(
     let memory = |sample: &Sample| sample.values.get(Measure::ProcessMemory);
     let stayed = |sample: &Sample| previous.iter().any(|before| before.pid == sample.pid);
     let is_charged = |sample: &Sample| {
-        stayed(sample) && (sample.names.kind != "G" || is_working(sample) == Some(true))
+        stayed(sample) && (&*sample.names.kind != "G" || is_working(sample) == Some(true))
     };
     let charged: Vec<_> = query.iter().filter(|sample| is_charged(sample)).collect();
     let all_memory =
@@ -134,14 +134,14 @@ pub fn processes(
             None => 1.0 / charged.len() as f64,
         };
         let gpu_time_s = interval.seconds.map(|seconds| seconds * share);
-        let (command, user) = (&sample.names.process, &sample.names.user);
+        let (command, user) = (&*sample.names.process, &*sample.names.user);
         let program = command.split(" -").next().and_then(|path| path.rsplit(['/', '\\']).next());
         ProcessRow {
             timestamp: interval.end,
             interval_start: interval.start,
             host: host_of(sample, host),
             gpu_index: sample.gpu.index,
-            gpu_uuid: sample.gpu.uuid.clone(),
+            gpu_uuid: sample.gpu.uuid.to_string(),
             pid: sample.pid,
             user: if user.is_empty() { UNKNOWN_USER } else { user }.to_owned(),
             process_name: program.unwrap_or_default().to_owned(),
@@ -161,7 +161,7 @@ pub fn processes(
             device_throttle_reasons: gpu
                 .map(|gpu| gpu.throttle_reasons.clone())
                 .unwrap_or_default(),
-            command: command.clone(),
+            command: command.to_owned(),
             ..ProcessRow::default()
         }
     };

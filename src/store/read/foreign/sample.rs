@@ -1,5 +1,6 @@
 //! One line of another tool's log.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -57,13 +58,33 @@ impl Measure {
     }
 }
 
+/// Text that most logs leave out. Empty `String`s would do, but glibc's AVX-512 `memcmp` is so slow
+/// on their dangling pointers that comparing them took half the time of reading a log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Label(Option<String>);
+
+impl Label {
+    /// Of columns that name the same, the first that is known counts.
+    pub fn offer(&mut self, text: impl FnOnce() -> String) {
+        self.0 = self.0.take().or_else(|| Some(text()).filter(|text| !text.is_empty()));
+    }
+}
+
+impl Deref for Label {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
 /// As much as a log says about which GPU a line is of.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GpuId {
-    pub host: String,
+    pub host: Label,
     pub index: Option<i64>,
-    pub uuid: String,
-    pub bus: String,
+    pub uuid: Label,
+    pub bus: Label,
 }
 
 impl GpuId {
@@ -75,12 +96,12 @@ impl GpuId {
 /// The text of a line, which many lines share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Names {
-    pub gpu: String,
-    pub serial: String,
-    pub driver: String,
-    pub process: String,
-    pub kind: String,
-    pub user: String,
+    pub gpu: Label,
+    pub serial: Label,
+    pub driver: Label,
+    pub process: Label,
+    pub kind: Label,
+    pub user: Label,
 }
 
 /// What a line tells of.
