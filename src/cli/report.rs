@@ -1,7 +1,8 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::logs::LogArgs;
-use crate::model::totals::By;
+use crate::model::UsageError;
+use crate::model::totals::{By, Prices};
 
 /// Who used the GPUs, who left them idle, and what it cost, from the logs
 ///
@@ -25,11 +26,11 @@ pub struct ReportArgs {
 
     /// Add the cost of the energy, in any currency
     #[arg(long, value_name = "PRICE", value_parser = price)]
-    pub price_per_kwh: Option<f64>,
+    price_per_kwh: Option<f64>,
 
     /// Add the cost of the GPU-hours
     #[arg(long, value_name = "PRICE", value_parser = price)]
-    pub price_per_gpu_hour: Option<f64>,
+    price_per_gpu_hour: Option<f64>,
 
     /// Show processes' arguments in the HTML page, not only their names
     #[arg(long)]
@@ -40,12 +41,20 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    pub fn format(&self) -> Format {
-        let by_extension = || {
-            let extension = self.output.as_ref()?.extension()?.to_str()?;
-            clap::ValueEnum::from_str(extension, true).ok()
-        };
-        self.format.or_else(by_extension).unwrap_or_default()
+    pub fn prices(&self) -> Prices {
+        Prices { per_kwh: self.price_per_kwh, per_gpu_hour: self.price_per_gpu_hour }
+    }
+
+    pub fn format(&self) -> Result<Format, UsageError> {
+        let extension = self.output.as_deref().and_then(Path::extension).unwrap_or_default();
+        match (self.format, extension.to_string_lossy().to_lowercase().as_str()) {
+            (Some(format), _) => Ok(format),
+            (None, "htm") => Ok(Format::Html),
+            (None, other @ ("xlsx" | "parquet" | "npy" | "gz")) => Err(UsageError(format!(
+                "a report is a table, .csv, .json or .html: for .{other}, use gpulogd export"
+            ))),
+            (None, other) => Ok(clap::ValueEnum::from_str(other, true).unwrap_or_default()),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::cli::report::ReportArgs;
 use crate::model::UsageError;
 use crate::model::file_name::Table;
 use crate::model::timeline::{Detail, Span};
-use crate::model::totals::{By, Prices};
+use crate::model::totals::By;
 use crate::render::html::{self, MOST_GPUS_UNFOLDED, Page};
 use crate::store::output::{Inputs, Output, cannot_write};
 use crate::store::read::Logs;
@@ -77,7 +77,7 @@ fn page(args: &ReportArgs, logs: &Logs) -> Result<String> {
         may_have_had_processes: history.may_have_had_processes(),
         warnings: &warnings,
         filter,
-        prices: Prices { per_kwh: args.price_per_kwh, per_gpu_hour: args.price_per_gpu_hour },
+        prices: args.prices(),
         zone,
         show_commands: args.show_commands,
     };

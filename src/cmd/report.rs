@@ -16,7 +16,8 @@ use crate::store::output::{Inputs, Output, cannot_write};
 use crate::store::read::{LogFile, Logs};
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
-    if args.format() == Format::Html {
+    let format = args.format()?;
+    if format == Format::Html {
         if !args.by.is_empty() {
             logs::say("warning: the page has tables of its own, so --by does not change it");
         }
@@ -27,8 +28,8 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     // Standard output is not compared with the inputs, which spares a look at each.
     let inputs = logs.all_files().map(|file| &file.path).chain(&args.logs.paths);
     let mut out = Output::create(path, &Inputs::of(inputs.filter(|_| args.output.is_some())))?;
-    let report = read(args, &logs)?;
-    write(args, &report, &logs, &mut out).context(cannot_write(path))?;
+    let report = read(args, format, &logs)?;
+    write(format, &args.prices(), &report, &logs, &mut out).context(cannot_write(path))?;
     report.warnings().iter().for_each(|warning| logs::say(&format!("warning: {warning}")));
     let status = logs::finish(&logs, &args.logs)?;
     out.commit().context(cannot_write(path))?;
@@ -50,35 +51,45 @@ impl Report {
     }
 }
 
-fn read(args: &ReportArgs, logs: &Logs) -> Result<Report> {
-    let mut totals = if args.format() == Format::Table && args.by.is_empty() {
-        let overview = overview(logs)?;
-        if !overview.owners.lines.is_empty() || !overview.faults.is_empty() {
-            return Ok(Report::Overview(overview.into()));
+fn read(args: &ReportArgs, format: Format, logs: &Logs) -> Result<Report> {
+    let explain = |totals: &mut Totals| {
+        if totals.lines.is_empty() {
+            totals.warnings.push(why_empty(logs, totals)?);
         }
-        overview.owners
-    } else {
-        let by = keys(args, logs);
-        logs::fold(logs, || Summary::new(&by, logs.zone(), logs.filter()))?.finish()
+        anyhow::Ok(())
     };
-    if totals.lines.is_empty() {
-        totals.warnings.push(why_empty(logs, &totals)?);
+    if format == Format::Table && args.by.is_empty() {
+        let mut overview = overview(logs)?;
+        explain(&mut overview.owners)?;
+        let is_blank = overview.owners.lines.is_empty() && overview.faults.is_empty();
+        return Ok(match is_blank {
+            true => Report::Totals(overview.owners.into()),
+            false => Report::Overview(overview.into()),
+        });
     }
+    let by = keys(args, logs);
+    let mut totals = logs::fold(logs, || Summary::new(&by, logs.zone(), logs.filter()))?.finish();
+    explain(&mut totals)?;
     Ok(Report::Totals(totals.into()))
 }
 
-fn write(args: &ReportArgs, report: &Report, logs: &Logs, out: &mut impl Write) -> io::Result<()> {
-    let prices = Prices { per_kwh: args.price_per_kwh, per_gpu_hour: args.price_per_gpu_hour };
-    match (report, args.format()) {
-        (Report::Overview(overview), _) => report::overview(overview, &prices, logs.zone(), out)?,
-        (Report::Totals(totals), Format::Csv) => report::csv(totals, &prices, out)?,
+fn write(
+    format: Format,
+    prices: &Prices,
+    report: &Report,
+    logs: &Logs,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    match (report, format) {
+        (Report::Overview(overview), _) => report::overview(overview, prices, logs.zone(), out)?,
+        (Report::Totals(totals), Format::Csv) => report::csv(totals, prices, out)?,
         (Report::Totals(totals), Format::Json) => {
             let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
             let warnings: Vec<_> = of_files.chain(totals.warnings.clone()).collect();
-            report::json(totals, &prices, &warnings, out)?;
+            report::json(totals, prices, &warnings, out)?;
         }
         (Report::Totals(totals), _) if totals.lines.is_empty() => {}
-        (Report::Totals(totals), _) => report::table(totals, &prices, logs.zone(), out)?,
+        (Report::Totals(totals), _) => report::table(totals, prices, logs.zone(), out)?,
     }
     out.flush()
 }

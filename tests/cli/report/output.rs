@@ -84,6 +84,7 @@ fn the_output_file_sets_the_format_and_is_never_an_input() {
     assert_eq!(logs.run(". -o .out.csv").stdout, "");
     assert!(fs::read_to_string(logs.path().join(".out.csv")).unwrap().starts_with("host,"));
     assert_mentions(&logs.refusal(&format!(". -o {GPUS}"), 2), &["input"]);
+    assert_mentions(&logs.refusal(". -o week.xlsx", 2), &["gpulogd export"]);
 }
 
 #[test]

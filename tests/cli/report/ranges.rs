@@ -1,5 +1,7 @@
 use std::fs::File;
 
+use gpulogd::model::rows::EventRow;
+
 use super::scratch::*;
 use crate::support::assert_mentions;
 
@@ -33,6 +35,23 @@ fn an_empty_range_says_what_the_logs_cover() {
         assert!(report.rows.is_empty());
         assert_mentions(report.only_warning(), &["2026-03-13 22:00:00 to 2026-03-14 02:00:00"]);
     }
+}
+
+#[test]
+fn a_range_with_only_a_fault_shows_it_and_says_what_the_logs_cover() {
+    let logs = Scratch::with_history();
+    let (severity, event) = ("error".into(), "driver_lost".into());
+    let fault = EventRow {
+        timestamp: hour(9),
+        host: "node1".into(),
+        severity,
+        event,
+        ..EventRow::default()
+    };
+    logs.write("events-node1-20260313T220000Z.csv", csv(&[fault]));
+    let output = logs.run(". --since 2026-03-14T05:00:00Z");
+    assert_mentions(&output.stdout, &["driver_lost"]);
+    assert_mentions(&output.stderr, &["the logs cover 2026-03-13 22:00:00"]);
 }
 
 #[test]
