@@ -4,28 +4,33 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::{
-    DateTime, FixedOffset, Local, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta,
-    TimeZone, Utc,
+    DateTime, Datelike, FixedOffset, Local, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime,
+    TimeDelta, TimeZone, Timelike, Utc,
 };
-use chrono_tz::{TZ_VARIANTS, Tz};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZoneDatabase};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Zone {
     /// `TZ`, else the system's.
     #[default]
     Local,
-    Named(Tz),
+    /// From jiff: chrono-tz's tables would add 3 MiB to every recorder's memory.
+    Named(&'static jiff::tz::TimeZone),
     Fixed(FixedOffset),
 }
 
 impl Zone {
-    pub const UTC: Self = Self::Named(Tz::UTC);
+    pub const UTC: Self = Self::Fixed(FixedOffset::east_opt(0).unwrap());
 
     /// The same instant on this zone's clocks.
     pub fn at(self, time: DateTime<Utc>) -> DateTime<FixedOffset> {
         match self {
             Self::Local => time.with_timezone(&Local).fixed_offset(),
-            Self::Named(zone) => time.with_timezone(&zone).fixed_offset(),
+            Self::Named(zone) => {
+                let instant = jiff::Timestamp::from_second(time.timestamp()).unwrap_or_default();
+                let offset = FixedOffset::east_opt(zone.to_offset(instant).seconds());
+                offset.map_or(time.fixed_offset(), |offset| time.with_timezone(&offset))
+            }
             Self::Fixed(offset) => time.with_timezone(&offset),
         }
     }
@@ -34,7 +39,7 @@ impl Zone {
     pub fn instants(self, clock: NaiveDateTime) -> MappedLocalTime<DateTime<Utc>> {
         let found = match self {
             Self::Local => Local.from_local_datetime(&clock).map(|time| time.to_utc()),
-            Self::Named(zone) => zone.from_local_datetime(&clock).map(|time| time.to_utc()),
+            Self::Named(zone) => instants_in(zone, clock).unwrap_or(MappedLocalTime::None),
             Self::Fixed(offset) => offset.from_local_datetime(&clock).map(|time| time.to_utc()),
         };
         match found {
@@ -62,14 +67,37 @@ impl Zone {
     }
 }
 
+/// None for a year that the database cannot hold.
+fn instants_in(
+    zone: &jiff::tz::TimeZone,
+    clock: NaiveDateTime,
+) -> Option<MappedLocalTime<DateTime<Utc>>> {
+    let [month, day, hour, minute, second] =
+        [clock.month(), clock.day(), clock.hour(), clock.minute(), clock.second()].map(|n| n as i8);
+    let year = clock.year().try_into().ok()?;
+    let civil = jiff::civil::DateTime::new(year, month, day, hour, minute, second, 0).ok()?;
+    let at = |offset: Offset| clock.and_utc() - TimeDelta::seconds(offset.seconds().into());
+    Some(match zone.to_ambiguous_timestamp(civil).offset() {
+        AmbiguousOffset::Unambiguous { offset } => MappedLocalTime::Single(at(offset)),
+        AmbiguousOffset::Fold { before, after } => {
+            MappedLocalTime::Ambiguous(at(before), at(after))
+        }
+        AmbiguousOffset::Gap { .. } => MappedLocalTime::None,
+    })
+}
+
+/// The database is built in, since a container may have none.
+fn named(name: &str) -> Option<jiff::tz::TimeZone> {
+    TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown())
+}
+
 impl FromStr for Zone {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let named = || TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(name));
         let local = name.eq_ignore_ascii_case("local").then_some(Self::Local);
         local
-            .or_else(|| named().map(Self::Named))
+            .or_else(|| named(name).map(|zone| Self::Named(Box::leak(zone.into()))))
             .or_else(|| name.parse().ok().map(Self::Fixed))
             .ok_or_else(|| "expected local, UTC, a name such as Europe/Paris, or +05:30".to_owned())
     }
@@ -80,10 +108,11 @@ impl fmt::Display for Zone {
         match self {
             Self::Local => {
                 let name = std::env::var("TZ").or_else(|_| iana_time_zone::get_timezone());
-                let zone = name.ok().and_then(|name| name.parse::<Tz>().ok());
-                f.write_str(zone.map_or("local time", |zone| zone.name()))
+                let zone = name.ok().and_then(|name| named(&name));
+                f.write_str(zone.as_ref().and_then(|zone| zone.iana_name()).unwrap_or("local time"))
             }
-            Self::Named(zone) => f.write_str(zone.name()),
+            Self::Named(zone) => f.write_str(zone.iana_name().unwrap_or("UTC")),
+            Self::Fixed(offset) if offset.local_minus_utc() == 0 => f.write_str("UTC"),
             Self::Fixed(offset) => write!(f, "UTC{offset}"),
         }
     }
