@@ -11,6 +11,9 @@ use crate::model::throttle::Reasons;
 /// Counters are updated in lumps, so one may gain this much more than the time that has passed.
 const COUNTER_SLACK_S: f64 = 2.0;
 
+/// An energy counter that stands still for this long, on a GPU that draws power, is not counting.
+const FROZEN_AFTER_S: f64 = 5.0;
+
 #[derive(Clone, Debug, Default)]
 pub struct Step {
     /// The time that this poll's readings stand for. 0 unless the previous poll had some too.
@@ -42,7 +45,10 @@ struct Counters {
     /// Whether the previous poll had readings.
     is_fresh: bool,
     energy_mj: Option<u64>,
+    energy_still_s: f64,
     throttle: [Option<Duration>; 5],
+    /// Some cards have counters that never move, so the polls are believed until one has.
+    has_moved: [bool; 5],
     /// These outlast a gap: an error counts whenever it happened.
     ecc: [Option<u64>; 2],
 }
@@ -84,8 +90,13 @@ impl Stepper {
 impl Counters {
     fn step_energy(&mut self, sample: &Sample, step: &mut Step, slack_s: f64) {
         let before = std::mem::replace(&mut self.energy_mj, sample.energy_counter_mj);
-        // A counter that stays at 0 is not counting.
-        let pair = before.zip(self.energy_mj).filter(|&pair| pair != (0, 0) || step.seconds == 0.0);
+        let was_frozen = self.energy_still_s > FROZEN_AFTER_S;
+        let is_still = before == self.energy_mj && sample.power_w > Some(0.0);
+        self.energy_still_s = if is_still { self.energy_still_s + step.seconds } else { 0.0 };
+        // Nor is one that stays at 0.
+        let is_counting =
+            |&pair: &(u64, u64)| !was_frozen && (pair != (0, 0) || step.seconds == 0.0);
+        let pair = before.zip(self.energy_mj).filter(is_counting);
         let counted = pair.and_then(|(before, now)| {
             let joules = now.checked_sub(before).map(|mj| mj as f64 / 1000.0);
             let joules =
@@ -110,10 +121,12 @@ impl Counters {
                 });
             if counted.is_some_and(|seconds| seconds > 0.0) {
                 *step.reasons.get_or_insert_default() |= reason;
+                self.has_moved[position] = true;
             }
             let polled =
                 sample.reasons.map(|seen| if seen.contains(reason) { step.seconds } else { 0.0 });
-            step.throttle_s[position] = counted.or(polled);
+            step.throttle_s[position] =
+                counted.filter(|_| self.has_moved[position]).or(polled).or(counted);
         }
         step.broken_counters.dedup();
     }

@@ -7,7 +7,7 @@ use crate::model::poll::Poll;
 use crate::model::reading::{GpuReading, Sample};
 use crate::model::throttle::Reasons;
 use crate::model::units::Bytes;
-use crate::model::watch::{Cause, Holder, Line, Peak};
+use crate::model::watch::{Cause, Holder, Jump, Line, Peak};
 
 const MOST_CAUSES: usize = 3;
 
@@ -56,11 +56,16 @@ impl Watch {
         let before = std::mem::replace(&mut gpu.holders, is_complete.then(|| holders.clone()));
         let changes = before.filter(|_| is_complete).map(|before| changes(&before, &holders));
         let earlier = std::mem::replace(&mut gpu.unmarked, changes.unwrap_or_default());
-        let causes = change_mib.filter(|mib| mib.abs() > threshold_mib).map(|mib| {
+        // A GB10 has no device memory, but its processes have theirs.
+        let listed_mib = || gpu.unmarked.iter().filter_map(|cause| cause.change_mib).sum();
+        let moved_mib = if memory.is_some() { change_mib.unwrap_or(0.0) } else { listed_mib() };
+        let jump = (moved_mib.abs() > threshold_mib).then(|| {
             let latest = std::mem::take(&mut gpu.unmarked);
-            let mut candidates = [latest, earlier].into_iter().map(|all| causes(all, mib));
-            candidates.find(|causes| !causes.is_empty()).unwrap_or_default()
+            let mut candidates = [latest, earlier].into_iter().map(|all| causes(all, moved_mib));
+            let causes = candidates.find(|causes| !causes.is_empty()).unwrap_or_default();
+            Jump { is_spike: moved_mib > 0.0, causes }
         });
+        gpu.unmarked.retain(|it| it.change_mib.is_none_or(|mib| mib.abs() > threshold_mib));
         Line {
             gpu_index: reading.index,
             status: reading.status(),
@@ -70,7 +75,7 @@ impl Watch {
             power_w: sample.and_then(|sample| sample.power_w),
             temperature_c: sample.and_then(|sample| sample.temperature_c),
             throttling: step.reasons.map(Reasons::throttling),
-            causes,
+            jump,
             holders,
         }
     }

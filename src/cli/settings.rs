@@ -111,7 +111,7 @@ pub struct DriverArgs {
     /// Where processes are looked up [default: /proc]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub proc_root: Option<OsString>,
-    /// A driver call that takes longer is a stall [default: 10s]
+    /// A driver call that takes longer is a stall [default: 10s, and 1s for watch]
     #[arg(long, value_name = "DURATION")]
     pub stall_timeout: Option<OsString>,
 }

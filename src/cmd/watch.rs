@@ -13,6 +13,7 @@ use crate::analysis::watch::Watch;
 use crate::cli::settings::RecordArgs;
 use crate::cli::watch::WatchArgs;
 use crate::config::Config;
+use crate::model::calendar::DAY;
 use crate::model::event::Severity;
 use crate::model::poll::Poll;
 use crate::probe::monitor::{Monitor, RELEASE_TIMEOUT, Settings};
@@ -21,14 +22,17 @@ use crate::render::watch::{Table, title};
 
 /// How long the last tick's poll is waited for.
 const LAST_POLL_TIMEOUT: Duration = Duration::from_millis(500);
+const SLOW_START: Duration = Duration::from_secs(4);
 
 pub fn run(args: WatchArgs) -> Result<ExitCode> {
     let flags = RecordArgs {
         gpus: args.gpus.clone(),
+        // One hung GPU holds up the others' lines for this long.
+        stall_timeout: args.driver.stall_timeout.clone().or(Some("1s".into())),
         demo: args.demo.then(|| "true".into()),
         ..(&args.driver).into()
     };
-    let keys = ["nvml_library", "proc_root", "stall_timeout", "gpus", "demo"];
+    let keys = ["nvml_library", "proc_root", "gpus", "demo"];
     let config = Config::load_for(&flags, &keys)?;
     super::block_on(async {
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
@@ -53,11 +57,7 @@ async fn watch(
     // A jump is only worth marking if the lists are as fresh as the memory.
     let wanted = Wanted { unpaced: true, ..Wanted::default() };
     monitor.request(wanted.clone());
-    let first = loop {
-        if let Some(poll) = monitor.next(clock::steady() + args.interval).await? {
-            break poll;
-        }
-    };
+    let first = first_poll(args, monitor).await?;
     if let Some(fault) = &first.driver_fault {
         bail!("{}", fault.cause);
     }
@@ -75,7 +75,9 @@ async fn watch(
             Some(poll) if is_waiting => screen.show(&poll)?,
             // A restart of the probe has failed between two ticks.
             Some(_) => {}
-            None if tick > end && clock::steady() >= last => return Ok(()),
+            None if tick > end && clock::steady() >= last => {
+                return if is_waiting { Ok(screen.show(&monitor.give_up())?) } else { Ok(()) };
+            }
             None => {
                 monitor.request(wanted.clone());
                 let missed = clock::steady().saturating_sub(tick).div_duration_f64(args.interval);
@@ -83,6 +85,17 @@ async fn watch(
             }
         }
     }
+}
+
+async fn first_poll(args: &WatchArgs, monitor: &mut Monitor) -> Result<Poll> {
+    let started = clock::steady();
+    if let Some(poll) = monitor.next(started + SLOW_START).await? {
+        return Ok(poll);
+    }
+    super::say("waiting for the NVIDIA driver to start");
+    // Without a duration, the monitor's own limit on starting ends the wait.
+    let patience = args.duration.unwrap_or(DAY);
+    Ok(monitor.next(started + patience).await?.unwrap_or_else(|| monitor.give_up()))
 }
 
 struct Screen {

@@ -67,6 +67,8 @@ events! {
     EccError "ecc_error" Error "New memory errors. A warning if all were corrected."
     ImplausibleReading "implausible_reading" Warning
         "A reading that cannot be true, or a counter that went back, was left out."
+    ReadingFailed "reading_failed" Warning
+        "A call failed on a GPU that otherwise answers. Names the columns that it leaves without a reading."
     ProcessStarted "process_started" Info "A process was first seen on a GPU."
     ProcessEnded "process_ended" Info "A process left a GPU. Gives its lifetime, peak memory and energy."
     Gap "gap" Warning "gpulogd was stopped or the machine suspended, or the clock stepped."

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::query::Call;
+use super::query::{Call, Query};
 use super::throttle::Reasons;
 use super::units::Bytes;
 
@@ -109,6 +109,7 @@ pub struct Sample {
     /// The driver's own record of each process's peak, where asked for and turned on.
     pub accounted_peaks: Option<Vec<AccountedPeak>>,
     pub implausible: Vec<Implausible>,
+    pub failed: Vec<FailedReading>,
 }
 
 impl Sample {
@@ -222,6 +223,13 @@ pub struct AccountedPeak {
     pub memory: Bytes,
     /// When it opened the GPU, in epoch microseconds. Records outlive processes, and PIDs recur.
     pub started_us: u64,
+}
+
+/// A call that failed on a GPU that otherwise answers, and not for lack of the feature.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedReading {
+    pub query: Query,
+    pub cause: String,
 }
 
 /// A reading that cannot be true, and was left out.

@@ -50,7 +50,10 @@ pub struct RunReport {
     pub poll_s: f64,
     pub peak_gpu_memory_mib: Option<f64>,
     pub gpu_peak_source: Option<PeakSource>,
+    /// The time between readings that the driver allowed.
+    pub gpu_poll_s: Option<f64>,
     pub peak_cpu_memory_mib: Option<f64>,
+    pub cpu_peak_source: Option<PeakSource>,
     pub energy_j: Option<f64>,
     pub system: SystemPeaks,
     pub gpus: Vec<GpuFigures>,
@@ -61,6 +64,7 @@ pub struct RunReport {
 #[serde(rename_all = "lowercase")]
 pub enum PeakSource {
     Accounting,
+    Kernel,
     Sampled,
 }
 

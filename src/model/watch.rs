@@ -19,9 +19,16 @@ pub struct Line {
     pub temperature_c: Option<u32>,
     /// Any that held the GPU back since the previous line.
     pub throttling: Option<Reasons>,
-    /// Present if the change is above the threshold. The largest first.
-    pub causes: Option<Vec<Cause>>,
+    pub jump: Option<Jump>,
     pub holders: Vec<Holder>,
+}
+
+/// A change in memory above the threshold.
+#[derive(Clone, Debug)]
+pub struct Jump {
+    pub is_spike: bool,
+    /// The largest first.
+    pub causes: Vec<Cause>,
 }
 
 /// A process on a GPU. Empty text is unknown.

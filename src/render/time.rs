@@ -17,12 +17,17 @@ pub fn text(report: &RunReport) -> Vec<String> {
         }
         (code, _) => code.map_or("unknown".to_owned(), |code| code.to_string()),
     };
+    let every = |seconds| show_duration(Duration::from_secs_f64(seconds));
+    let slowed = report.gpu_poll_s.filter(|&seconds| seconds > report.poll_s * 1.5);
+    let sampled = format!("sampled every {}", every(slowed.unwrap_or(report.poll_s)));
     let source = match report.gpu_peak_source {
-        Some(PeakSource::Accounting) => " (from the driver's accounting)".to_owned(),
-        Some(PeakSource::Sampled) => {
-            format!(" (sampled every {})", show_duration(Duration::from_secs_f64(report.poll_s)))
-        }
+        Some(PeakSource::Accounting) => format!(" (the driver's accounting; sums {sampled})"),
+        Some(_) => format!(" ({sampled})"),
         None => String::new(),
+    };
+    let ram_source = match report.cpu_peak_source {
+        Some(PeakSource::Sampled) => format!(" (sampled every {})", every(report.poll_s)),
+        _ => String::new(),
     };
     let estimated = report.energy_j.map_or("", |_| " (estimated share of the GPUs' own)");
     let system = report.system;
@@ -31,7 +36,7 @@ pub fn text(report: &RunReport) -> Vec<String> {
         format!("Elapsed          {}", elapsed(report.elapsed_time)),
         format!("Exit status      {status}"),
         format!("Peak GPU memory  {}{source}", mib(report.peak_gpu_memory_mib)),
-        format!("Peak RAM         {}", mib(report.peak_cpu_memory_mib)),
+        format!("Peak RAM         {}{ram_source}", mib(report.peak_cpu_memory_mib)),
         format!("Energy           {}{estimated}", energy(report.energy_j)),
         format!("Machine's RAM    peak {}", part(system.peak_ram_used_mib, system.total_ram_mib)),
         String::new(),

@@ -55,10 +55,13 @@ impl Table {
             (Status::Ok, Some(reasons)) => Some(self.paint("33", &fitted(reasons, room))),
             (status, _) => Some(self.paint("1;31", status.name())),
         };
-        let marker = line.causes.as_deref().zip(line.change_mib).map(|(causes, mib)| {
-            let word =
-                if mib > 0.0 { self.paint("1;35", "SPIKE") } else { self.paint("1;36", "DROP") };
-            format!("{word} {}", blame(causes))
+        let marker = line.jump.as_ref().map(|jump| {
+            let word = if jump.is_spike {
+                self.paint("1;35", "SPIKE")
+            } else {
+                self.paint("1;36", "DROP")
+            };
+            format!("{word} {}", blame(&jump.causes))
         });
         state.into_iter().chain(marker).for_each(|part| text.extend([" ", &part]));
         let holders = line.holders.iter().filter(|_| self.with_processes);

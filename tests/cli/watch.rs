@@ -76,6 +76,15 @@ fn a_jump_is_marked_with_the_process_that_caused_it() {
 }
 
 #[test]
+fn a_gpu_without_device_memory_is_marked_by_its_processes() {
+    let (machine, process) =
+        (Machine::with_gpu(|gpu| gpu.memory_total_mib = None), Workload::idle());
+    let running = watch(&machine, &[]);
+    machine.change_gpu(0, |gpu| gpu.processes.push(Process::new(process.pid(), 5000)));
+    running.wait_for_stdout(&format!("SPIKE PID {} sh", process.pid()));
+}
+
+#[test]
 fn the_threshold_is_a_size_or_a_number_of_mib() {
     for threshold in ["1GiB", "1024"] {
         let (machine, process) = (Machine::with_gpus(1), Workload::idle());

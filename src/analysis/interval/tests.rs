@@ -95,6 +95,20 @@ fn a_reset_or_leaping_counter_falls_back_on_power() {
 }
 
 #[test]
+fn counters_that_never_move_give_way_to_the_readings() {
+    let frozen = || Sample {
+        reasons: Some(Reasons::SW_THERMAL),
+        throttle_counters: [Some(Duration::ZERO); 5],
+        ..drawing(100.0, Some(5000))
+    };
+    let mut recorder = Recorder::default();
+    recorder.poll(None, frozen()).poll(Some(SECOND * 6), frozen()).close();
+    let row = recorder.poll(Some(SECOND), frozen()).row();
+    assert_eq!((row.energy_j, row.energy_source.as_str()), (Some(100.0), "power"));
+    assert_eq!(row.throttle_sw_thermal_s, Some(1.0));
+}
+
+#[test]
 fn a_suspend_adds_neither_time_nor_energy() {
     let mut recorder = Recorder::default();
     recorder.poll(None, drawing(100.0, Some(0))).close();

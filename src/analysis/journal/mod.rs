@@ -177,6 +177,14 @@ fn note_readings(poll: &Poll, reading: &GpuReading, step: &Step, note: &mut impl
         );
         note(Event::ImplausibleReading.row(at, message));
     }
+    for failed in reading.sample().iter().flat_map(|sample| &sample.failed) {
+        let (function, columns) = (failed.query.function(), failed.query.columns().join(", "));
+        // A failed process list has an event of its own.
+        if !["", "process_count"].contains(&columns.as_str()) {
+            let message = format!("{function}: {}; no reading for {columns}", failed.cause);
+            note(Event::ReadingFailed.row(at, message));
+        }
+    }
     for column in &step.broken_counters {
         let message = format!(
             "{column}: the driver's counter was reset or leapt, and was not used for one poll"

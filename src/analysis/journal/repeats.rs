@@ -45,7 +45,8 @@ impl Repeats {
             return Some(event);
         }
         // A change of state explains a hole in the data, so only flapping is cut short.
-        let is_reading = is_any(&[Event::Xid, Event::EccError, Event::ImplausibleReading]);
+        let is_reading =
+            is_any(&[Event::Xid, Event::EccError, Event::ImplausibleReading, Event::ReadingFailed]);
         let (may_list, subject) =
             if is_reading { (1, event.message.split(':').next()) } else { (20, None) };
         let key = (

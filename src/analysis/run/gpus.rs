@@ -1,5 +1,6 @@
 //! One GPU over a run, whoever used it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use crate::model::units::Bytes;
 
 /// A hole in the readings that is shorter than this, or than a tenth of the run, is tolerated.
 const SHORT_HOLE_S: f64 = 0.25;
+/// One that is shorter than this, or than a twentieth of the run, is not worth a warning.
+const UNREMARKED_HOLE_S: f64 = 0.1;
 
 #[derive(Default)]
 pub struct Gpu {
@@ -23,6 +26,9 @@ pub struct Gpu {
     /// How far into the run the first reading came.
     first_read: Option<Duration>,
     covered_s: f64,
+    /// The part of that without a whole process list.
+    unlisted_s: f64,
+    steps: Mean,
     peak_used: Option<Bytes>,
     total: Option<Bytes>,
     util_pct: Mean,
@@ -44,6 +50,8 @@ impl Gpu {
         let Some(fraction) = fraction else { return };
         self.first_read.get_or_insert(at);
         self.covered_s += step.seconds * fraction;
+        self.unlisted_s += if sample.processes.complete { 0.0 } else { step.seconds * fraction };
+        self.steps.add(Some(step.seconds).filter(|&seconds| seconds > 0.0), 1.0);
         self.peak_used = self.peak_used.max(sample.memory.map(|memory| memory.used));
         self.util_pct.add(sample.gpu_util_pct, step.seconds * fraction);
         accumulate(&mut self.energy_j, step.energy_j.map(|joules| joules * fraction));
@@ -55,26 +63,38 @@ impl Gpu {
 
     /// Whether its sums can stand for the run's. A driver that is slow to start is excused for
     /// up to half of it, since the command had to wait for the same driver.
-    pub fn is_whole(&self, elapsed: Duration) -> bool {
+    fn is_whole(&self, elapsed: Duration) -> bool {
         self.first_read
             .filter(|&first| first <= elapsed / 2)
             .is_some_and(|first| self.covered_s > 0.0 && !is_long(elapsed - first, self.covered_s))
     }
 
-    pub fn warning(&self, elapsed: Duration) -> Option<String> {
+    pub fn are_shares_whole(&self, elapsed: Duration) -> bool {
+        self.is_whole(elapsed) && self.unlisted_s <= self.covered_s / 10.0
+    }
+
+    pub fn mean_step_s(&self) -> Option<f64> {
+        self.steps.get()
+    }
+
+    fn warning(&self, elapsed: Duration) -> Option<String> {
+        let (covered_s, elapsed_s) = (self.covered_s, elapsed.as_secs_f64());
+        let is_short = elapsed_s - covered_s > UNREMARKED_HOLE_S.max(elapsed_s / 20.0);
         let consequence = match self.is_whole(elapsed) {
-            true if self.fault.is_none() && !is_long(elapsed, self.covered_s) => return None,
-            true => "its figures leave out the rest",
-            false if self.first_read.is_none() => "its figures are unknown",
-            false => "its sums are unknown, and peaks may be too low",
+            true if self.unlisted_s > 0.0 => {
+                return Some(format!(
+                    "the process list could not be read for {:.1} s, so the processes' figures are \
+                     unknown or may be too low; gpulogd doctor says why",
+                    self.unlisted_s
+                ));
+            }
+            true if self.fault.is_none() && !is_short => return None,
+            true => "the figures leave out the rest",
+            false if self.first_read.is_none() => "the figures are unknown",
+            false => "sums are unknown, and peaks may be too low",
         };
-        let cause = self.fault.as_deref().unwrap_or("the driver was slow, or gpulogd was stopped");
-        Some(format!(
-            "GPU {} was read for {:.2} s of {:.2} s, so {consequence} ({cause})",
-            self.index,
-            self.covered_s,
-            elapsed.as_secs_f64()
-        ))
+        let cause = self.fault.as_deref().unwrap_or("the driver was slow or hung");
+        Some(format!("read for {covered_s:.2} s of {elapsed_s:.2} s, so {consequence} ({cause})"))
     }
 
     /// `accounted` is the most that the driver saw one followed process hold on it.
@@ -96,6 +116,15 @@ impl Gpu {
             duration_s: self.covered_s,
         }
     }
+}
+
+/// One for each group of GPUs that fared alike.
+pub fn warnings<'a>(gpus: impl Iterator<Item = &'a Gpu>, elapsed: Duration) -> Vec<String> {
+    let mut groups = BTreeMap::<String, Vec<String>>::new();
+    for (warning, gpu) in gpus.filter_map(|gpu| Some((gpu.warning(elapsed)?, gpu))) {
+        groups.entry(warning).or_default().push(gpu.index.to_string());
+    }
+    groups.iter().map(|(warning, gpus)| format!("GPU {}: {warning}", gpus.join(", "))).collect()
 }
 
 fn is_long(span: Duration, covered_s: f64) -> bool {

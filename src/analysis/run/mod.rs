@@ -12,12 +12,16 @@ use self::processes::Processes;
 use super::step::Step;
 use crate::model::moment::Moment;
 use crate::model::poll::Poll;
+use crate::model::reading::GpuReading;
 use crate::model::run::{Census, LastPeak, PeakSource, RunReport, SystemPeaks};
 use crate::model::units::Bytes;
 
 const UNMATCHED: &str = "the driver's PIDs cannot be matched to this machine's, as in a container, \
     so the processes' GPU figures are unknown; each GPU's own are not affected. Run in the host's \
     PID namespace (docker run --pid=host)";
+
+/// No process opens a GPU, uses it and leaves in less.
+const LONGEST_UNSEEN: Duration = Duration::from_secs(1);
 
 pub struct Run {
     root: u32,
@@ -27,10 +31,13 @@ pub struct Run {
     gpus: BTreeMap<u32, Gpu>,
     ram_used: Option<Bytes>,
     ram_total: Option<Bytes>,
-    /// Some PID that the driver listed was found on the host, and some was not.
-    has_matched: bool,
+    /// The driver listed a PID that the host does not have.
     has_unmatched: bool,
     pub has_foreign_pids: bool,
+    pub hides_processes: bool,
+    /// When the last poll came, and the longest wait for one that left no hole.
+    polled_at: Option<Moment>,
+    longest_step: Duration,
     driver_fault: Option<String>,
 }
 
@@ -45,9 +52,11 @@ impl Run {
             gpus: BTreeMap::new(),
             ram_used: None,
             ram_total: None,
-            has_matched: false,
             has_unmatched: false,
             has_foreign_pids: false,
+            hides_processes: false,
+            polled_at: None,
+            longest_step: Duration::ZERO,
             driver_fault: None,
         }
     }
@@ -71,11 +80,10 @@ impl Run {
         if let Some(fault) = &poll.driver_fault {
             self.driver_fault.get_or_insert_with(|| fault.cause.clone());
         }
-        for &pid in poll.processes.keys() {
+        self.has_unmatched |= poll.processes.iter().any(|(&pid, process)| {
             let exists = census.pids.binary_search(&pid).is_ok() || self.processes.knows(pid);
-            self.has_matched |= exists;
-            self.has_unmatched |= !exists;
-        }
+            !exists && process.owner.uid.is_none()
+        });
         let mut fractions = Vec::with_capacity(steps.len());
         for (reading, step) in poll.gpus.iter().zip(steps) {
             let fraction = self.fraction_in_run(poll.at, step);
@@ -84,6 +92,22 @@ impl Run {
             fractions.push(fraction);
         }
         self.processes.add_poll(poll, steps, &fractions, self.started);
+        let since = self.polled_at.replace(poll.at).unwrap_or(self.started);
+        self.longest_step = self.longest_step.max(poll.step.unwrap_or_default());
+        if poll.at.steady > self.started.steady && fractions.iter().all(Option::is_some) {
+            let is_listed =
+                |gpu: &GpuReading| gpu.sample().is_some_and(|sample| sample.processes.complete);
+            let is_timely = poll.step.is_some() || poll.at.since(since) < LONGEST_UNSEEN;
+            let is_whole = !poll.gpus.is_empty() && poll.gpus.iter().all(is_listed);
+            self.processes.looked_for(is_timely && is_whole);
+        }
+    }
+
+    /// The last poll has not come. That leaves a hole, unless the driver is always this slow.
+    pub fn give_up(&mut self, now: Moment) {
+        if self.polled_at.is_none_or(|at| now.since(at) > self.longest_step * 2) {
+            self.processes.looked_for(false);
+        }
     }
 
     /// How much of a step lies within the run. None if the reading says nothing about the run.
@@ -103,16 +127,18 @@ impl Run {
         let elapsed = self.ended.unwrap_or(self.started).since(self.started);
         let mut gpus: Vec<_> = self.gpus.iter().collect();
         gpus.sort_by_key(|(_, gpu)| gpu.index);
-        let is_matched = !self.has_foreign_pids && (self.has_matched || !self.has_unmatched);
-        let is_whole = |key| self.gpus.get(&key).is_some_and(|gpu| gpu.is_whole(elapsed));
+        let may_be_ours = self.has_unmatched && !self.hides_processes;
+        let is_matched = !self.has_foreign_pids && (self.processes.has_used_gpus() || !may_be_ours);
+        let is_whole = |key| self.gpus.get(&key).is_some_and(|gpu| gpu.are_shares_whole(elapsed));
         let used = self.processes.gpus_used(self.gpus.keys().copied());
         let peak_gpu_memory = self.processes.peak_gpu_memory().filter(|_| is_matched);
         let is_accounted = |key| self.gpus.get(&key).is_some_and(|gpu| gpu.has_accounting);
-        let source = match used.iter().copied().all(is_accounted) {
+        let source = match self.processes.is_accounted() && used.iter().copied().all(is_accounted) {
             true => PeakSource::Accounting,
             false => PeakSource::Sampled,
         };
-        let energy_j = self.processes.energy_j();
+        let is_seen = self.processes.has_used_gpus() || peak_gpu_memory.is_some();
+        let energy_j = self.processes.energy_j().filter(|_| is_seen);
         let accounted = |key| self.processes.accounted_on(key).filter(|_| is_matched);
         let mut warnings = Vec::from_iter(match &self.driver_fault {
             Some(cause) if gpus.is_empty() => Some(format!("GPU figures are unknown: {cause}")),
@@ -121,7 +147,7 @@ impl Run {
             ),
             cause => cause.clone(),
         });
-        warnings.extend(gpus.iter().filter_map(|(_, gpu)| gpu.warning(elapsed)));
+        warnings.extend(gpus::warnings(gpus.iter().map(|(_, gpu)| *gpu), elapsed));
         warnings.extend((!is_matched).then(|| UNMATCHED.to_owned()));
         RunReport {
             executed_process_pid: self.root,
@@ -130,7 +156,12 @@ impl Run {
             poll_s: poll.as_secs_f64(),
             peak_gpu_memory_mib: peak_gpu_memory.map(Bytes::mib),
             gpu_peak_source: peak_gpu_memory.map(|_| source),
+            gpu_poll_s: gpus.iter().filter_map(|(_, gpu)| gpu.mean_step_s()).reduce(f64::max),
             peak_cpu_memory_mib: self.processes.peak_ram().map(Bytes::mib),
+            cpu_peak_source: Some(match self.processes.is_ram_exact() {
+                true => PeakSource::Kernel,
+                false => PeakSource::Sampled,
+            }),
             energy_j: energy_j.filter(|_| is_matched && used.iter().copied().all(is_whole)),
             system: SystemPeaks {
                 peak_ram_used_mib: self.ram_used.map(Bytes::mib),

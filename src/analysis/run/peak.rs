@@ -17,6 +17,12 @@ impl LifetimePeak {
         self.highest = self.highest.max(peak);
     }
 
+    /// Whether an earlier peak stands above all that was `sampled`, so that spikes went unrecorded.
+    pub fn is_hidden(self, sampled: Option<Bytes>) -> bool {
+        let margin = Bytes::from_mib(1);
+        self.get().is_none() && self.inherited > sampled.map(|size| size.saturating_add(margin))
+    }
+
     /// None unless it was reached during the run.
     pub fn get(self) -> Option<Bytes> {
         self.highest.filter(|_| self.highest > self.inherited)

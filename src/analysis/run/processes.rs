@@ -26,8 +26,8 @@ struct Process {
     high_water: LifetimePeak,
     /// The highest sum over the GPUs at one poll.
     gpu_memory: Option<Bytes>,
-    /// Every list was read while it ran, so being on none means that it held nothing.
-    was_looked_for: bool,
+    /// Whether every list was read throughout its life, so that being on none means holding nothing.
+    was_looked_for: Option<bool>,
     /// For each GPU that it used, the driver's accounting.
     gpus: BTreeMap<u32, LifetimePeak>,
 }
@@ -38,7 +38,7 @@ impl Process {
     }
 
     fn peak_gpu_memory(&self) -> Option<Bytes> {
-        let none = (self.was_looked_for && self.gpus.is_empty()).then_some(Bytes(0));
+        let none = (self.was_looked_for == Some(true) && self.gpus.is_empty()).then_some(Bytes(0));
         self.gpus.values().map(|peak| peak.get()).fold(self.gpu_memory.or(none), Option::max)
     }
 }
@@ -148,17 +148,13 @@ impl Processes {
             self.all[position].gpu_memory = self.all[position].gpu_memory.max(Some(memory));
         }
         self.gpu_memory = self.gpu_memory.max(held.into_values().reduce(Bytes::saturating_add));
-        let is_complete = |sample: &Sample| sample.processes.complete;
-        let ran = std::mem::take(&mut self.since_poll);
-        if poll.at.steady > started.steady
-            && !poll.gpus.is_empty()
-            && fractions.iter().all(Option::is_some)
-            && poll.gpus.iter().all(|gpu| gpu.sample().is_some_and(is_complete))
-        {
-            let looked_for = if poll.step.is_some() { &ran } else { &self.running };
-            looked_for.iter().for_each(|&position| self.all[position].was_looked_for = true);
+    }
+
+    /// Says whether the time since the last call was covered by whole process lists.
+    pub fn looked_for(&mut self, was_covered: bool) {
+        for position in std::mem::replace(&mut self.since_poll, self.running.clone()) {
+            *self.all[position].was_looked_for.get_or_insert(true) &= was_covered;
         }
-        self.since_poll.extend(&self.running);
     }
 
     fn add_accounting(&mut self, gpu: u32, sample: &Sample, started: Moment) {
@@ -196,11 +192,28 @@ impl Processes {
         self.all.iter().map(Process::peak_ram).fold(self.ram, Option::max)
     }
 
-    /// The same. It is unknown if a process was on a GPU and its memory is.
+    /// The same. It is unknown if a process was on a GPU and its memory is, and it is only 0 if
+    /// that is known of every process.
     pub fn peak_gpu_memory(&self) -> Option<Bytes> {
-        let is_known = |it: &Process| it.gpus.is_empty() || it.peak_gpu_memory().is_some();
         let peak = self.all.iter().map(Process::peak_gpu_memory).fold(self.gpu_memory, Option::max);
+        let is_known = |process: &Process| {
+            process.peak_gpu_memory().is_some() || process.gpus.is_empty() && peak > Some(Bytes(0))
+        };
         peak.filter(|_| self.all.iter().all(is_known))
+    }
+
+    pub fn has_used_gpus(&self) -> bool {
+        self.all.iter().any(|process| !process.gpus.is_empty())
+    }
+
+    /// Whether the driver's accounting gave every peak on every GPU.
+    pub fn is_accounted(&self) -> bool {
+        self.all.iter().flat_map(|process| process.gpus.values()).all(|peak| peak.get().is_some())
+    }
+
+    /// Whether no high-water mark is hidden by a higher one from before the run.
+    pub fn is_ram_exact(&self) -> bool {
+        self.all.iter().all(|it| !it.high_water.is_hidden(it.rss))
     }
 
     pub fn energy_j(&self) -> Option<f64> {

@@ -50,13 +50,20 @@ impl Destination {
                 .map_or(Ok(()), |it| Err(it.into()));
         };
         *is_unused = false;
-        // Behind /dev/stdout lies the command's own output, which must stay.
-        let is_stream = path.starts_with("/proc") || path.parent() == Some("/dev".as_ref());
-        if !is_stream && !path.starts_with("/dev/fd") {
-            let _ = file.set_len(0);
-        }
         // The run cannot be repeated for free, so its report is not lost with the disk.
         let rescue = |_: &io::Error| drop(io::stderr().write_all(text.as_bytes()));
+        // Behind /dev/stdout lies the command's own output, which must stay.
+        let is_stream = path.starts_with("/proc") || path.parent() == Some("/dev".as_ref());
+        if !is_stream
+            && !path.starts_with("/dev/fd")
+            && !path.metadata().is_ok_and(|it| !it.is_file())
+        {
+            // By name again, since the command may have replaced it.
+            match File::create(&path) {
+                Ok(emptied) => *file = emptied,
+                Err(error) => return Err(error).inspect_err(rescue).context(unwritable(path)),
+            }
+        }
         file.write_all(text.trim_start().as_bytes())
             .inspect_err(rescue)
             .with_context(|| unwritable(path))

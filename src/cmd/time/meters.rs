@@ -102,6 +102,7 @@ impl Meters {
         let (steps, limits) = (self.stepper.advance(&poll), self.monitor.take_limits());
         self.has_answered = true;
         run.has_foreign_pids |= limits.contains(&Limit::ForeignPids);
+        run.hides_processes |= limits.contains(&Limit::HiddenProcesses);
         run.add_poll(&poll, &steps, &census);
         if let Some(logbook) = &mut self.logbook {
             logbook.add(&poll, &steps, limits, std::mem::take(&mut self.is_closing));
@@ -114,10 +115,13 @@ impl Meters {
         loop {
             let is_last = !self.monitor.is_waiting();
             self.request(run.pids_to_account(), true);
-            let poll = self.monitor.next(deadline).await?;
-            let is_last = is_last || poll.is_none();
-            self.is_closing |= is_last;
-            let poll = poll.unwrap_or_else(|| self.monitor.give_up());
+            let Some(poll) = self.monitor.next(deadline).await? else {
+                run.give_up(clock::now());
+                let poll = self.monitor.give_up();
+                let steps = self.stepper.advance(&poll);
+                self.logbook.as_mut().map(|logbook| logbook.add(&poll, &steps, Vec::new(), true));
+                return Ok(());
+            };
             self.add(run, Some(poll));
             if is_last {
                 return Ok(());

@@ -67,6 +67,9 @@ async fn measure(args: &TimeArgs, config: &Config, meters: &mut Meters) -> Resul
     let (exit_code, signal) = subject.reap(meters, &mut run);
     meters.finish(&mut run).await?;
     let mut report = RunReport { exit_code, signal, ..run.report(config.monitor.poll) };
+    if !args.keywords.is_empty() && !meters.tree.has_matched() {
+        report.warnings.push(format!("no process matched '{}'", args.keywords.join("' or '")));
+    }
     report.warnings.extend(meters.close_logs());
     Ok(report)
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
+use std::time::Duration;
 
 use anyhow::Result;
 use rustix::process::{Pid, Signal};
@@ -24,6 +25,8 @@ use crate::probe::tree::{Tree, children};
 const PASSED_ON: [c_int; 4] = [SIGTERM, SIGHUP, SIGUSR1, SIGUSR2];
 /// The terminal sends these to the command too, which must get them only once.
 const OUTLIVED: [c_int; 2] = [SIGINT, SIGQUIT];
+/// No signal tells when another's child ends, and `--poll` may be long.
+const LOOK_FOR_END: Duration = Duration::from_millis(150);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot run {program}: {cause}")]
@@ -96,7 +99,13 @@ impl Subject {
 
     /// Cancel-safe.
     pub async fn heed_signal(&mut self) {
-        let number = self.signals.next().await;
+        let number = match self.child {
+            Some(_) => self.signals.next().await,
+            None => match tokio::time::timeout(LOOK_FOR_END, self.signals.next()).await {
+                Ok(number) => number,
+                Err(_) => return,
+            },
+        };
         let child = self.child.and_then(|child| Pid::from_raw(child.try_into().ok()?));
         match (child, Signal::from_named_raw(number)) {
             (None, _) => self.is_interrupted = true,
@@ -136,10 +145,11 @@ impl Subject {
 
 fn reap(child: u32, tree: &Tree, run: &mut Run) -> Option<ExitStatus> {
     let pid = tree.child_pid(child);
-    // Memory is faulted in, so the faults tell whether the peak is its own or a descendant's.
     let stat = ProcFs::own().stat(child);
-    let is_own = stat.is_some_and(|stat| stat.page_faults > stat.reaped_page_faults * 2);
     let (status, rss) = children::reap(child)?;
+    // Memory is faulted in. The peak is its own if its descendants took too few faults for it.
+    let pages = rss.0 / rustix::param::page_size() as u64;
+    let is_own = stat.is_some_and(|stat| stat.reaped_page_faults < stat.page_faults.min(pages / 2));
     if !tree.predates_run(pid) {
         run.add_last_peak(LastPeak { rss, owner: is_own.then_some(pid) });
     }

@@ -133,7 +133,8 @@ impl Gauges {
             true => Ok(Vec::new()),
             false => visit.ask(&mut self.refusals, Query::Fields, || raw::fields(device, &ids)),
         };
-        let values = answers.unwrap_or_else(|failure| vec![Err(failure); ids.len()]);
+        let lasting = self.refusals.of(Query::Fields).unwrap_or(Failure::UNKNOWN);
+        let values = answers.unwrap_or_else(|_| vec![Err(lasting); ids.len()]);
         let refused = |value: &Result<_, Failure>| {
             value.is_err_and(|failure| failure.is_lasting() || failure == Failure::INVALID_ARGUMENT)
         };

@@ -37,6 +37,8 @@ pub struct GpuReader {
     index: u32,
     identity: Arc<Identity>,
     xids: Option<XidQueue>,
+    /// [`Refusals::answered`], which outlasts a session.
+    answered: u64,
     /// None until the GPU has answered, and again after it fails.
     session: Option<Session>,
 }
@@ -57,7 +59,7 @@ struct Session {
 
 impl GpuReader {
     pub fn new(library: Library, index: u32, identity: Arc<Identity>) -> Self {
-        Self { library, index, identity, xids: None, session: None }
+        Self { library, index, identity, xids: None, answered: 0, session: None }
     }
 
     /// None if the request does not select this GPU.
@@ -117,11 +119,14 @@ impl GpuReader {
         let selected_count =
             if request.gpus.is_all() { count } else { request.gpus.0.len() as u32 };
         session.budget.begin_poll(now, selected_count, wanted.closing, wanted.unpaced);
-        let mut sample = session.read(visit, detailed)?;
+        let sample = session.read(visit, detailed);
+        self.answered = session.gauges.refusals.answered;
+        let mut sample = sample?;
         if let Some(pids) = &wanted.accounting {
             sample.accounted_peaks = session.accounted_peaks(visit, &sample, pids);
         }
         sample.implausible = std::mem::take(&mut visit.implausible);
+        sample.failed = std::mem::take(&mut visit.failed);
         visit.fatal.map_or(Ok(()), Err)?;
         self.session = Some(session);
         Ok(sample)
@@ -145,8 +150,9 @@ impl GpuReader {
         };
         if let Some(uuid) = uuid {
             self.collect_xids(visit.meter, notes);
-            identity = Identity { uuid, ..Identity::default() };
+            (identity, self.answered) = (Identity { uuid, ..Identity::default() }, 0);
         }
+        session.gauges.refusals.answered = self.answered;
         identity::complete(visit, &mut session.gauges.refusals, &session.device, &mut identity);
         if identity != *self.identity {
             self.identity = Arc::new(identity);
@@ -192,7 +198,7 @@ impl Session {
         if mode.is_ok_and(|mode| (mode.current == 1) != self.in_mig_mode) {
             self.in_mig_mode = !self.in_mig_mode;
             self.forget_refusals(now);
-            self.lists = Lists::default();
+            (self.lists, self.gauges.refusals.answered) = (Lists::default(), 0);
         }
     }
 

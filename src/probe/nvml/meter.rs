@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Failure;
 use crate::model::query::{Call, Query};
-use crate::model::reading::Implausible;
+use crate::model::reading::{FailedReading, Implausible};
 
 /// Lets another thread see how long the current call has taken.
 pub struct Pulse {
@@ -65,11 +65,19 @@ impl Meter {
 
 /// The queries that one device has refused for a lasting reason.
 #[derive(Default)]
-pub struct Refusals(Vec<(Query, Failure)>);
+pub struct Refusals {
+    refused: Vec<(Query, Failure)>,
+    /// A bit for each query that it has answered. Refusing one of those is a fault, and may pass.
+    pub answered: u64,
+}
 
 impl Refusals {
     pub fn clear(&mut self) {
-        self.0.clear();
+        self.refused.clear();
+    }
+
+    pub fn of(&self, query: Query) -> Option<Failure> {
+        self.refused.iter().find(|(refused, _)| *refused == query).map(|(_, failure)| *failure)
     }
 }
 
@@ -78,14 +86,15 @@ pub struct Visit<'a> {
     pub meter: &'a mut Meter,
     /// The GPU is lost or the driver gone, so nothing more is asked.
     pub fatal: Option<Failure>,
-    /// The latest failure that is not a lasting refusal.
+    /// The latest failure, other than of a feature that the GPU lacks.
     pub error: Option<Failure>,
+    pub failed: Vec<FailedReading>,
     pub implausible: Vec<Implausible>,
 }
 
 impl<'a> Visit<'a> {
     pub fn new(meter: &'a mut Meter) -> Self {
-        Self { meter, fatal: None, error: None, implausible: Vec::new() }
+        Self { meter, fatal: None, error: None, failed: Vec::new(), implausible: Vec::new() }
     }
 
     pub fn ask<T, E: Into<Failure>>(
@@ -94,19 +103,27 @@ impl<'a> Visit<'a> {
         query: Query,
         call: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, Failure> {
-        let refused = || refusals.0.iter().find(|(refused, _)| *refused == query).map(|r| r.1);
-        if let Some(failure) = self.fatal.or_else(refused) {
+        if let Some(failure) = self.fatal.or(refusals.of(query)) {
+            self.error = Some(failure).filter(|it| !it.is_unsupported()).or(self.error);
             return Err(failure);
         }
-        self.meter.time(query, || call().map_err(Into::into)).inspect_err(|&failure| {
-            if failure.is_lasting() {
-                refusals.0.push((query, failure));
-            } else if failure == Failure::GPU_LOST || failure.is_driver_gone() {
+        let bit = 1 << query as u32;
+        let result = self.meter.time(query, || call().map_err(Into::into));
+        match result {
+            Ok(_) => refusals.answered |= bit,
+            Err(failure) if failure == Failure::GPU_LOST || failure.is_driver_gone() => {
                 self.fatal = Some(failure);
-            } else {
-                self.error = Some(failure);
             }
-        })
+            Err(failure) if failure.is_lasting() && refusals.answered & bit == 0 => {
+                refusals.refused.push((query, failure));
+                self.error = Some(failure).filter(|it| !it.is_unsupported()).or(self.error);
+            }
+            Err(failure) => {
+                self.error = Some(failure);
+                self.failed.push(FailedReading { query, cause: failure.to_string() });
+            }
+        }
+        result
     }
 
     /// Passes a value on unless it exceeds `limit`, in which case it is reported instead.

@@ -178,7 +178,8 @@ pub fn processes(
     };
     // Early 535 drivers fill `_v3` with 32-byte entries. This symbol came with the return to 24.
     let v3_is_safe = lib.nvmlDeviceGetRunningProcessDetailList.is_ok();
-    let function = v3.as_ref().ok().filter(|_| v3_is_safe).or(v2.as_ref().ok());
+    let function =
+        v3.as_ref().ok().filter(|_| v3_is_safe).or(v2.as_ref().ok()).or(v3.as_ref().ok());
     let function = function.ok_or(Failure::FUNCTION_NOT_FOUND)?;
     // SAFETY: see the module's note.
     let entries =

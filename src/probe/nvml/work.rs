@@ -1,8 +1,10 @@
 //! Each process's SM and video utilization, joined onto the process list.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use nvml_wrapper::Device;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::meter::{Refusals, Visit};
 use super::pacing::{Budget, Need, Pace};
@@ -90,11 +92,9 @@ impl WorkReader {
         device: &Device<'_>,
         processes: usize,
     ) -> bool {
-        // Bounded on both sides: the clock can step back, and old samples say nothing of now.
-        let now_us = chrono::Utc::now().timestamp_micros().unsigned_abs();
         let window = self.pace.age(budget.now).clamp(HOLD, Duration::from_secs(15));
-        let cursor_us = if self.cursor_us <= now_us { self.cursor_us } else { 0 };
-        let since_us = cursor_us.max(now_us.saturating_sub(window.as_micros() as u64));
+        let recent = recent_times(window, self.cursor_us);
+        let since_us = recent.iter().flatten().map(|range| range.start - 1).min().unwrap_or(0);
         self.room = self.room.max(LEAST_ROOM).max(processes + processes / 2);
         let before = visit.meter.total;
         let read = || raw::work_samples(device, since_us, &mut self.room);
@@ -102,8 +102,8 @@ impl WorkReader {
         budget.charge(&mut self.pace, visit.meter.total - before);
         self.answered = samples.is_ok();
         let mut samples = samples.unwrap_or_default();
-        let recent = since_us + 1..now_us + 60_000_000;
-        samples.retain(|sample| sample.pid != 0 && recent.contains(&sample.timeStamp));
+        let is_recent = |at: u64| recent.iter().flatten().any(|range| range.contains(&at));
+        samples.retain(|sample| sample.pid != 0 && is_recent(sample.timeStamp));
         let Some(newest) = samples.iter().map(|sample| sample.timeStamp).max() else {
             if budget.now.saturating_sub(self.latest_at) > HOLD {
                 self.latest.clear();
@@ -115,6 +115,22 @@ impl WorkReader {
         (self.cursor_us, self.latest_at) = (newest, budget.now);
         true
     }
+}
+
+/// The times that a new sample can have. `nvml.h` says only "CPU timestamp", so until a first sample
+/// shows which, they may be on the wall clock or the monotonic one.
+fn recent_times(window: Duration, cursor_us: u64) -> [Option<Range<u64>>; 2] {
+    const YEAR_2001_US: u64 = 1_000_000_000_000_000;
+    let monotonic = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+    let wall_us = chrono::Utc::now().timestamp_micros().unsigned_abs();
+    [wall_us, monotonic.as_micros() as u64].map(|now_us| {
+        let may_be_its_clock =
+            cursor_us == 0 || (cursor_us > YEAR_2001_US) == (now_us > YEAR_2001_US);
+        // The clock can step back, and old samples say nothing of now.
+        let cursor_us = if cursor_us <= now_us { cursor_us } else { 0 };
+        let since_us = cursor_us.max(now_us.saturating_sub(window.as_micros() as u64));
+        may_be_its_clock.then_some(since_us + 1..now_us + 60_000_000)
+    })
 }
 
 /// One process's samples as one. Impossible ones count only if there are no others.

@@ -80,7 +80,7 @@ impl CommandLines {
 impl Reader {
     fn read(&self, pid: u32, is_followed: bool) -> Option<Reading> {
         let cmdline = self.proc.cmdline(pid).filter(|bytes| !bytes.is_empty())?;
-        let is_match = !is_followed && self.matches(&String::from_utf8_lossy(&cmdline));
+        let is_match = self.matches(&String::from_utf8_lossy(&cmdline));
         (is_followed || is_match).then(|| Reading { command: self.mode.render(&cmdline), is_match })
     }
 

@@ -28,7 +28,6 @@ enum Role {
 struct Known {
     role: Role,
     process: Followed,
-    has_ended: bool,
     seen_at: Duration,
     /// When its command line was last asked for.
     asked_at: Option<Duration>,
@@ -39,6 +38,7 @@ pub struct Tree {
     own_pid: u32,
     /// Whether gpulogd's children, probes apart, are followed.
     adopts: bool,
+    has_matched: bool,
     known: BTreeMap<u32, Known>,
     command_lines: CommandLines,
 }
@@ -48,7 +48,14 @@ impl Tree {
     pub fn new(proc: ProcFs, keywords: Vec<String>, mode: CommandLine, probes: &[u32]) -> Self {
         let own_pid = proc.own_pid().unwrap_or_else(std::process::id);
         let command_lines = CommandLines::new(proc.clone(), keywords, mode);
-        let mut tree = Self { proc, own_pid, adopts: false, known: BTreeMap::new(), command_lines };
+        let mut tree = Self {
+            proc,
+            own_pid,
+            adopts: false,
+            has_matched: false,
+            known: BTreeMap::new(),
+            command_lines,
+        };
         let own: Vec<_> = probes.iter().map(|&it| tree.child_pid(it)).chain([own_pid]).collect();
         for pid in tree.proc.pids() {
             let role = if own.contains(&pid) { Role::Own } else { Role::Outsider };
@@ -59,7 +66,7 @@ impl Tree {
 
     fn insert(&mut self, pid: u32, role: Role, seen_at: Duration) -> &mut Followed {
         let process = Followed { pid, ..Followed::default() };
-        let known = Known { role, process, has_ended: false, seen_at, asked_at: None };
+        let known = Known { role, process, seen_at, asked_at: None };
         &mut self.known.entry(pid).insert_entry(known).into_mut().process
     }
 
@@ -88,9 +95,16 @@ impl Tree {
         Some(())
     }
 
-    /// Whether a process is followed as the root or one of its descendants, and has not ended.
+    /// Whether a followed process has yet to end. A zombie with threads has lost only its first.
     pub fn is_running(&self, pid: u32) -> bool {
-        self.known.get(&pid).is_some_and(|known| known.role == Role::Descendant && !known.has_ended)
+        self.known.get(&pid).zip(self.proc.stat(pid)).is_some_and(|(known, stat)| {
+            stat.start_ticks == known.process.start_ticks && (!stat.is_zombie || stat.threads > 1)
+        })
+    }
+
+    /// Whether any keyword has matched.
+    pub fn has_matched(&self) -> bool {
+        self.has_matched
     }
 
     pub fn predates_run(&self, pid: u32) -> bool {
@@ -158,6 +172,7 @@ impl Tree {
         for (pid, Reading { command, is_match }) in self.command_lines.collect() {
             let Some(known) = self.known.get_mut(&pid) else { continue };
             known.process.command = command.into();
+            self.has_matched |= is_match;
             if is_match && known.role == Role::Outsider {
                 known.role = Role::Match;
             }
@@ -178,6 +193,5 @@ fn measure(proc: &ProcFs, known: &mut Known) -> Option<Followed> {
     let status = proc.read_text(format!("{}/status", process.pid)).unwrap_or_default();
     process.rss = size_after(&status, "VmRSS:");
     process.high_water = size_after(&status, "VmHWM:");
-    known.has_ended = stat.is_zombie && stat.threads <= 1;
     Some(process.clone())
 }

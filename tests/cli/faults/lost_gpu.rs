@@ -34,6 +34,26 @@ fn a_lost_gpu_leaves_the_others_recorded() {
 }
 
 #[test]
+fn a_gpu_that_refuses_what_it_used_to_answer_is_asked_again() {
+    a_failing_gpu_keeps_its_row_and_comes_back(code::NO_PERMISSION, "error");
+    a_failing_gpu_keeps_its_row_and_comes_back(code::NOT_SUPPORTED, "error");
+}
+
+#[test]
+fn one_failing_call_is_an_event_and_costs_only_its_columns() {
+    for error in [code::NOT_SUPPORTED, code::UNKNOWN] {
+        let machine = Machine::with_gpus(1);
+        let recorder = machine.record(&[]);
+        machine.change_gpu(0, |gpu| gpu.faults.push(Effect::Error(error).on("PowerUsage")));
+        recorder.next_gpu_row(|row| row.is("power_w", "") && row.is("temperature_c", 35));
+        machine.change_gpu(0, |gpu| gpu.faults.clear());
+        recorder.next_gpu_row(|row| row.is("power_w", "70.0"));
+        let events = recorder.stop().events_named("reading_failed");
+        assert_mentions(events[0].text("message"), &["nvmlDeviceGetPowerUsage", "power_w"]);
+    }
+}
+
+#[test]
 fn a_gpu_that_answers_unknown_to_everything_leaves_the_others_recorded() {
     a_failing_gpu_keeps_its_row_and_comes_back(code::UNKNOWN, "error");
 }

@@ -36,7 +36,7 @@ fn without_a_driver_ram_is_still_measured() {
 fn a_driver_that_never_starts_holds_nothing_up() {
     let faults = vec![Effect::HangForever.on("nvmlInit")];
     let machine = Machine::new(Scenario { faults, ..Scenario::with_gpus(1) });
-    expect_unknown_gpu_figures(&run_worker(&machine, &[], || ()), "has not answered");
+    expect_unknown_gpu_figures(&run_worker(&machine, &[], || ()), "did not answer");
 }
 
 #[test]
@@ -51,7 +51,28 @@ fn a_driver_that_hangs_during_the_run_leaves_the_sums_unknown() {
     let report = done.json();
     assert!(report["energy_j"].is_null() && report["gpus"][0]["energy_j"].is_null(), "{report:#}");
     assert_eq!(report["peak_gpu_memory_mib"], 900.0);
-    assert_mentions(&done.stderr, &["GPU 0 was read for", "peaks may be too low"]);
+    assert_mentions(&done.stderr, &["GPU 0: read for", "peaks may be too low"]);
+}
+
+#[test]
+fn a_process_is_not_said_to_hold_nothing_if_the_lists_stopped_coming() {
+    let failed_list = Effect::Error(code::UNKNOWN).on("RunningProcesses");
+    for (fault, cause) in
+        [(failed_list, "process list"), (Effect::HangForever.everywhere(), "hung")]
+    {
+        let machine = Machine::with_gpus(1);
+        let time = time_script(&machine, &[], "$WORKER a; exec $WORKER b");
+        let first = Worker::find(&machine, "a");
+        machine.wait_for_poll();
+        machine.change(|scenario| scenario.faults.push(fault));
+        first.order("exit 0");
+        let second = Worker::find(&machine, "b");
+        second.order("spike 40");
+        // How long the fault lasts is the input here.
+        std::thread::sleep(std::time::Duration::from_millis(600));
+        second.order("exit 0");
+        expect_unknown_gpu_figures(&time.wait(), cause);
+    }
 }
 
 #[test]

@@ -45,6 +45,7 @@ fn a_keyword_adds_a_server_but_not_its_earlier_peak() {
     assert_eq!(pids(&report).len(), 3, "{report:#}");
     assert_eq!(pids(&report)[0], root.pid);
     assert_eq!(report["peak_gpu_memory_mib"], 1007.0);
+    assert_eq!(report["cpu_peak_source"], "sampled");
     assert_near(number(&process(&report, server.pid)["peak_cpu_memory_mib"]), 32.0, 4.0);
 }
 
@@ -58,7 +59,9 @@ fn a_keyword_matches_neither_gpulogd_nor_the_shell_that_runs_it() {
     let worker = Worker::find(&machine, "a");
     machine.wait_for_poll();
     worker.order("exit 0");
-    assert_eq!(pids(&time.wait().json()), [worker.pid]);
+    let done = time.wait();
+    assert_eq!(pids(&done.json()), [worker.pid]);
+    assert_mentions(&done.stderr, &["no process matched"]);
 }
 
 #[test]

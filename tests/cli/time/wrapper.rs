@@ -54,7 +54,7 @@ fn ctrl_c_reaches_the_command_once_and_the_report_still_prints() {
     worker.order("exit 5");
     let done = time.wait().expect_code(5);
     assert_eq!(done.stdout, "SIGINT\n");
-    assert_mentions(&done.stderr, &["Elapsed", "sampled every 20ms"]);
+    assert_mentions(&done.stderr, &["Elapsed", "sampled every"]);
 }
 
 #[test]
