@@ -66,8 +66,9 @@ impl Tree {
 
     fn insert(&mut self, pid: u32, role: Role, seen_at: Duration) -> &mut Followed {
         let process = Followed { pid, ..Followed::default() };
+        self.known.remove(&pid);
         let known = Known { role, process, seen_at, asked_at: None };
-        &mut self.known.entry(pid).insert_entry(known).into_mut().process
+        &mut self.known.entry(pid).or_insert(known).process
     }
 
     /// Follows gpulogd's children from now on. Gives [`Self::child_pid`].
