@@ -60,7 +60,7 @@ fn page(args: &ReportArgs, logs: &Logs) -> Result<String> {
     if users.lines.is_empty() {
         warnings.push(logs::no_rows(logs)?);
     }
-    warnings.iter().for_each(|warning| logs::say(&format!("warning: {warning}")));
+    warnings.iter().for_each(super::warn);
     // Their own words may quote a command line.
     match logs.warnings().iter().filter(|warning| warning.rows_lost).count() {
         0 => {}

@@ -1,6 +1,6 @@
 //! What `report` and `export` do before and after reading: find the logs, show progress, warn.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -10,12 +10,12 @@ use anyhow::{Result, bail};
 use chrono::Utc;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::log_dir;
+use super::{log_dir, say, warn};
 use crate::cli::logs::LogArgs;
+use crate::model::UsageError;
 use crate::model::filter::Filter;
 use crate::model::fold::Fold;
 use crate::model::range::{Moment, Range};
-use crate::model::{UsageError, text};
 use crate::store::read::{Logs, Options};
 
 /// A run shorter than this shows no progress bar.
@@ -48,7 +48,7 @@ pub fn find(args: &LogArgs) -> Result<Logs> {
         return Logs::find(&args.paths, options);
     }
     let dir = log_dir::find(args.log_dir.as_deref())?;
-    say(&format!("reading {}", dir.display()));
+    say(format_args!("reading {}", dir.display()));
     Logs::find(&[dir], options)
 }
 
@@ -89,7 +89,7 @@ pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T)
 /// Prints the warnings, and applies `--strict`.
 pub fn finish(logs: &Logs, args: &LogArgs) -> Result<ExitCode> {
     let warnings = logs.warnings();
-    warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+    warnings.iter().for_each(warn);
     if args.strict && warnings.iter().any(|warning| warning.rows_lost) {
         bail!("some rows are damaged, and --strict is set");
     }
@@ -110,9 +110,4 @@ pub fn no_rows(logs: &Logs) -> Result<String> {
             "no rows match: the logs have no dates, so leave out --since and --until".to_owned()
         }
     })
-}
-
-/// One line on stderr.
-pub fn say(message: &str) {
-    let _ = writeln!(io::stderr(), "gpulogd: {}", text::escape_controls(message));
 }

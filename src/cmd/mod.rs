@@ -3,9 +3,9 @@
 mod doctor;
 mod export;
 mod generate;
-pub mod html;
-pub mod log_dir;
-pub mod logs;
+mod html;
+mod log_dir;
+mod logs;
 pub mod record;
 mod report;
 mod signals;

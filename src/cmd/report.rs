@@ -19,7 +19,7 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     let format = args.format()?;
     if format == Format::Html {
         if !args.by.is_empty() {
-            logs::say("warning: the page has tables of its own, so --by does not change it");
+            super::warn("the page has tables of its own, so --by does not change it");
         }
         return html::run(args);
     }
@@ -30,7 +30,7 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     let mut out = Output::create(path, &Inputs::of(inputs.filter(|_| args.output.is_some())))?;
     let report = read(args, format, &logs)?;
     write(format, &args.prices(), &report, &logs, &mut out).context(cannot_write(path))?;
-    report.warnings().iter().for_each(|warning| logs::say(&format!("warning: {warning}")));
+    report.warnings().iter().for_each(super::warn);
     let status = logs::finish(&logs, &args.logs)?;
     out.commit().context(cannot_write(path))?;
     Ok(status)

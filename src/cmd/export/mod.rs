@@ -21,7 +21,7 @@ use self::gather::Gathered;
 use self::order::Counts;
 use self::plan::{Plan, Shape};
 use self::write::Source;
-use super::logs::{self, say};
+use super::{logs, say, warn};
 use crate::analysis::summary::Summary;
 use crate::cli::export::ExportArgs;
 use crate::model::UsageError;
@@ -105,7 +105,7 @@ fn write_file(
         Shape::Xlsx => {
             let mut workbook = Workbook::new(scratch, zone)?;
             plan.tables.iter().try_for_each(|&table| source.sheets(table, &mut workbook))?;
-            source.progress.suspend(|| workbook.overflows().for_each(|line| say(&line)));
+            source.progress.suspend(|| workbook.overflows().for_each(say));
             source.progress.set_message(", packing the workbook");
             workbook.finish(totals, out)
         }
@@ -132,14 +132,14 @@ fn explain(plan: &Plan, counts: Counts, logs: &Logs) -> Result<()> {
     let found = |table: &Table| logs.all_files().any(|file| file.tables.contains(table));
     if !listed.iter().any(found) {
         let others: Vec<_> = Table::ALL.into_iter().filter(found).map(Table::name).collect();
-        say(&format!("these logs have no {} table, only {}", listed[0].name(), others.join(", ")));
+        say(format!("these logs have no {} table, only {}", listed[0].name(), others.join(", ")));
     } else if listed.iter().all(|&table| counts.of(table) == 0) {
-        say(&logs::no_rows(logs)?);
+        say(logs::no_rows(logs)?);
     }
     let has_no_owner = |table: &Table| matches!(table, Table::Gpus | Table::Mig);
     if logs.filter().picks_processes() && listed.iter().all(has_no_owner) {
         let table = listed[0].name();
-        say(&format!("warning: --user and --job do not narrow {table}: add --table processes"));
+        warn(format_args!("--user and --job do not narrow {table}: add --table processes"));
     }
     Ok(())
 }

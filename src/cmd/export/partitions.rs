@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use indicatif::ProgressBar;
 
-use crate::cmd::logs::say;
+use crate::cmd::warn;
 use crate::model::column::{Cell, Row};
 use crate::model::file_name::{Table, is_host_character};
 use crate::render::export::parquet;
@@ -38,7 +38,7 @@ pub fn write<R: Row>(
         let mut rows = rows.take::<R>(&group).inspect(|_| progress.inc(1));
         if reaches_further_back(&path, start_column, start) {
             let reason = "it has earlier rows than the logs now do; delete it to replace it";
-            progress.suspend(|| say(&format!("warning: kept {}: {reason}", path.display())));
+            progress.suspend(|| warn(format_args!("kept {}: {reason}", path.display())));
             rows.try_for_each(|row| row.map(drop))?;
             continue;
         }
