@@ -7,6 +7,8 @@ use chrono::{DateTime, NaiveDateTime, Utc};
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, clap::ValueEnum)]
+// The reader passes one along for each row, and a byte beside padding stalls those copies.
+#[repr(usize)]
 pub enum Table {
     Gpus,
     Processes,

@@ -51,9 +51,10 @@ impl<'a> FileReader<'a> {
 
     /// Visits the wanted rows that pass the filter, then gives the file's warning.
     pub fn for_each(mut self, mut visit: impl FnMut(AnyRow<'_>)) -> Result<()> {
+        let takes_all = *self.filter == Filter::default();
         while let Some(table) = self.next()? {
             let row = self.source.records.parser.latest.of(table);
-            if self.wanted.has_table(table) && self.filter.accepts(row) {
+            if self.wanted.has_table(table) && (takes_all || self.filter.accepts(row)) {
                 visit(row);
             }
         }

@@ -4,7 +4,8 @@ use super::unit::Quantity;
 use super::{Choice, DecimalMark, Unreadable};
 
 /// Far above any reading, and low enough that sums stay exact.
-const LARGEST: f64 = 1e12;
+const LARGEST_DIGITS: usize = 12;
+const LARGEST: f64 = 10_u64.pow(LARGEST_DIGITS as u32) as f64;
 
 /// A number as the recorder writes it, or `None` if it takes a closer look.
 #[inline]
@@ -22,9 +23,12 @@ pub fn plain(cell: &[u8]) -> Option<f64> {
             _ => return None,
         }
     }
+    // Judged by length, since waiting for the quotient would stall the reader.
+    if point.unwrap_or(cell.len()) > LARGEST_DIGITS {
+        return None;
+    }
     // Both are exact as floats, so their quotient is correctly rounded.
-    let value = digits as f64 / POWERS_OF_TEN[point.map_or(0, |point| cell.len() - point - 1)];
-    (value <= LARGEST).then_some(value)
+    Some(digits as f64 / POWERS_OF_TEN[point.map_or(0, |point| cell.len() - point - 1)])
 }
 
 /// What drivers, scripts and spreadsheets write for a missing value.

@@ -44,6 +44,7 @@ pub fn fill<R: Row>(
                 time.map(Cell::Time)
             }
             _ if raw.is_empty() => Some(Cell::Unknown),
+            Kind::Text if is_bare(raw) && holds((column.get)(row), raw) => continue,
             Kind::Decimal if has_points => number::plain(raw).map(Cell::Decimal),
             Kind::Integer if !raw.contains(&b'.') => {
                 number::plain(raw).map(|value| Cell::Integer(value as i64))
@@ -59,6 +60,17 @@ pub fn fill<R: Row>(
         (column.set)(row, cell.map_err(|Unreadable| cell::flaw(column.name, &text))?);
     }
     Ok(())
+}
+
+/// Whether a cell has no quotes, padding or formula guard to take off.
+#[inline]
+fn is_bare(raw: &[u8]) -> bool {
+    [raw.first(), raw.last()].iter().all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
+}
+
+#[inline]
+fn holds(cell: Cell<'_>, raw: &[u8]) -> bool {
+    matches!(cell, Cell::Text(text) if text.as_bytes() == raw)
 }
 
 #[inline]

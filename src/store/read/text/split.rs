@@ -52,11 +52,10 @@ impl Cuts {
             let quoted = if quotes == 0 { open } else { between_pairs(quotes) ^ open };
             open = ((quoted as i64) >> 63) as u64;
             let mut cuts = positions(block, delimiter) >> seen & !quoted;
-            self.0.extend((0..cuts.count_ones()).map(|_| {
-                let cut = offset + cuts.trailing_zeros();
+            while cuts != 0 {
+                self.0.push(offset + cuts.trailing_zeros());
                 cuts &= cuts - 1;
-                cut
-            }));
+            }
             offset += BLOCK as u32;
         };
         let (blocks, rest) = line.as_chunks::<BLOCK>();
