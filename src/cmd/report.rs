@@ -10,7 +10,7 @@ use super::{html, logs};
 use crate::analysis::summary::{OverviewFold, Summary};
 use crate::cli::report::{Format, ReportArgs};
 use crate::model::file_name::Table;
-use crate::model::totals::{By, Overview, Prices, Totals};
+use crate::model::totals::{By, NO_PROCESS, Overview, Prices, Totals};
 use crate::render::report;
 use crate::store::output::{Inputs, Output, cannot_write};
 use crate::store::read::{LogFile, Logs};
@@ -70,6 +70,9 @@ fn read(args: &ReportArgs, format: Format, logs: &Logs) -> Result<Report> {
     let by = keys(args, logs);
     let mut totals = logs::fold(logs, || Summary::new(&by, logs.zone(), logs.filter()))?.finish();
     explain(&mut totals)?;
+    if totals.of_processes && !totals.lines.is_empty() && !has(logs, Table::Processes) {
+        totals.warnings.push(format!("these logs list no processes: {NO_PROCESS} has it all"));
+    }
     Ok(Report::Totals(totals.into()))
 }
 

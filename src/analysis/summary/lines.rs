@@ -17,6 +17,7 @@ pub fn of_processes(
     warnings: &mut Vec<String>,
 ) -> (Vec<Line>, Figures) {
     let mut total = processes.total();
+    let lacks_energy = total.seconds.value() > Some(0.0) && total.joules.value().is_none();
     let mut charged: HashMap<Box<[u8]>, Usage> = HashMap::new();
     let mut lines = Vec::with_capacity(processes.map.len());
     for (key, mut group) in processes.map {
@@ -42,6 +43,9 @@ pub fn of_processes(
     }
     if whole_gpus {
         warnings.extend(overcharged(&total, &gpus.total().usage));
+        if lacks_energy && total.joules.value() > Some(0.0) {
+            warnings.push(format!("these logs give no energy by process: {NO_PROCESS} has it all"));
+        }
     }
     (lines, total.figures())
 }

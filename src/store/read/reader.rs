@@ -40,6 +40,7 @@ impl<'a> FileReader<'a> {
             wanted,
             spelling: survey.spelling.clone(),
             host: file.host.clone(),
+            ignores_indexes: survey.ignores_indexes,
         };
         let source = Arranged::new(
             Records::new(file.lines(&logs.bytes_read)?, context),

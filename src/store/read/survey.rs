@@ -27,6 +27,7 @@ pub struct Survey {
     pub spelling: Spelling,
     pub plan: Plan,
     pub has_samples: bool,
+    pub ignores_indexes: bool,
     /// For a log that names neither host nor UUID: its header and its GPUs' models.
     pub local_gpus: Option<(Vec<u8>, Vec<LocalGpu>)>,
 }
@@ -49,11 +50,16 @@ impl Survey {
         if !survey.tables.is_empty() && survey.spelling.settle().with_context(in_file)? {
             seen = survey.look(file, options, wanted)?;
         }
+        if seen.has_false_indexes() {
+            survey.ignores_indexes = true;
+            seen = survey.look(file, options, wanted)?;
+        }
         survey.plan = seen.arrangement(options).with_context(in_file)?;
         if survey.plan.sort || survey.plan.rhythm.is_some() || !survey.plan.identities.is_empty() {
             seen = survey.look(file, options, wanted)?;
         }
         seen.time(&mut survey.plan, options);
+        survey.plan.notes.extend(seen.doubts());
         if survey.plan.drop_times {
             (survey.earliest, survey.latest) = (None, None);
         }
@@ -63,8 +69,19 @@ impl Survey {
     fn blank(options: &Options) -> Self {
         let date_order = Choice::new(options.date_order);
         let spelling = Spelling { date_order, decimal_mark: Choice::new(options.decimal_mark) };
-        let (tables, refusal, earliest, latest, plan, has_samples, local_gpus) = Default::default();
-        Self { tables, refusal, earliest, latest, spelling, plan, has_samples, local_gpus }
+        let (tables, refusal, earliest, latest, plan, local_gpus) = Default::default();
+        let (has_samples, ignores_indexes) = (false, false);
+        Self {
+            tables,
+            refusal,
+            earliest,
+            latest,
+            spelling,
+            plan,
+            has_samples,
+            ignores_indexes,
+            local_gpus,
+        }
     }
 
     fn look(&mut self, file: &LogFile, options: &Options, wanted: Wanted) -> Result<Observations> {
@@ -75,6 +92,7 @@ impl Survey {
             wanted,
             spelling: self.spelling.clone(),
             host: String::new(),
+            ignores_indexes: self.ignores_indexes,
         };
         let mut arranged =
             Arranged::new(Records::new(file.lines(&unwatched)?, context), self.plan.clone());

@@ -9,5 +9,6 @@ mod properties;
 mod ranges;
 mod resaved;
 mod scratch;
+mod shell_loops;
 mod totals;
 mod unnamed_gpus;

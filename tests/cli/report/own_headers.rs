@@ -59,3 +59,10 @@ fn times_that_a_spreadsheet_ruined_are_refused() {
     let logs = Scratch::with("log", "timestamp,power.draw [W]\n17:32.6,100\n17:33.6,100\n");
     assert_mentions(&logs.refusal("log", 1), &["line 2", "17:32.6"]);
 }
+
+#[test]
+fn numbers_that_look_like_another_units_are_pointed_out() {
+    let text = "time,gpu_load,gpu_memory_used\n1773489600,0.9,19.53\n1773489610,1.0,19.53\n";
+    let warnings = Scratch::with("log", text).report("log").warnings.concat();
+    assert_mentions(&warnings, &["fraction", "GiB"]);
+}

@@ -75,3 +75,50 @@ fn unlike_gpus_that_take_turns_are_not_merged() {
         logs.report("log").expect("mean_util_pct", AS_IS, &[90.0, 10.0]);
     }
 }
+
+#[test]
+fn gpus_whose_query_fills_the_period_are_told_apart_by_their_memory() {
+    let line = |n: usize| {
+        let millis = n / 4 * 100 + n % 4 * 20;
+        format!("2026/03/14 12:00:{:02}.{:03}, {} MiB\n", millis / 1000, millis % 1000, 1 + n % 2)
+    };
+    let report = report_on(&(0..80).map(line).collect::<Vec<_>>(), "");
+    report.expect("peak_memory_mib", AS_IS, &[1.0, 2.0, 1.0, 2.0]);
+    report.expect("hours", SECONDS, &[1.9; 4]);
+}
+
+#[test]
+fn one_gpu_read_faster_than_its_times_can_show_stays_one() {
+    for period in [130, 530] {
+        let line = |millis: usize| format!("2026/03/14 12:00:{:02}, 100 MiB\n", millis / 1000);
+        let lines: Vec<_> = (0..60_000).step_by(period).map(line).collect();
+        let report = report_on(&lines, "");
+        report.expect("samples", AS_IS, &[lines.len() as f64]);
+        report.expect("hours", SECONDS, &[59.0]);
+    }
+}
+
+#[test]
+fn a_process_on_two_unnamed_gpus_does_not_take_the_others_share() {
+    let query = |second| {
+        let lines = [(1, 1), (1, 2), (3, 1), (3, 3)];
+        lines
+            .map(|(ms, pid)| format!("2026/03/14 12:00:{second}.00{ms}, {pid}, 100 MiB\n"))
+            .concat()
+    };
+    let text = format!("timestamp, pid, used_gpu_memory [MiB]\n{}{}", query(10), query(50));
+    let report = Scratch::with("log", text).report("log");
+    report.expect("gpu_hours", SECONDS, &[20.0, 10.0, 10.0]);
+    assert_mentions(report.only_warning(), &["lists a PID twice"]);
+}
+
+#[test]
+fn a_load_or_a_count_of_rows_is_not_a_gpus_index() {
+    for (name, first) in [("gpu", 55), ("index", 0)] {
+        let line = |n: usize| format!("{},{},100\n", first + n, 1_773_489_600 + n);
+        let text = format!("{name},time,gpu_power_w\n{}", (0..41).map(line).collect::<String>());
+        let report = Scratch::with("log", text).report("log");
+        report.expect("energy_kwh", JOULES, &[4000.0]);
+        assert_mentions(report.only_warning(), &["ignored", name]);
+    }
+}

@@ -27,12 +27,11 @@ impl Words {
             match word.to_lowercase().as_str() {
                 "am" | "上午" | "午前" | "오전" => words.half_of_day = Some(false),
                 "pm" | "下午" | "午後" | "오후" => words.half_of_day = Some(true),
-                "t" | "at" | "date" | "time" | "timestamp" | "年" | "月" | "日" => {}
-                "sept" => words.month = Some(9),
-                lower if lower.starts_with("星期") || lower.parse::<Weekday>().is_ok() => {}
-                lower => match lower.parse::<Month>() {
-                    Ok(month) => words.month = Some(month.number_from_month()),
-                    Err(_) => words.zone = zone(word)?,
+                "t" | "at" | "de" | "date" | "time" | "timestamp" => {}
+                lower if is_weekday_or_counter(lower) => {}
+                lower => match month(lower) {
+                    Some(month) => words.month = Some(month),
+                    None => words.zone = zone(word)?,
                 },
             }
         }
@@ -74,6 +73,37 @@ impl Words {
             _ => None,
         }
     }
+}
+
+/// Also as `date` prints it in German, French and Spanish. Their Tuesday, `mar`, comes before the
+/// month, which then replaces it.
+fn month(word: &str) -> Option<u32> {
+    const OTHER_NAMES: [&str; 12] = [
+        "janv ene",
+        "févr",
+        "mär mrz mars",
+        "avr avril abr",
+        "mai",
+        "juin",
+        "juil",
+        "août ago",
+        "sept",
+        "okt",
+        "",
+        "dez déc dic",
+    ];
+    let other = OTHER_NAMES.iter().position(|names| names.split(' ').any(|name| name == word));
+    let english = word.parse::<Month>().ok().map(|month| month.number_from_month());
+    english.or(other.map(|position| position as u32 + 1))
+}
+
+/// Chinese, Japanese and Korean put a word after the year, the month and the day.
+fn is_weekday_or_counter(word: &str) -> bool {
+    const WORDS: &str = "mo di mi do fr sa so lun mer jeu ven sam dim mié jue vie sáb dom \
+        年 月 日 년 월 화 수 목 금 토 일";
+    word.parse::<Weekday>().is_ok()
+        || WORDS.split(' ').any(|name| name == word)
+        || ["星期", "曜日", "요일"].iter().any(|week| word.contains(week))
 }
 
 /// The offset that an abbreviation stands for. Those that several zones share (CST, IST, BST) give

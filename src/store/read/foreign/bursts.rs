@@ -11,7 +11,7 @@ const MOST_GPUS: usize = 32;
 /// Microseconds. Lines that are typically further apart than this are samples of one GPU.
 const SLOWEST_QUERY: i64 = 400_000;
 /// With only a burst or two to go by, they have to be this tight.
-const QUICK_QUERY: i64 = 20_000;
+pub const QUICK_QUERY: i64 = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rhythm {
@@ -34,18 +34,27 @@ pub fn point(sample: &Sample) -> i64 {
 
 /// The number of GPUs for which these points fall into regular bursts, if there is one.
 pub fn infer(points: &[i64], timed: bool) -> Option<Rhythm> {
-    let steps: Vec<i64> = points.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    let mut sorted = steps.clone();
-    sorted.sort_unstable();
+    let (steps, sorted) = steps_between(points);
     if *sorted.last()? <= QUICK_QUERY / 4 {
         let one_query = timed && points.len() <= MOST_GPUS / 2;
         return one_query.then_some(Rhythm { gpus: points.len(), pause: Some(QUICK_QUERY) });
     }
-    // With n GPUs, one step in n is a pause, and the middle one of those is the period.
-    let period = |gpus: usize| sorted[(sorted.len() - 1) - (sorted.len() - 1) / (2 * gpus)];
-    let mut pauses: Vec<i64> = (2..=MOST_GPUS).map(|gpus| period(gpus) / 3).collect();
+    let mut pauses: Vec<i64> = (2..=MOST_GPUS).map(|gpus| period(&sorted, gpus) / 3).collect();
     pauses.dedup_by(|later, earlier| *later < *earlier * 2);
     pauses.into_iter().find_map(|pause| regular(&steps, &sorted, pause))
+}
+
+/// In the log's order, and sorted.
+fn steps_between(points: &[i64]) -> (Vec<i64>, Vec<i64>) {
+    let steps: Vec<i64> = points.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+    let mut sorted = steps.clone();
+    sorted.sort_unstable();
+    (steps, sorted)
+}
+
+/// With n GPUs, one step in n is a pause, and the middle one of those is the period.
+fn period(sorted: &[i64], gpus: usize) -> i64 {
+    sorted[(sorted.len() - 1) - (sorted.len() - 1) / (2 * gpus)]
 }
 
 fn regular(steps: &[i64], sorted: &[i64], pause: i64) -> Option<Rhythm> {
@@ -57,7 +66,10 @@ fn regular(steps: &[i64], sorted: &[i64], pause: i64) -> Option<Rhythm> {
     let gpus = (2..=MOST_GPUS).max_by_key(|gpus| repeats(*gpus) * gpus)?;
     let slowest = if repeats(gpus) < 8 { QUICK_QUERY } else { SLOWEST_QUERY };
     let covers_enough = (repeats(gpus) + 1) * gpus * 10 >= (steps.len() + 1) * 3;
-    (repeats(gpus) > 0 && covers_enough && typical <= slowest)
+    // One GPU that is read faster than its times can show fits now n, now n + 1 lines in a second.
+    let wobbles = sizes.windows(2).filter(|pair| pair[0].abs_diff(pair[1]) == 1).count();
+    let is_one_gpu = typical == 0 && wobbles > 4 && wobbles * 20 > sizes.len();
+    (repeats(gpus) > 0 && covers_enough && typical <= slowest && !is_one_gpu)
         .then_some(Rhythm { gpus, pause: Some(pause) })
 }
 
@@ -73,6 +85,30 @@ pub fn infer_from_marks(marks: &[u64]) -> Option<Rhythm> {
     let repeats_after = |gpus: &usize| marks.iter().skip(*gpus).zip(marks).all(|(a, b)| a == b);
     let gpus = (1..=MOST_GPUS.min(marks.len() / 2)).find(repeats_after)?;
     (gpus > 1).then_some(Rhythm { gpus, pause: None })
+}
+
+/// The number of GPUs, if their used memory takes turns. That shows where one query takes so much
+/// of the period that no pause stands out.
+pub fn infer_from_memory(points: &[i64], memory: &[Option<f64>]) -> Option<Rhythm> {
+    const FEWEST_QUERIES: usize = 10;
+    let changes = |lag: usize| memory.iter().skip(lag).zip(memory).filter(|(a, b)| a != b).count();
+    let neighbours = changes(1);
+    let take_turns = |gpus: &usize| {
+        gpus * FEWEST_QUERIES <= memory.len()
+            && neighbours * gpus >= memory.len()
+            && neighbours > changes(*gpus) * 5
+    };
+    let fewest = (2..=MOST_GPUS).find(take_turns)?;
+    let (steps, sorted) = steps_between(points);
+    if sorted[sorted.len() / 2] > SLOWEST_QUERY {
+        return None;
+    }
+    // Like GPUs make the turns look shorter than they are, which even a slight pause corrects.
+    let mut candidates = (fewest..=MOST_GPUS).filter(take_turns);
+    let timed = candidates.find_map(|gpus| {
+        regular(&steps, &sorted, period(&sorted, gpus) * 3 / 4).filter(|it| it.gpus == gpus)
+    });
+    timed.or(Some(Rhythm { gpus: fewest, pause: None }))
 }
 
 /// Numbers the lines of each burst.

@@ -81,7 +81,9 @@ impl Intervals {
             .instant()
             .zip(sample.instant())
             .is_none_or(|(first, now)| (now - first).abs() < slack);
-        let is_new = |line: &Sample| line.pid.is_some() && line.pid != sample.pid;
+        let is_new = |line: &Sample| {
+            line.pid.is_some() && (line.pid != sample.pid || sample.may_repeat_its_pid())
+        };
         together && sample.pid.is_some() && lines.len() < MOST_PROCESSES && lines.iter().all(is_new)
     }
 

@@ -27,6 +27,8 @@ pub struct ForeignLayout {
     pub least: usize,
     /// How many cells a time took that a script put before the header, and so before each row.
     pub prefix: usize,
+    /// Whether each line starts with its source, as `pdsh` and `srun --label` write `node1: `.
+    pub labelled: bool,
 }
 
 impl ForeignLayout {
@@ -47,7 +49,11 @@ impl ForeignLayout {
             return None;
         }
         let lone_mark = usize::from(names.get(prefix)? == "#" && separator == Separator::Blanks);
-        let names = &names[prefix + lone_mark..];
+        let mut names = names[prefix + lone_mark..].to_vec();
+        let unlabelled = names.first()?.rsplit_once(": ").map(|(_, name)| name.to_owned());
+        let unlabelled = unlabelled.filter(|name| fields::of_name(name).is_some());
+        let labelled = unlabelled.map(|name| names[0] = name).is_some();
+        let names = &names[..];
         let is_prose = |name: &String| name.contains('`') || name.split_whitespace().count() > 8;
         if names.iter().any(is_prose) {
             return None;
@@ -61,7 +67,8 @@ impl ForeignLayout {
             return None;
         }
         let overridden = !layout.ignored.is_empty() && given.len() == names.len();
-        Some(Self { prefix, ..if overridden { Self::of_given(given, separator) } else { layout } })
+        let layout = if overridden { Self::of_given(given, separator) } else { layout };
+        Some(Self { prefix, labelled, ..layout })
     }
 
     pub fn of_given(names: &[String], separator: Separator) -> Self {
@@ -94,7 +101,7 @@ impl ForeignLayout {
         let least = columns.iter().map(|column| column.cell + 1).max().unwrap_or(width);
         let least = if separator == Separator::Blanks { width } else { least };
         columns.sort_by_key(|column| (column.meaning.origin, column.meaning.rank));
-        Self { columns, ignored, subject, separator, width, least, prefix: 0 }
+        Self { columns, ignored, subject, separator, width, least, prefix: 0, labelled: false }
     }
 
     /// A weather station has times and temperatures too.
@@ -142,6 +149,14 @@ impl ForeignLayout {
 
     pub fn ignored(&self) -> Vec<&str> {
         self.ignored.iter().take(40).map(String::as_str).collect()
+    }
+
+    pub fn ignore_indexes(&mut self) {
+        let is_index = |column: &mut Bound| {
+            let name = squash(&column.name);
+            column.meaning.field == Field::Gpu && !name.contains("uuid") && !name.contains("bus")
+        };
+        self.ignored.extend(self.columns.extract_if(.., is_index).map(|column| column.name));
     }
 
     /// Takes the units from a row of their own.

@@ -11,6 +11,7 @@ mod plan;
 mod rows;
 mod sample;
 mod sampler;
+mod scales;
 mod steps;
 mod vocabulary;
 

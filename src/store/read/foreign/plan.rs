@@ -7,7 +7,8 @@ use anyhow::{Result, bail};
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::bursts::{self, Rhythm};
-use super::sample::{GpuId, Sample, Subject};
+use super::sample::{GpuId, Measure, Sample, Subject};
+use super::scales::Scales;
 use super::steps::{GAP_FACTOR, Steps};
 use crate::store::read::Options;
 
@@ -17,6 +18,7 @@ const SORTED_GLADLY: u64 = 100_000;
 const SORTED_AT_MOST: u64 = 1_100_000;
 const MOST_POINTS: usize = 100_000;
 const MOST_GPUS: usize = 4096;
+const MOST_IN_A_MACHINE: i64 = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -52,6 +54,8 @@ pub struct Observations {
     /// Of the samples that name no GPU.
     points: Vec<i64>,
     marks: Vec<u64>,
+    memory: Vec<Option<f64>>,
+    scales: Scales,
     gpu_steps: Steps,
     process_steps: Steps,
 }
@@ -63,7 +67,9 @@ impl Observations {
         if bursts::is_anonymous(sample) && self.points.len() < MOST_POINTS {
             self.points.push(bursts::point(sample));
             self.marks.push(bursts::mark(sample));
+            self.memory.push(sample.values.get(Measure::MemoryUsed));
         }
+        self.scales.add(sample);
         if self.gpus.len() < MOST_GPUS || self.gpus.contains_key(&sample.gpu) {
             let (_, last) = self
                 .gpus
@@ -88,6 +94,14 @@ impl Observations {
     pub fn local_gpus(&self) -> Vec<LocalGpu> {
         let local = self.gpus.iter().filter(|(gpu, _)| gpu.host.is_empty() && gpu.uuid.is_empty());
         local.map(|(gpu, (model, _))| (gpu.index, model.clone())).collect()
+    }
+
+    /// Whether the column called `gpu` or `index` holds something else: a load, or a count of rows.
+    pub fn has_false_indexes(&self) -> bool {
+        let indexes =
+            self.gpus.keys().filter(|gpu| gpu.host.is_empty()).filter_map(|gpu| gpu.index);
+        let (high, low): (Vec<_>, Vec<_>) = indexes.partition(|index| *index >= MOST_IN_A_MACHINE);
+        high.len() > low.len().min(1)
     }
 
     /// How to number and order the samples, from a reading in the file's order.
@@ -130,7 +144,8 @@ impl Observations {
             plan.bursts_after_sorting = true;
         }
         if plan.rhythm.is_none() && !plan.sort {
-            plan.rhythm = bursts::infer_from_marks(&self.marks);
+            plan.rhythm = bursts::infer_from_marks(&self.marks)
+                .or_else(|| bursts::infer_from_memory(&self.points, &self.memory));
         }
         let unnamed = "no index, UUID or bus ID";
         match plan.rhythm {
@@ -164,6 +179,13 @@ impl Observations {
         } else if gaps > 2 && gaps * 10 > steps {
             plan.notes.push(format!("{gaps} of {steps} steps between samples are over {GAP_FACTOR} times the median, and count as gaps"));
         }
+    }
+
+    /// What may make the figures mean something else than they seem to.
+    pub fn doubts(&self) -> impl Iterator<Item = String> {
+        let twice = "a query lists a PID twice and names no GPU, so hours are shares of one GPU";
+        let twice = self.process_steps.listed_twice.then_some(twice);
+        self.scales.doubts().chain(twice).map(str::to_owned)
     }
 
     fn identities(&self) -> HashMap<Arc<GpuId>, Arc<GpuId>> {

@@ -144,6 +144,11 @@ impl Sample {
         self.time.map(|time| time.instant)
     }
 
+    /// A process on several GPUs has a line for each, and only the time ties those together.
+    pub fn may_repeat_its_pid(&self) -> bool {
+        self.subject == Subject::Process && self.gpu.is_anonymous() && self.time.is_some()
+    }
+
     pub fn date_time(&self) -> Option<DateTime<Utc>> {
         self.time.filter(|time| time.dated).map(|time| time.instant)
     }

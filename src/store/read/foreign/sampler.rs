@@ -10,6 +10,7 @@ use super::draft::Draft;
 use super::fields::{Field, Origin};
 use super::layout::ForeignLayout;
 use super::sample::{GpuId, Names, Sample, Time};
+use crate::model::text::clean;
 use crate::model::zone::Zone;
 use crate::store::read::cell::time::{self, Stamp};
 use crate::store::read::cell::{self, Spelling, Unreadable};
@@ -86,17 +87,26 @@ impl Sampler {
         if !cuts.fits(line, least, width) {
             return Err(cell::miscount(cuts.len(), layout.width));
         }
-        let text = |cell: usize| {
+        let whole = |cell: usize| {
             shifted(cell).map_or(Cow::Borrowed(""), |cell| unquote(cuts.raw(line, cell)))
         };
+        let first = layout.labelled.then(|| whole(0));
+        let labelled = first.as_ref().and_then(|first| first.rsplit_once(": "));
+        let text = |cell: usize| match labelled {
+            Some((_, rest)) if cell == 0 => Cow::Borrowed(rest),
+            _ => whole(cell),
+        };
         let mut draft = Draft::default();
+        if let Some((source, _)) = labelled.filter(|(source, _)| !source.contains(' ')) {
+            draft.gpu.host.offer(|| clean(source));
+        }
         for column in &layout.columns {
             let cell = text(column.cell);
             draft
                 .take(column, cell.trim(), spelling)
                 .map_err(|Unreadable| cell::flaw(&column.name, &cell))?;
         }
-        if shift == 0 && layout.has_times() {
+        if shift >= 0 && layout.has_times() {
             time = self.own_time(layout, text, spelling)?;
         }
         let inherited = self
@@ -134,6 +144,9 @@ impl Sampler {
                 .filter(|stamp| !matches!(stamp, Stamp::Number(_)))
         };
         if layout.has_times() {
+            if cuts.len() == layout.width + 1 && layout.prefix == 1 && leading(1).is_some() {
+                return (1, None);
+            }
             let follows = layout.cell_of(Field::Time) == Some(0)
                 && self.time.is_some()
                 && cuts.len() + 1 == layout.width;

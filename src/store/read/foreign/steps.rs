@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
+use super::bursts::QUICK_QUERY;
 use super::sample::{GpuId, Sample};
 
 const MOST_SERIES: usize = 16_384;
@@ -20,6 +21,8 @@ pub struct Steps {
     pub standing: u64,
     /// Those of them whose time came from a line above.
     pub standing_inherited: u64,
+    /// Whether one query listed a process twice, and did not say on which GPUs.
+    pub listed_twice: bool,
 }
 
 impl Steps {
@@ -28,8 +31,18 @@ impl Steps {
         if self.previous.len() >= MOST_SERIES {
             self.previous.clear();
         }
-        let previous = self.previous.insert((Arc::clone(&sample.gpu), sample.pid), time.instant);
-        match previous.and_then(|previous| (time.instant - previous).num_microseconds()) {
+        let series = (Arc::clone(&sample.gpu), sample.pid);
+        let previous = self.previous.get(&series);
+        let step = previous.and_then(|previous| (time.instant - *previous).num_microseconds());
+        if sample.may_repeat_its_pid() && step.is_some_and(|step| (0..QUICK_QUERY).contains(&step))
+        {
+            self.listed_twice = true;
+            if !time.inherited {
+                return;
+            }
+        }
+        self.previous.insert(series, time.instant);
+        match step {
             Some(0) => {
                 self.standing += 1;
                 self.standing_inherited += u64::from(time.inherited);

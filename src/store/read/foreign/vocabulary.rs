@@ -83,7 +83,10 @@ pub const OBVIOUS: Vocabulary = &[
     (Field::Value(MemoryUtil), "memutil utilmem"),
     (Field::Value(Encoder), "encutil encoderutil"),
     (Field::Value(Decoder), "decutil decoderutil"),
-    (Field::Value(Power), "power powerdraw usedpower powerused powerusage pwr watts"),
+    (
+        Field::Value(Power),
+        "power powerdraw usedpower powerused powerusage powerconsumption pwr watts",
+    ),
     (Field::Value(PowerLimit), "powerlimit powercap"),
     (Field::Value(Temperature), "temp temperature"),
     (Field::Value(MemoryTemperature), "memtemp memtemperature"),

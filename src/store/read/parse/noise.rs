@@ -1,6 +1,8 @@
 //! Lines that are not rows, and that nobody would miss.
 
+use crate::store::read::cell::Choice;
 use crate::store::read::cell::number::{is_numeric, is_unknown};
+use crate::store::read::cell::time::{self, Stamp};
 use crate::store::read::text::split::{Cuts, Separator};
 
 const SUMMING_UP: [&str; 6] = ["total", "totals", "sum", "average", "mean", "grand total"];
@@ -69,4 +71,24 @@ pub fn tidy(line: &[u8]) -> Option<Vec<u8>> {
         }
     }
     (tidied != text).then(|| tidied.into_bytes())
+}
+
+/// The line with a comma after its time, if `echo "$(date) $(nvidia-smi …)"` or a container's log
+/// put the time into the first cell.
+pub fn part_time(line: &[u8]) -> Option<Vec<u8>> {
+    const LONGEST_CELL: usize = 120;
+    let text = str::from_utf8(line).ok()?;
+    let first = text.split_once(',').filter(|(first, _)| first.len() <= LONGEST_CELL)?.0;
+    let is_time = |text: &str| {
+        let stamp = time::read(text, &mut Choice::new(None));
+        stamp.is_some_and(|stamp| !matches!(stamp, Stamp::Number(_) | Stamp::Day(_)))
+    };
+    if !first.contains(':') || is_time(first) {
+        return None;
+    }
+    first.rmatch_indices(' ').find_map(|(at, _)| {
+        let time = first[..at].trim_matches([' ', '[', ']', ':', '-', '|']);
+        let starts_a_cell = first[at + 1..].starts_with(|c: char| c.is_alphanumeric() || c == '[');
+        (starts_a_cell && is_time(time)).then(|| format!("{time},{}", &text[at..]).into_bytes())
+    })
 }

@@ -25,6 +25,8 @@ pub struct Context<'a> {
     pub spelling: Spelling,
     /// For rows that do not give theirs.
     pub host: String,
+    /// Set once the column of GPU indexes has proved to hold something else.
+    pub ignores_indexes: bool,
 }
 
 pub enum Record {
@@ -88,9 +90,11 @@ impl<'a> Parser<'a> {
         number: u64,
         unterminated: bool,
     ) -> Result<Option<Record>, String> {
-        self.row(line, number, unterminated).map(Some).or_else(|flaw| match noise::tidy(line) {
-            Some(tidied) => self.take(&tidied, number, unterminated),
-            None => self.other(line, number, flaw),
+        self.row(line, number, unterminated).map(Some).or_else(|flaw| {
+            match noise::tidy(line).or_else(|| noise::part_time(line)) {
+                Some(tidied) => self.take(&tidied, number, unterminated),
+                None => self.other(line, number, flaw),
+            }
         })
     }
 

@@ -91,7 +91,10 @@ impl Parser<'_> {
         }
         let is_name = |cell: &str| cell.starts_with(char::is_alphabetic);
         let delimited = layout.separator != Separator::Blanks && cells.len() > 1;
-        if aligned && delimited && cells.iter().all(|cell| is_name(cell)) {
+        // A job's own output, such as "epoch 1, loss=0.4", may share the file.
+        let figures = cells.iter().filter_map(|cell| cell.trim().rsplit([' ', '=', ':']).next());
+        let is_output = figures.filter(|word| is_numeric(word)).count() * 2 >= cells.len();
+        if aligned && delimited && !is_output && cells.iter().all(|cell| is_name(cell)) {
             self.layout = None;
         }
         false
@@ -134,7 +137,12 @@ impl Parser<'_> {
             Columns::Own(own) => {
                 listed("missing columns", own.bind(&self.context, &mut self.latest))
             }
-            Columns::Foreign(foreign) => listed("ignored columns", foreign.ignored()),
+            Columns::Foreign(foreign) => {
+                if self.context.ignores_indexes {
+                    foreign.ignore_indexes();
+                }
+                listed("ignored columns", foreign.ignored())
+            }
         };
         if matches!(layout.separator, Separator::Byte(b',') | Separator::Blanks) {
             self.context.spelling.decimal_mark.fallback.get_or_insert(DecimalMark::Point);
