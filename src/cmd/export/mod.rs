@@ -12,7 +12,7 @@ use std::io::{BufWriter, IntoInnerError, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -55,13 +55,15 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
     // Before anything is written, so that --strict leaves no output.
     let status = logs::finish(&logs, &args.logs)?;
     let (rows, counts) = gathered.resampled()?.finish()?;
-    explain(&plan, counts, &logs)?;
+    explain(&plan, args.table.is_some(), counts, &logs)?;
 
     let total = Table::ALL.iter().map(|&table| counts.of(table)).sum();
     let mut source = Source { rows, counts, progress: progress(total, on_terminal) };
     let Some(mut output) = output else {
+        let is_narrowed = logs.filter().picks_processes() || !logs.filter().gpus.is_all();
         let mut tables = plan.tables.iter();
-        tables.try_for_each(|&table| source.partitions(table, &args.output, &inputs))?;
+        tables
+            .try_for_each(|&table| source.partitions(table, &args.output, &inputs, is_narrowed))?;
         return Ok(status);
     };
     let written = write_file(&plan, &mut source, &totals, logs.zone(), &scratch, &mut output);
@@ -127,14 +129,21 @@ fn root_of(tree: &Path) -> Option<&Path> {
 }
 
 /// Says why the output is not what might have been expected.
-fn explain(plan: &Plan, counts: Counts, logs: &Logs) -> Result<()> {
+fn explain(plan: &Plan, table_is_chosen: bool, counts: Counts, logs: &Logs) -> Result<()> {
     let listed = if plan.shape.is_joined() { &[Table::Processes] } else { &plan.tables[..] };
     let found = |table: &Table| logs.all_files().any(|file| file.tables.contains(table));
     if !listed.iter().any(found) {
         let others: Vec<_> = Table::ALL.into_iter().filter(found).map(Table::name).collect();
-        say(format!("these logs have no {} table, only {}", listed[0].name(), others.join(", ")));
+        let lack =
+            format!("these logs have no {} table, only {}", listed[0].name(), others.join(", "));
+        // Rather than replace a file with an empty table that nobody asked for.
+        ensure!(table_is_chosen || plan.shape.is_joined(), "{lack}: choose one with --table");
+        say(lack);
     } else if listed.iter().all(|&table| counts.of(table) == 0) {
         say(logs::no_rows(logs)?);
+    }
+    if logs.all_files().any(|file| file.is_another_tools() && file.earliest.is_none()) {
+        warn("rows from a log without dates have empty times");
     }
     let has_no_owner = |table: &Table| matches!(table, Table::Gpus | Table::Mig);
     if logs.filter().picks_processes() && listed.iter().all(has_no_owner) {

@@ -17,12 +17,15 @@ use crate::store::sort::SortedRows;
 
 /// What Spark, DuckDB and pyarrow read as a null partition value.
 const NO_DATE: &str = "__HIVE_DEFAULT_PARTITION__";
+const FILTERED: &str = "it has rows that --gpus, --user or --job leave out";
 
-/// Writes the rows that are next in `rows`, for as long as they are of `R`'s table.
+/// Writes the rows that are next in `rows`, for as long as they are of `R`'s table. `is_narrowed`
+/// means that a filter leaves out some of a host's rows.
 pub fn write<R: Row>(
     root: &Path,
     rows: &mut SortedRows,
     inputs: &Inputs,
+    is_narrowed: bool,
     progress: &ProgressBar,
 ) -> Result<()> {
     let start_column = if R::TABLE == Table::Events { "timestamp" } else { "interval_start" };
@@ -35,17 +38,29 @@ pub fn write<R: Row>(
         let day = start.map_or(NO_DATE.to_owned(), |start| start.date_naive().to_string());
         let directory = root.join(R::TABLE.name()).join(format!("date={day}"));
         let path = directory.join(file_name(host));
-        let mut rows = rows.take::<R>(&group).inspect(|_| progress.inc(1));
+        let keep = |reason: &str| {
+            let remedy = "delete it to replace it";
+            progress.suspend(|| warn(format_args!("kept {}: {reason}; {remedy}", path.display())));
+        };
+        let mut count = 0;
+        let mut rows = rows.take::<R>(&group).inspect(|_| {
+            count += 1;
+            progress.inc(1);
+        });
         if reaches_further_back(&path, start_column, start) {
-            let reason = "it has earlier rows than the logs now do; delete it to replace it";
-            progress.suspend(|| warn(format_args!("kept {}: {reason}", path.display())));
+            keep(if is_narrowed { FILTERED } else { "it has earlier rows than the logs now do" });
             rows.try_for_each(|row| row.map(drop))?;
             continue;
         }
         fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
         let mut out = Output::create(&path, inputs)?;
-        let written = parquet::write(&mut out, rows).and_then(|()| Ok(out.commit()?));
-        written.with_context(|| cannot_write(&path))?;
+        parquet::write(&mut out, rows).with_context(|| cannot_write(&path))?;
+        let held = || File::open(&path).ok().and_then(|file| parquet::row_count(&file));
+        if is_narrowed && held() > Some(count) {
+            keep(FILTERED);
+            continue;
+        }
+        out.commit().with_context(|| cannot_write(&path))?;
     }
     Ok(())
 }

@@ -48,9 +48,15 @@ impl Source {
         with_row_type!(table, R => parquet::write(out, self.take::<R>(&Group::default())))
     }
 
-    pub fn partitions(&mut self, table: Table, root: &Path, inputs: &Inputs) -> Result<()> {
+    pub fn partitions(
+        &mut self,
+        table: Table,
+        root: &Path,
+        inputs: &Inputs,
+        is_narrowed: bool,
+    ) -> Result<()> {
         let (rows, progress) = (&mut self.rows, &self.progress);
-        with_row_type!(table, R => partitions::write::<R>(root, rows, inputs, progress))
+        with_row_type!(table, R => partitions::write::<R>(root, rows, inputs, is_narrowed, progress))
     }
 
     pub fn sheets(&mut self, table: Table, workbook: &mut Workbook) -> Result<()> {

@@ -58,6 +58,10 @@ pub fn earliest(file: &File, column: &str) -> Option<DateTime<Utc>> {
     DateTime::from_timestamp_micros(lowest.min()?)
 }
 
+pub fn row_count(file: &File) -> Option<i64> {
+    Some(ParquetMetaDataReader::new().parse_and_finish(file).ok()?.file_metadata().num_rows())
+}
+
 fn schema<R: Row>() -> Result<Arc<Type>> {
     let fields = R::COLUMNS.iter().map(|column| {
         let (physical, logical) = match column.kind {

@@ -57,6 +57,18 @@ fn neither_a_range_nor_retention_shrinks_a_day() {
 }
 
 #[test]
+fn a_filter_does_not_shrink_a_day() {
+    let site = Site::new();
+    site.log("a", 0, &[gpu("a", 0, 0), gpu("a", 1, 0)]);
+    site.run(EXPORT).expect_code(0);
+    assert_mentions(
+        &site.run(&format!("{EXPORT} --gpus 0")).expect_code(0).stderr,
+        &["kept", "--gpus"],
+    );
+    assert_eq!(tree(&site), ["gpus/date=2026-03-01/a.parquet 2"]);
+}
+
+#[test]
 fn a_host_cell_cannot_choose_the_path() {
     let site = Site::new();
     site.log("a", 0, &[GpuRow { host: "../../x y".to_owned(), ..gpu("a", 0, 0) }]);
