@@ -31,9 +31,15 @@ pub fn headline(page: &Page) -> Markup {
     html! {
         section #headline {
             dl.figures {
-                (tile(used_title, "used", used, "GPU-h", &of_all(used)))
-                (tile("Held idle", "used idle", idle, "GPU-h", &of_all(idle)))
-                (tile("No process", "empty", free, "GPU-h", &of_all(free)))
+                @if whole_gpus && !listed && held.is_none() {
+                    (tile("Recorded", "", gpus.hours, "GPU-h", "holders are not in these logs"))
+                    (tile("Utilization", "", gpus.mean_util_pct, "%", "mean"))
+                    (tile("Memory", "", gpus.peak_memory_mib.map(|mib| mib / 1024.0), "GiB", "peak on one GPU"))
+                } @else {
+                    (tile(used_title, "used", used, "GPU-h", &of_all(used)))
+                    (tile("Held idle", "used idle", idle, "GPU-h", &of_all(idle)))
+                    (tile("No process", "empty", free, "GPU-h", &of_all(free)))
+                }
                 (energy(page))
                 (tile("Throttled", "", gpus.throttled_hours, "GPU-h", &of_all(gpus.throttled_hours)))
                 (errors(page))

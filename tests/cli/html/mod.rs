@@ -79,7 +79,9 @@ fn what_the_logs_do_not_say_is_not_zero() {
     let site = Site::new();
     site.log("a", 0, &[GpuRow { energy_j: None, ..gpu("a", 0, 0) }]);
     let unknown = page(&site, "");
-    assert_eq!(section(&unknown, "headline").matches("– not in these logs").count(), 6);
+    let headline = section(&unknown, "headline");
+    assert_eq!(headline.matches("– not in these logs").count(), 3);
+    assert_mentions(&headline, &["Recorded 0.0167", "holders are not in these logs"]);
     assert_mentions(&unknown, &["Not reported: temperature."]);
     site.log("a", 0, &[GpuRow { process_count: Some(0), ..gpu("a", 0, 0) }]);
     assert_mentions(&section(&page(&site, ""), "headline"), &["Used 0 GPU-h", "No process 0.0167"]);
