@@ -98,14 +98,22 @@ pub fn finish(logs: &Logs, args: &LogArgs) -> Result<ExitCode> {
 
 /// Explains why nothing came of the filters: says which range the logs do cover.
 pub fn no_rows(logs: &Logs) -> Result<String> {
-    let zone = logs.zone();
+    let (zone, filter) = (logs.zone(), logs.filter());
+    let flags = [
+        ("--host", !filter.hosts.is_empty()),
+        ("--gpus", !filter.gpus.is_all()),
+        ("--user", !filter.users.is_empty()),
+        ("--job", !filter.jobs.is_empty()),
+    ];
+    let flags: Vec<_> = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| *flag).collect();
+    let no_rows = format!("no rows match {}", flags.join(" and ")).trim_end().to_owned();
     Ok(match logs.coverage()? {
         Some((from, to)) => {
             let (from, to) = (zone.show(from), zone.show(to));
-            format!("no rows match: the logs cover {from} to {to} ({zone})")
+            format!("{no_rows}: the logs cover {from} to {to} ({zone})")
         }
-        None if *logs.filter() == Filter::default() => "the logs hold no rows".to_owned(),
-        None if logs.filter().range.is_all() => "no rows match".to_owned(),
+        None if *filter == Filter::default() => "the logs hold no rows".to_owned(),
+        None if filter.range.is_all() => no_rows,
         None => {
             "no rows match: the logs have no dates, so leave out --since and --until".to_owned()
         }

@@ -24,6 +24,8 @@ use crate::store::write::{self, Retention};
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 
+pub const DEMO_LOG_DIR: &str = "./gpulogd-demo";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// When rows close.
@@ -70,7 +72,7 @@ impl Config {
             .get("host", values::host)?
             .unwrap_or_else(|| if demo { "demo".into() } else { host_name() });
         let log_dir = given.path("log_dir")?.unwrap_or_else(|| match demo {
-            true => "./gpulogd-demo".into(),
+            true => DEMO_LOG_DIR.into(),
             // systemd joins several with colons.
             false => (variable("LOGS_DIRECTORY").filter(|dirs| !dirs.is_empty()))
                 .and_then(|dirs| std::env::split_paths(&dirs).next())

@@ -56,11 +56,6 @@ pub fn known(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())
 }
 
-/// [`clean`] for bytes that may not be UTF-8.
-pub fn clean_bytes(bytes: &[u8]) -> String {
-    clean(&String::from_utf8_lossy(bytes))
-}
-
 fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -83,7 +78,7 @@ mod tests {
     #[test]
     fn controls_are_spelled_out() {
         assert_eq!(
-            clean_bytes(b"a\nb\x1b[2J\xff\xc2\x9b\xe2\x80\xae"),
+            clean(&String::from_utf8_lossy(b"a\nb\x1b[2J\xff\xc2\x9b\xe2\x80\xae")),
             "a\\nb\\x1b[2J\u{fffd}\\x9b\\u202e"
         );
     }

@@ -78,7 +78,9 @@ const OWN: [Family<Metrics>; 7] = [
     ("rows_dropped_total", "Rows given up while the disk refused them.", |m| {
         Some(m.health.rows_dropped as f64)
     }),
-    ("backlog_bytes", "Rows that wait for the disk.", |m| Some(m.health.backlog.0 as f64)),
+    ("backlog_bytes", "The size of the rows that wait for the disk.", |m| {
+        Some(m.health.backlog.0 as f64)
+    }),
     ("last_row_timestamp_seconds", "The time of the latest row written.", |m| {
         Some(m.health.last_row?.timestamp_millis() as f64 / 1000.0)
     }),

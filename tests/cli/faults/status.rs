@@ -92,3 +92,19 @@ fn a_directory_without_a_recorder_or_with_a_damaged_state_is_explained() {
     explains();
     assert_eq!(machine.record_rows(1, &[]).gpus.len(), 2);
 }
+
+#[test]
+fn it_finds_a_host_in_a_tree_and_the_running_one_among_old_names() {
+    let scratch = tempfile::tempdir().unwrap();
+    let here = |args: &str| {
+        let mut command = gpulogd();
+        command.args(args.split(' ')).current_dir(scratch.path());
+        command
+    };
+    run(&mut here("--demo --host old --log-dir tree/new --count 1")).expect_code(0);
+    let _recorder = Running::start(&mut here("--demo --host new --log-dir tree/{host}"));
+    for args in ["status --log-dir tree --host new", "status --log-dir tree/new"] {
+        wait_until(args, || run(&mut here(args)).status.success());
+    }
+    run(&mut here("status --log-dir tree/new --host old")).expect_code(1);
+}

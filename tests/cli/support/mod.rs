@@ -1,5 +1,4 @@
 //! The harness: a simulated machine, the binary running on it, and the logs that it leaves.
-#![allow(dead_code, unused_imports)]
 
 mod checks;
 mod compile;

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use super::compile::compile;
-use super::{Machine, Recorder, wait_until};
+use super::{Machine, Recorder};
 
 static LIBRARY: LazyLock<PathBuf> =
     LazyLock::new(|| compile("shim", &["-shared", "-fPIC", "-ldl"]));
@@ -42,11 +42,5 @@ impl<'a> Shim<'a> {
     pub fn count(&self, prefix: &str) -> usize {
         let trace = fs::read_to_string(self.0.path("trace")).unwrap();
         trace.lines().filter(|line| line.starts_with(prefix)).count()
-    }
-
-    #[track_caller]
-    pub fn wait_for_next(&self, prefix: &str) {
-        let before = self.count(prefix);
-        wait_until(&format!("a traced {prefix:?}"), || self.count(prefix) > before);
     }
 }
