@@ -32,7 +32,9 @@ spec:
       runtimeClassName: nvidia
       automountServiceAccountToken: false
       nodeSelector:
-        nvidia.com/gpu.present: "true"
+        # The GPU Operator turns this label off during a driver upgrade or a MIG change, which a
+        # running recorder would block.
+        nvidia.com/gpu.deploy.dcgm-exporter: "true"
       tolerations:
         # A node that is tainted for a failing GPU is the one most worth recording.
         - operator: Exists

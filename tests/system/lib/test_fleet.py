@@ -19,7 +19,7 @@ def printed(pattern, shared):
 
 @pytest.fixture
 def shared(tmp_path):
-    """Twelve hosts over the turn of a month, each of which exports its own rows."""
+    """Twelve hosts over the turn of a month, each of which exports its own rows twice."""
     shape = ["--hosts=12", "--gpus=2", "--days=4", "--interval=600", "--start=2026-02-27"]
     subprocess.run([os.environ["HISTORY"], tmp_path / "flat", *shape], check=True)
     for path in list((tmp_path / "flat").rglob("*.csv")):
@@ -27,7 +27,7 @@ def shared(tmp_path):
         host.mkdir(parents=True, exist_ok=True)
         path.rename(host / path.name)
     line = printed(r"\ngpulogd (export [^\n]*)", tmp_path)
-    for host in (tmp_path / "gpulogd").iterdir():
+    for host in 2 * list((tmp_path / "gpulogd").iterdir()):
         arguments = shlex.split(
             line.replace("$(hostname)", host.name).replace("yesterday", "2026-02")
         )

@@ -22,7 +22,7 @@ UNSUPPORTED = (
     "temperature_c memory_temperature_c fan_pct sm_clock_mhz memory_clock_mhz pstate "
     "throttle_reasons throttle_ns ecc_errors"
 )
-# The contract's types, spelt out so that the recipes' rule is checked against something else.
+# The log format's types, spelt out so that the recipes' rule is checked against something else.
 TIMES = {"timestamp", "interval_start", "process_start"}
 INTEGERS = set(
     re.findall(
