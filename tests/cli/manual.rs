@@ -2,6 +2,7 @@
 //! rewrites them.
 
 use std::fs;
+use std::path::Path;
 
 use gpulogd::cli::settings::SETTINGS;
 use gpulogd::model::column::{Kind, Row};
@@ -66,4 +67,27 @@ fn the_settings_are_those_of_the_command_line() {
         [format!("`{}`", setting.flag()), setting.default.to_owned(), setting.help.to_owned()]
     });
     check("recording.md", &[("settings", table(["Flag", "Default", "Meaning"], rows))]);
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.chain(["README.md", "CONTRIBUTING.md"].map(|name| root.join(name)));
+    for page in pages.filter(|path| path.is_file()) {
+        let text = fs::read_to_string(&page).unwrap();
+        for link in text.split("](").skip(1).filter_map(|rest| rest.split(')').next()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let is_there = target.exists() && (anchor.is_empty() || has_heading(&target, anchor));
+            assert!(is_there || link.contains("://"), "{} links to {link}", page.display());
+        }
+    }
+}
+
+fn has_heading(page: &Path, anchor: &str) -> bool {
+    let text = fs::read_to_string(page).unwrap().to_lowercase();
+    let mut headings = text.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
+    let is_dropped = |c: char| !c.is_alphanumeric() && !"-_".contains(c);
+    headings.any(|(_, heading)| heading.replace(' ', "-").replace(is_dropped, "") == anchor)
 }
