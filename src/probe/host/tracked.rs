@@ -59,7 +59,7 @@ impl Tracked {
     /// Reads the gauge if it is time to, and says whether `/proc` needs a look.
     pub fn refresh(&mut self, now: Duration) -> bool {
         let is_usage_due = self.cpu.is_none_or(|(at, _)| now >= at + USAGE_EVERY);
-        if is_usage_due && let Some(gauge) = &self.gauge {
+        if is_usage_due && let Some(gauge) = &mut self.gauge {
             match gauge.read() {
                 Some((rss, cpu_time)) => self.record_usage(now, Some(rss), cpu_time),
                 // It has ended, and its PID may already be another's.
@@ -76,7 +76,7 @@ impl Tracked {
         let pause = match self.gauge {
             Some(_) => now
                 .saturating_sub(self.first_seen)
-                .mul_f64(0.8)
+                .mul_f64(0.9)
                 .clamp(*DESCRIBE_AGAIN.start(), *DESCRIBE_AGAIN.end()),
             None => USAGE_EVERY,
         };
@@ -117,7 +117,7 @@ impl Tracked {
             return;
         }
         // The gauge's CPU clock and the ticks of `stat` differ, so a rate never mixes them.
-        match gauge.and_then(|gauge| Some((gauge.read()?, gauge))) {
+        match gauge.and_then(|mut gauge| Some((gauge.read()?, gauge))) {
             Some(((rss, cpu_time), gauge)) => {
                 (self.gauge, self.cpu) = (Some(gauge), None);
                 self.record_usage(at, Some(rss), cpu_time);

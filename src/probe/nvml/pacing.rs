@@ -100,7 +100,7 @@ impl Budget {
         let previous = if pace.asked_at.is_some() { pace.costs[0] } else { cost };
         *pace = Pace { asked_at: Some(self.now), costs: [cost, previous] };
         // Debt is bounded, so that one very slow call does not blind the GPU for minutes.
-        self.spent = (self.spent + cost.as_secs_f64()).min(self.capacity * 2.0);
+        self.spent = (self.spent + cost.as_secs_f64()).min(self.capacity * 3.0);
     }
 }
 
