@@ -1,6 +1,6 @@
 """The recorder's cost beside its peers: 8 simulated GPUs, 32 live processes, one core.
 
-A full run takes about 20 minutes. Each figure is the median of the rounds, with their range.
+A full run takes about 30 minutes. Each figure is the median of the rounds, with their range.
 """
 
 import argparse
@@ -92,14 +92,19 @@ def scale(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 
 def default(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
-    machine = busy_machine(8, pids[:32])
-    runs = [measure("gpulogd", machine, None, args.long_seconds) for _ in range(args.rounds)]
-    yield (
-        "CPU at default settings",
-        [100 * it.cpu_s / it.seconds for it in runs],
-        "%",
-        0.05,
-    )
+    def cpu_pct(recorder: str, pids: list[int], period_s: float | None, seconds: float) -> float:
+        one = measure(recorder, busy_machine(8, pids), period_s, seconds)
+        return 100 * one.cpu_s / one.seconds
+
+    asleep, awake, against_peer = [], [], []
+    for _ in range(args.rounds):
+        asleep.append(cpu_pct("gpulogd", pids[:32], None, args.long_seconds))
+        with live_processes(32, awake=True) as running:
+            awake.append(cpu_pct("gpulogd", running, None, args.long_seconds))
+            against_peer.append(awake[-1] / cpu_pct("python_loop", running, 1, args.seconds))
+    yield "CPU at default settings", asleep, "%", 0.05
+    yield "The same, if every process runs between two polls", awake, "%", 0.05
+    yield "That, against the Python loop at one sample a second", against_peer, " ×", 0.8
 
 
 def driver(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:

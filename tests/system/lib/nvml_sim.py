@@ -77,10 +77,14 @@ class Simulator:
 
 
 @contextmanager
-def live_processes(count: int) -> Iterator[list[int]]:
-    """PIDs of real processes, which end with the block or with this interpreter."""
+def live_processes(count: int, awake: bool = False) -> Iterator[list[int]]:
+    """PIDs of real processes, which end with the block or with this interpreter.
+
+    They sleep, unless `awake` has them run twice a second.
+    """
+    command = ["bash", "-c", "while read -t 0.5; (($? > 128)); do :; done"] if awake else ["cat"]
     reader, writer = os.pipe()
-    children = [subprocess.Popen(["cat"], stdin=reader) for _ in range(count)]
+    children = [subprocess.Popen(command, stdin=reader) for _ in range(count)]
     os.close(reader)
     try:
         yield [child.pid for child in children]
