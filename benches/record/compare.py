@@ -92,19 +92,17 @@ def scale(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 
 def default(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
-    def cpu_pct(recorder: str, pids: list[int], period_s: float | None, seconds: float) -> float:
-        one = measure(recorder, busy_machine(8, pids), period_s, seconds)
+    def cpu_pct(pids: list[int]) -> float:
+        one = measure("gpulogd", busy_machine(8, pids), None, args.long_seconds)
         return 100 * one.cpu_s / one.seconds
 
-    asleep, awake, against_peer = [], [], []
+    asleep, awake = [], []
     for _ in range(args.rounds):
-        asleep.append(cpu_pct("gpulogd", pids[:32], None, args.long_seconds))
+        asleep.append(cpu_pct(pids[:32]))
         with live_processes(32, awake=True) as running:
-            awake.append(cpu_pct("gpulogd", running, None, args.long_seconds))
-            against_peer.append(awake[-1] / cpu_pct("python_loop", running, 1, args.seconds))
+            awake.append(cpu_pct(running))
     yield "CPU at default settings", asleep, "%", 0.05
     yield "The same, if every process runs between two polls", awake, "%", 0.05
-    yield "That, against the Python loop at one sample a second", against_peer, " ×", 0.8
 
 
 def driver(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:

@@ -100,7 +100,8 @@ impl StateKeeper {
 
     pub fn take_if_changed(&mut self, now: Moment) -> Option<RecorderState> {
         std::mem::take(&mut self.has_changed).then(|| {
-            let elapsed = Some(now.since(self.started)).filter(|elapsed| *elapsed >= ROWS_EVERY);
+            let elapsed = Some(now.since(self.started))
+                .filter(|elapsed| *elapsed >= ROWS_EVERY && !self.driver_time.is_zero());
             self.state.driver_time_pct =
                 elapsed.map(|elapsed| 100.0 * self.driver_time.div_duration_f64(elapsed));
             self.taken_at = now;

@@ -30,11 +30,10 @@ impl List {
         Self { kind, query, pace, room: 16, entries: None, used: None, unexplained }
     }
 
-    fn need(&self, used: Option<Bytes>, unexplained: Bytes) -> Need {
+    fn need(&self, used: Option<Bytes>, unexplained: Option<Bytes>) -> Need {
         if self.kind != Kinds::COMPUTE && self.entries.as_ref().is_some_and(Vec::is_empty) {
-            Need::EmptyList {
-                unexplained_memory: unexplained.0 > self.unexplained.0 + MEMORY_NOISE.0,
-            }
+            let is_more = |now: Bytes| now.0 > self.unexplained.0 + MEMORY_NOISE.0;
+            Need::EmptyList { unexplained_memory: unexplained.is_some_and(is_more) }
         } else {
             // With no memory reading to go by, anything may have changed.
             let memory_changed = used.is_none() || used != self.used || self.entries.is_none();
@@ -68,7 +67,7 @@ impl Lists {
         for position in 0..self.0.len() {
             let unexplained = self.unexplained(used);
             let list = &mut self.0[position];
-            list.unexplained = list.unexplained.min(unexplained);
+            list.unexplained = unexplained.map_or(list.unexplained, |it| it.min(list.unexplained));
             if !budget.allows(&list.pace, list.need(used, unexplained)) {
                 continue;
             }
@@ -82,7 +81,7 @@ impl Lists {
                 entries => entries.ok(),
             };
             budget.charge(&mut list.pace, visit.meter.total - before);
-            (list.used, list.unexplained) = (used, unexplained);
+            (list.used, list.unexplained) = (used, unexplained.unwrap_or(list.unexplained));
         }
         let mut entries: Vec<_> = self.entries().copied().collect();
         merge(&mut entries);
@@ -100,9 +99,10 @@ impl Lists {
         self.0.iter().filter_map(|list| list.entries.as_ref()).flatten()
     }
 
-    fn unexplained(&self, used: Option<Bytes>) -> Bytes {
+    /// None while the compute list is older than `used`: its own processes may have grown.
+    fn unexplained(&self, used: Option<Bytes>) -> Option<Bytes> {
         let listed: Bytes = self.entries().filter_map(|entry| entry.memory).sum();
-        Bytes(used.unwrap_or_default().0.saturating_sub(listed.0))
+        (self.0[0].used == used).then(|| Bytes(used.unwrap_or_default().0.saturating_sub(listed.0)))
     }
 }
 
@@ -117,4 +117,19 @@ pub fn merge(entries: &mut Vec<GpuProcess>) {
         }
         same
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_hints_at_an_empty_list_only_once_the_compute_list_fails_to_explain_it() {
+        let (mut lists, used) = (Lists::default(), Some(Bytes::from_mib(500)));
+        lists.0.iter_mut().for_each(|list| list.entries = Some(Vec::new()));
+        let graphics = |lists: &Lists| lists.0[1].need(used, lists.unexplained(used));
+        assert!(matches!(graphics(&lists), Need::EmptyList { unexplained_memory: false }));
+        lists.0[0].used = used;
+        assert!(matches!(graphics(&lists), Need::EmptyList { unexplained_memory: true }));
+    }
 }
