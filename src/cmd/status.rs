@@ -30,16 +30,22 @@ fn locate(args: &StatusArgs) -> Result<(PathBuf, String)> {
     .host;
     let dir = config::with_host(&super::log_dir::find(args.log_dir.as_deref())?, &host);
     let hosts = lock::hosts(&dir).unwrap_or_default();
+    // Even if it has stopped: another host's health must not pass for this one's.
+    if hosts.contains(&host) {
+        return Ok((dir, host));
+    }
+    // A tree with a directory for each host.
+    if dir.join(&host).is_dir() {
+        return Ok((dir.join(&host), host));
+    }
+    if args.host.is_some() || hosts.is_empty() {
+        return Ok((dir, host));
+    }
     let is_running =
         |host: &&String| lock::inspect(&dir, host).is_ok_and(|it| it.is_running == Some(true));
     // A container's volume keeps the locks of the names that it had before.
     let running: Vec<_> = hosts.iter().filter(is_running).collect();
     match (&hosts[..], &running[..]) {
-        // Even if it has stopped: another host's health must not pass for this one's.
-        _ if hosts.contains(&host) => Ok((dir, host)),
-        // A tree with a directory for each host.
-        _ if dir.join(&host).is_dir() => Ok((dir.join(&host), host)),
-        _ if args.host.is_some() || hosts.is_empty() => Ok((dir, host)),
         ([only], _) | (_, &[only]) => Ok((dir, only.clone())),
         _ => anyhow::bail!(
             "{} has the recorders of {}: choose one with --host",
