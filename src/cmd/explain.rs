@@ -88,10 +88,7 @@ fn read(logs: &mut Logs, asked: &Filter, remarks: &mut Vec<String>) -> Result<Ex
 
 fn history(logs: &Logs, asked: &Filter) -> Result<History> {
     let filter = History::filter(logs.filter(), asked);
-    let files = logs.all_files().filter(|file| file.tables.contains(&Table::Events));
-    let mut events = logs.subset(files, filter.clone());
-    events.narrow(filter);
-    events.fold(History::default)
+    logs.widened(Table::Events, filter)?.fold(History::default)
 }
 
 /// As in `job slurm:4242`. `logged` has the full spelling of what may have been given as `4242`.

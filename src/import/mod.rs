@@ -21,6 +21,7 @@ pub use self::cell::spelling::{DateOrder, DecimalMark};
 pub use self::columns::meaning::check_given;
 pub use self::format::Refusal;
 pub use self::formats::KNOWN_FORMATS;
+pub use self::formats::which_table::{HeaderOf, of_header as table_of_names};
 pub use self::input::{Hints, ImportFile, OpenLines};
 pub use self::read::read;
 pub use self::survey::{OpenTo, Recipe, Survey, survey};

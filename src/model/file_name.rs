@@ -6,6 +6,9 @@ use chrono::{DateTime, NaiveDateTime, Utc};
 
 use super::rows::Table;
 
+/// In a directory's name, what Spark, DuckDB and pyarrow read as a null.
+pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
 /// Sorts by table, host and then age.

@@ -1,5 +1,6 @@
 //! What the reader hands to whatever sums its rows up.
 
+use super::batch::AlikeRows;
 use super::rows::{AnyRow, Row, Table, with_row_type};
 
 /// Sums up rows that arrive in no particular order, one copy on each core.
@@ -7,7 +8,14 @@ pub trait Fold: Send {
     /// The tables and columns that `add` looks at. Other columns may be left unknown.
     fn wanted(&self) -> ColumnSet;
     fn add(&mut self, row: AnyRow<'_>);
-    fn merge(&mut self, other: Self);
+    fn merge(&mut self, other: Self)
+    where
+        Self: Sized;
+
+    /// Itself, if it can also take many rows at once.
+    fn as_batch_fold(&mut self) -> Option<&mut dyn BatchFold> {
+        None
+    }
 
     /// Whether it has passed a limit and can only fail, so that reading may stop.
     fn is_full(&self) -> bool {
@@ -15,18 +23,31 @@ pub trait Fold: Send {
     }
 }
 
+pub trait BatchFold {
+    /// Has the effect of [`Fold::add`] for each row.
+    fn add_alike(&mut self, rows: AlikeRows<'_>);
+}
+
 /// A choice of columns in each table. The times come with every table that is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ColumnSet([[bool; Table::MOST_COLUMNS]; Table::COUNT]);
+pub struct ColumnSet([[Want; Table::MOST_COLUMNS]; Table::COUNT]);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Want {
+    Nothing,
+    /// Only that a cell of text which is not a value makes its row count as damaged.
+    Check,
+    Value,
+}
 
 impl Default for ColumnSet {
     fn default() -> Self {
-        Self([[false; Table::MOST_COLUMNS]; Table::COUNT])
+        Self([[Want::Nothing; Table::MOST_COLUMNS]; Table::COUNT])
     }
 }
 
 impl ColumnSet {
-    pub const EVERYTHING: Self = Self([[true; Table::MOST_COLUMNS]; Table::COUNT]);
+    pub const EVERYTHING: Self = Self([[Want::Value; Table::MOST_COLUMNS]; Table::COUNT]);
 
     /// Every table, and no more than its times.
     pub fn times() -> Self {
@@ -43,7 +64,17 @@ impl ColumnSet {
         }
         for (position, column) in R::COLUMNS.iter().enumerate() {
             if is_time(column.name) || names.contains(&column.name) {
-                self.0[R::TABLE as usize][position] = true;
+                self.0[R::TABLE as usize][position] = Want::Value;
+            }
+        }
+        self
+    }
+
+    /// Adds columns of `R`'s table whose values are not needed, but whose damage must be noticed.
+    pub fn checking<R: Row>(mut self, names: &[&str]) -> Self {
+        for (column, want) in R::COLUMNS.iter().zip(&mut self.0[R::TABLE as usize]) {
+            if names.contains(&column.name) {
+                *want = Want::Check.max(*want);
             }
         }
         self
@@ -56,7 +87,9 @@ impl ColumnSet {
                 continue;
             }
             for (position, name) in table.column_names().into_iter().enumerate() {
-                self.0[table as usize][position] |= is_needed(table, name);
+                if is_needed(table, name) {
+                    self.0[table as usize][position] = Want::Value;
+                }
             }
         }
         self
@@ -64,13 +97,13 @@ impl ColumnSet {
 
     /// Adds every column of a table.
     pub fn with_all(mut self, table: Table) -> Self {
-        self.0[table as usize].fill(true);
+        self.0[table as usize].fill(Want::Value);
         self
     }
 
     pub fn and(mut self, other: Self) -> Self {
         for (mine, theirs) in self.0.as_flattened_mut().iter_mut().zip(other.0.as_flattened()) {
-            *mine |= theirs;
+            *mine = (*mine).max(*theirs);
         }
         self
     }
@@ -84,7 +117,12 @@ impl ColumnSet {
     /// `position` is the column's in [`Row::COLUMNS`].
     #[inline]
     pub fn has_column(&self, table: Table, position: usize) -> bool {
-        self.0[table as usize][position]
+        self.0[table as usize][position] != Want::Nothing
+    }
+
+    /// Whether its values are needed, rather than only checked.
+    pub fn uses_column(&self, table: Table, position: usize) -> bool {
+        self.0[table as usize][position] == Want::Value
     }
 }
 
@@ -101,6 +139,13 @@ impl<F: Fold> Fold for Vec<F> {
 
     fn merge(&mut self, other: Self) {
         self.iter_mut().zip(other).for_each(|(ours, theirs)| ours.merge(theirs));
+    }
+
+    fn as_batch_fold(&mut self) -> Option<&mut dyn BatchFold> {
+        match &mut self[..] {
+            [only] => only.as_batch_fold(),
+            _ => None,
+        }
     }
 
     fn is_full(&self) -> bool {

@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod activity;
 pub mod attention;
+pub mod batch;
 pub mod calendar;
 pub mod census;
 pub mod column;

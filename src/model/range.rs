@@ -18,6 +18,11 @@ impl Range {
         matches!((self.since, self.until), (Some(since), Some(until)) if since >= until)
     }
 
+    /// Whether it holds any time from `first` to `last`, both included.
+    pub fn meets(&self, first: DateTime<Utc>, last: DateTime<Utc>) -> bool {
+        self.since.is_none_or(|since| last >= since) && self.until.is_none_or(|until| first < until)
+    }
+
     /// An unknown time is only in the range of all time.
     pub fn contains(&self, time: Option<DateTime<Utc>>) -> bool {
         self.since.is_none_or(|since| time.is_some_and(|time| time >= since))

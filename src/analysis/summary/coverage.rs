@@ -94,37 +94,51 @@ pub struct EarlierHost {
 
 /// Finds each host's last rows.
 #[derive(Default)]
-pub struct LastRows(BTreeMap<String, EarlierHost>);
+pub struct LastRows(BTreeMap<String, LastInterval>);
+
+struct LastInterval {
+    start: DateTime<Utc>,
+    end: DateTime<Utc>,
+    /// By UUID and index. A set, since an export may repeat the recorder's rows.
+    gpus: BTreeSet<(String, Option<i64>)>,
+}
 
 impl LastRows {
     pub fn finish(self) -> Vec<EarlierHost> {
-        self.0.into_values().collect()
+        let host = |(name, last): (_, LastInterval)| EarlierHost {
+            name,
+            gpus: last.gpus.len(),
+            last_start: last.start,
+            last_end: last.end,
+        };
+        self.0.into_iter().map(host).collect()
     }
 
-    fn include(&mut self, host: EarlierHost) {
-        match self.0.get_mut(&host.name) {
+    fn include(&mut self, host: &str, mut interval: LastInterval) {
+        match self.0.get_mut(host) {
             // A host's GPUs have a row each, all with the same times.
-            Some(known) if known.last_end == host.last_end => known.gpus += host.gpus,
-            Some(known) if known.last_end > host.last_end => {}
-            _ => drop(self.0.insert(host.name.clone(), host)),
+            Some(known) if known.end == interval.end => known.gpus.append(&mut interval.gpus),
+            Some(known) if known.end > interval.end => {}
+            _ => drop(self.0.insert(host.to_owned(), interval)),
         }
     }
 }
 
 impl Fold for LastRows {
     fn wanted(&self) -> ColumnSet {
-        ColumnSet::default().with::<GpuRow>(&["host"])
+        ColumnSet::default().with::<GpuRow>(&["host", "gpu_index", "gpu_uuid"])
     }
 
     fn add(&mut self, row: AnyRow<'_>) {
         if let AnyRow::Gpu(row) = row
-            && let (Some(last_start), Some(last_end)) = (row.interval_start, row.timestamp)
+            && let (Some(start), Some(end)) = (row.interval_start, row.timestamp)
         {
-            self.include(EarlierHost { name: row.host.clone(), gpus: 1, last_start, last_end });
+            let gpus = BTreeSet::from([(row.gpu_uuid.clone(), row.gpu_index)]);
+            self.include(&row.host, LastInterval { start, end, gpus });
         }
     }
 
     fn merge(&mut self, other: Self) {
-        other.0.into_values().for_each(|host| self.include(host));
+        other.0.into_iter().for_each(|(host, interval)| self.include(&host, interval));
     }
 }

@@ -18,10 +18,14 @@ impl Sum {
     const UNKNOWN: Self = Self(i128::MIN);
 
     #[inline]
+    pub fn of(values: impl Iterator<Item = f64>) -> Self {
+        let millionths = values.map(|value| i128::from((value * 1e6 + 0.5) as i64));
+        millionths.reduce(|sum, more| sum + more).map_or(Self::UNKNOWN, Self)
+    }
+
+    #[inline]
     pub fn add(&mut self, value: Option<f64>) {
-        if let Some(value) = value {
-            self.merge(Self(i128::from((value * 1e6 + 0.5) as i64)));
-        }
+        self.merge(Self::of(value.into_iter()));
     }
 
     #[inline]

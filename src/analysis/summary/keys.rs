@@ -7,6 +7,7 @@ use super::inventory::Inventory;
 use super::labels::{Label, Labels};
 use super::totals::{By, RESERVED};
 use crate::model::accounts::{Accounts, NO_KEY};
+use crate::model::batch::AlikeRows;
 use crate::model::fold::ColumnSet;
 use crate::model::rows::{AnyRow, Place, ProcessRow, ReservationRow, Table, UNKNOWN_USER};
 use crate::model::zone::Zone;
@@ -75,6 +76,20 @@ impl Keys {
     /// Whether a line has labels that can change from row to row, such as a GPU's index.
     pub fn labels_vary(&self) -> bool {
         self.gpu || self.by.contains(&By::Process)
+    }
+
+    /// Cuts rows that differ only in time into runs that each belong to one line.
+    pub fn by_line<'a>(&mut self, rows: AlikeRows<'a>) -> Vec<AlikeRows<'a>> {
+        let Some(calendar) = &mut self.calendar else { return vec![rows] };
+        let mut key_above = Vec::new();
+        rows.runs(|start| {
+            calendar.select(start);
+            let is_new = key_above != calendar.bytes;
+            if is_new {
+                key_above.clone_from(&calendar.bytes);
+            }
+            is_new
+        })
     }
 
     /// Makes the key of `row`, which the other methods then speak of.

@@ -3,6 +3,7 @@
 mod activity_join;
 mod amounts;
 mod billing;
+mod by_column;
 mod calendar_key;
 pub mod coverage;
 mod each_gpu;
@@ -41,12 +42,16 @@ use self::more_sums::ACTIVITY_COLUMNS;
 use self::needs::Needs;
 use self::occupancy::Occupancy;
 use self::prices::Prices;
-use self::sums::{CommonSums, GPU_COLUMNS, GpuSums, PROCESS_COLUMNS};
+use self::sums::{
+    CommonSums, GPU_READING_COLUMNS, GPU_TOTAL_COLUMNS, GpuSums, PROCESS_COLUMNS, Sums,
+    THROTTLE_COLUMNS,
+};
 use self::totals::{By, Totals};
 use crate::model::UsageError;
+use crate::model::batch::AlikeRows;
 use crate::model::filter::Filter;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::rows::{ActivityRow, AnyRow, GpuRow, ProcessRow, ReservationRow, Row};
+use crate::model::fold::{BatchFold, ColumnSet, Fold};
+use crate::model::rows::{ActivityRow, AnyRow, GpuRow, ProcessRow, ReservationRow, Row, Table};
 use crate::model::text::{escape_controls, list_some};
 use crate::model::zone::Zone;
 
@@ -227,9 +232,14 @@ impl Fold for Summary {
         const PLACE: [&str; 4] = ["host", "gpu_index", "gpu_uuid", "mig_uuid"];
         let (mut wanted, needs) = (ColumnSet::default(), self.needs);
         if self.whole_gpus || self.gpus.keys.by.contains(&By::Gpu) {
-            // The same columns for any keys, so that the same rows count as damaged.
             wanted = wanted.with::<GpuRow>(&["host", "gpu_index", "gpu_uuid", "gpu_name"]);
-            wanted = wanted.with::<GpuRow>(&GPU_COLUMNS);
+            wanted = wanted.with::<GpuRow>(&GPU_TOTAL_COLUMNS);
+            let readings = [GPU_READING_COLUMNS, THROTTLE_COLUMNS].concat();
+            wanted = match self.of_processes {
+                // So that the same rows count as damaged for any keys.
+                true => wanted.checking::<GpuRow>(&readings),
+                false => wanted.with::<GpuRow>(&readings),
+            };
         }
         if self.of_processes || needs.processes {
             wanted = wanted.with::<ProcessRow>(&PROCESS_COLUMNS);
@@ -300,9 +310,35 @@ impl Fold for Summary {
         self.occupancy.merge(other.occupancy);
     }
 
+    fn as_batch_fold(&mut self) -> Option<&mut dyn BatchFold> {
+        // A process's account and partition depend on when it ran.
+        let is_basic = self.needs == Needs::default() && !self.needs.bookings(&self.gpus.keys.by);
+        if is_basic { Some(self) } else { None }
+    }
+
     #[inline]
     fn is_full(&self) -> bool {
         self.gpus.map.len().max(self.holders.map.len()) > self.most_lines
+    }
+}
+
+impl BatchFold for Summary {
+    fn add_alike(&mut self, rows: AlikeRows<'_>) {
+        for rows in self.gpus.keys.by_line(rows) {
+            match rows.table() {
+                _ if self.is_full() => return,
+                Table::Gpus => {
+                    let (row, more) = (rows.latest::<GpuRow>(), by_column::of_gpus(rows));
+                    self.gpus.add(row.as_any(), |sums| sums.merge(&more));
+                    self.each_gpu.0.add(row.as_any(), |usage| usage.merge(&more.usage));
+                }
+                Table::Processes if self.of_processes => {
+                    let (row, more) = (rows.latest::<ProcessRow>(), by_column::of_processes(rows));
+                    self.holders.add(row.as_any(), |sums| sums.merge(&more));
+                }
+                _ => {}
+            }
+        }
     }
 }
 

@@ -7,14 +7,11 @@ use super::exact::{ExactMean, Sum};
 use super::more_sums::MoreSums;
 use crate::model::rows::{GpuRow, ProcessRow, ReservationRow};
 
-pub const GPU_COLUMNS: [&str; 12] = [
-    "duration_s",
-    "energy_j",
-    "memory_used_mib",
-    "memory_used_max_mib",
-    "gpu_util_pct",
-    "power_w",
-    "throttled_s",
+/// What the processes' shares are taken from.
+pub const GPU_TOTAL_COLUMNS: [&str; 2] = ["duration_s", "energy_j"];
+pub const GPU_READING_COLUMNS: [&str; 5] =
+    ["memory_used_mib", "memory_used_max_mib", "gpu_util_pct", "power_w", "throttled_s"];
+pub const THROTTLE_COLUMNS: [&str; 5] = [
     "throttle_sw_power_cap_s",
     "throttle_hw_slowdown_s",
     "throttle_sw_thermal_s",
@@ -151,12 +148,12 @@ impl Sums for CommonSums {
 #[derive(Clone, Debug, Default)]
 pub struct GpuSums {
     pub usage: CommonSums,
-    util: ExactMean,
-    power: ExactMean,
+    pub util: ExactMean,
+    pub power: ExactMean,
     /// The seconds whose energy is unknown.
     pub unmetered: Sum,
-    throttled: Sum,
-    by_reason: [Sum; 5],
+    pub throttled: Sum,
+    pub by_reason: [Sum; 5],
 }
 
 impl GpuSums {

@@ -84,7 +84,8 @@ impl Follower<'_> {
             // Unfiltered, so that the count of its rows does not depend on where the processes are.
             let one_file = logs.subset([file], Filter::default());
             let progress = self.read.entry(plain_path(file)).or_default();
-            let rows = one_file.fold(|| EachEvent::new(&add).after(progress.rows))?.finish()?;
+            let rows =
+                one_file.fold_in_order(EachEvent::new(&add).after(progress.rows))?.finish()?;
             *progress = Progress { size: file.size, rows: rows.max(progress.rows) };
             one_file.warnings().iter().for_each(|warning| self.warn_once(warning.to_string()));
         }

@@ -9,14 +9,12 @@ use chrono::{DateTime, Utc};
 use indicatif::ProgressBar;
 
 use crate::cmd::warn;
-use crate::model::file_name::is_host_character;
+use crate::model::file_name::{NULL_PARTITION, is_host_character};
 use crate::model::rows::{Place, Row};
 use crate::render::export::parquet;
 use crate::store::output::{Inputs, Output, cannot_write};
 use crate::store::sort::SortedRows;
 
-/// What Spark, DuckDB and pyarrow read as a null partition value.
-const NO_DATE: &str = "__HIVE_DEFAULT_PARTITION__";
 const FILTERED: &str = "it has rows that --gpus, --user, --job or a like filter leave out";
 
 /// Writes the rows that are next in `rows`, for as long as they are of `R`'s table. `is_narrowed`
@@ -28,13 +26,12 @@ pub fn write<R: Row>(
     is_narrowed: bool,
     progress: &ProgressBar,
 ) -> Result<()> {
-    let start_column = if R::TABLE.has_intervals() { "interval_start" } else { "timestamp" };
     while let Some(group) = rows.next_group()
         && let Some(first) = rows.peek::<R>(&group)
     {
         let Place { start, host, .. } = first.as_any().place();
         let host = if host.is_empty() { "unknown" } else { host };
-        let day = start.map_or(NO_DATE.to_owned(), |start| start.date_naive().to_string());
+        let day = start.map_or(NULL_PARTITION.to_owned(), |start| start.date_naive().to_string());
         let directory = root.join(R::TABLE.name()).join(format!("date={day}"));
         let path = directory.join(file_name(host));
         let keep = |reason: &str| {
@@ -46,7 +43,7 @@ pub fn write<R: Row>(
             count += 1;
             progress.inc(1);
         });
-        if reaches_further_back(&path, start_column, start) {
+        if reaches_further_back(&path, R::TABLE.start_column(), start) {
             keep(if is_narrowed { FILTERED } else { "it has earlier rows than the logs now do" });
             rows.try_for_each(|row| row.map(drop))?;
             continue;

@@ -6,6 +6,7 @@ use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::analysis::summary::coverage::{EarlierHost, LastRows};
+use crate::model::filter::Filter;
 use crate::model::range::Range;
 use crate::model::rows::Table;
 use crate::store::read::{LogFile, Logs};
@@ -16,8 +17,10 @@ const WEEK: TimeDelta = TimeDelta::days(7);
 /// The hosts, other than `present`, that pass the filter and have rows in that week.
 pub fn hosts(logs: &Logs, present: &BTreeSet<String>) -> Result<Vec<EarlierHost>> {
     let Some(since) = logs.filter().range.since else { return Ok(Vec::new()) };
-    let before = logs.filter().of_everyone(Range { since: None, until: Some(since) });
-    let earlier = logs.subset(last_files(logs, present, since), before);
+    let week = Range { since: since.checked_sub_signed(WEEK), until: Some(since) };
+    let files = logs.files_of(Table::Gpus, week)?;
+    let before = logs.filter().of_everyone(Range { since: None, ..week });
+    let earlier = logs.subset(last_files(&files, logs.filter(), present, since), before);
     let mut hosts = earlier.fold(LastRows::default)?.finish();
     hosts.retain(|host| !present.contains(&host.name) && since - host.last_end <= WEEK);
     Ok(hosts)
@@ -28,37 +31,37 @@ pub fn hosts_in_range(logs: &Logs) -> Result<BTreeSet<String>> {
     let range = logs.filter().range;
     let files = || logs.files_to_read().iter().filter(|file| file.tables.contains(&Table::Gpus));
     // A file that starts in the range has a row there, which spares reading its host's files.
-    let names = files().filter_map(|file| file.name.as_ref());
-    let in_range = names.filter(|name| Some(name.start) >= range.since);
-    let mut hosts: BTreeSet<_> = in_range.map(|name| name.host.clone()).collect();
-    let is_open =
-        |file: &&LogFile| file.name.as_ref().is_none_or(|name| !hosts.contains(&name.host));
+    let starting = files().filter(|file| file.earliest >= range.since);
+    let mut hosts: BTreeSet<_> =
+        starting.filter_map(LogFile::only_host).map(String::from).collect();
+    let is_open = |file: &&LogFile| file.only_host().is_none_or(|host| !hosts.contains(host));
     let others = logs.subset(files().filter(is_open), logs.filter().of_everyone(range));
     hosts.extend(others.fold(LastRows::default)?.finish().into_iter().map(|host| host.name));
     Ok(hosts)
 }
 
-/// Of the recorder's files, each absent host's last. Any other file may hold any host.
+/// Of the recorder's files, each absent host's last. Of the others, all that may hold such a host.
 fn last_files<'a>(
-    logs: &'a Logs,
+    candidates: &'a [LogFile],
+    filter: &Filter,
     present: &BTreeSet<String>,
     since: DateTime<Utc>,
 ) -> Vec<&'a LogFile> {
     let mut last: HashMap<&str, &LogFile> = HashMap::new();
     let mut files = Vec::new();
-    for file in logs.all_files().filter(|file| file.tables.contains(&Table::Gpus)) {
+    for file in candidates {
         if file.earliest.is_none_or(|earliest| earliest >= since) {
             continue;
         }
-        match &file.name {
-            Some(name) if present.contains(&name.host) => {}
-            Some(name) if !logs.filter().accepts_host(&name.host) => {}
-            Some(name) => {
-                let known = last.entry(&name.host).or_insert(file);
+        match file.only_host() {
+            Some(host) if present.contains(host) || !filter.accepts_host(host) => {}
+            Some(host) if file.name.is_some() => {
+                let known = last.entry(host).or_insert(file);
                 if file.name > known.name {
                     *known = file;
                 }
             }
+            Some(_) => files.push(file),
             // Other tools' logs are of single runs, and their silence says nothing of a host.
             None if file.is_another_tools() && !present.is_empty() => {}
             None => files.push(file),

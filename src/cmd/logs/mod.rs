@@ -5,7 +5,7 @@ pub mod remarks;
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -36,8 +36,13 @@ const ROW_DELAY: TimeDelta = TimeDelta::seconds(1);
 const REDRAW: Duration = Duration::from_millis(100);
 
 pub fn find(args: &LogArgs) -> Result<Logs> {
+    find_apart_from(args, None)
+}
+
+/// Passes over the Parquet at or under `output`.
+pub fn find_apart_from(args: &LogArgs, output: Option<&Path>) -> Result<Logs> {
     let (paths, options) = paths_and_options(args)?;
-    let mut logs = Logs::find(&paths, options)?;
+    let mut logs = Logs::find(&paths, Options { output: output.map(PathBuf::from), ..options })?;
     if !args.account.is_empty() {
         read_bookings(&mut logs)?;
     }
@@ -62,6 +67,7 @@ pub fn paths_and_options(args: &LogArgs) -> Result<(Vec<PathBuf>, Options)> {
             date_order: args.date_order,
             decimal_mark: args.decimal_mark,
         },
+        output: None,
     };
     if !args.paths.is_empty() {
         return Ok((args.paths.clone(), options));

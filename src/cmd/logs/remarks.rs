@@ -98,8 +98,8 @@ fn flags_put_to_the_test(logs: &Logs) -> Vec<FlagValues> {
     let filter = logs.filter();
     if !filter.has_seen(Table::Gpus) {
         // Only `gpus` has rows of every host, so here a file has to do for a match.
-        for name in logs.files_to_read().iter().filter_map(|file| file.name.as_ref()) {
-            filter.hosts.accept(|pattern| pattern.matches(&name.host));
+        for host in logs.files_to_read().iter().filter_map(LogFile::only_host) {
+            filter.hosts.accept(|pattern| pattern.matches(host));
         }
     }
     let mut flags = vec![filter.hosts.as_flag("host")];
@@ -169,8 +169,8 @@ fn cause(logs: &Logs) -> String {
     let has_rows_in_range = Table::ALL.into_iter().any(|table| filter.has_seen(table));
     if !has_rows_in_range {
         // A host that a file is named after exists, so it is the range that leaves it no rows.
-        for name in logs.all_files().filter_map(|file| file.name.as_ref()) {
-            filter.hosts.accept(|pattern| pattern.matches(&name.host));
+        for host in logs.all_files().filter_map(LogFile::only_host) {
+            filter.hosts.accept(|pattern| pattern.matches(host));
         }
     }
     let (mut given, mut unmatched) = (Vec::new(), Vec::new());
@@ -179,7 +179,7 @@ fn cause(logs: &Logs) -> String {
         let show = |value: &String| format!("--{} {value}{}", flag.name, hint(flag.name, value));
         unmatched.extend(flag.unmatched.iter().map(show));
     }
-    let knows_every_host = logs.all_files().all(|file| file.name.is_some());
+    let knows_every_host = logs.all_files().all(|file| file.only_host().is_some());
     if !unmatched.is_empty() && (has_rows_in_range || knows_every_host) {
         format!("no rows match {}", unmatched.join(" or "))
     } else if has_rows_in_range && given.len() > 1 {

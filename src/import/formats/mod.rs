@@ -13,9 +13,9 @@ use super::format::{FileState, Recognition};
 use super::text::header::{Header, HeaderCutter};
 
 /// For messages.
-pub const KNOWN_FORMATS: &str = "gpulogd reads its own CSV files, the table of plain nvidia-smi, \
-    the CSV of nvidia-smi --query-gpu and --query-compute-apps, nvidia-smi dmon and pmon, and the \
-    CSV of nvml.py, plain or gzipped";
+pub const KNOWN_FORMATS: &str = "gpulogd reads its own CSV and Parquet files, the table of plain \
+    nvidia-smi, the CSV of nvidia-smi --query-gpu and --query-compute-apps, nvidia-smi dmon and \
+    pmon, and the CSV of nvml.py, plain or gzipped";
 
 /// Each is given a line as every separator cuts it. The first that knows the line has it.
 const RECOGNISERS: &[fn(&[Header], &mut FileState<'_>) -> Recognition] =

@@ -60,6 +60,11 @@ impl Filter {
         self.hosts.is_empty() || self.hosts.iter().any(|pattern| pattern.matches(host))
     }
 
+    /// Whether rows in the range pass or fail by their text and whole numbers alone.
+    pub fn is_timeless(&self) -> bool {
+        self.stays.is_none() && self.processes.accounts.is_empty()
+    }
+
     pub fn accepts(&self, row: AnyRow<'_>) -> bool {
         let (table, place) = (row.table(), row.place());
         if !self.range.contains(place.start) {

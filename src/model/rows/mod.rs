@@ -93,6 +93,11 @@ impl Table {
         with_row_type!(self, R => R::INTERVAL_START.is_some())
     }
 
+    /// The column that says when a row belongs.
+    pub fn start_column(self) -> &'static str {
+        if self.has_intervals() { "interval_start" } else { "timestamp" }
+    }
+
     /// Whether its rows can belong to a user or a job.
     pub fn has_owners(self) -> bool {
         with_row_type!(self, R => R::USER.is_some())

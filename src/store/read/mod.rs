@@ -1,25 +1,28 @@
 //! Finds log files and reads them back as rows. What the recorder did not write goes to `import`.
 
 mod accounts;
+mod archive;
+mod coverage;
 mod cuts;
 mod file;
 mod find;
 mod open;
 mod options;
 mod outranked;
+mod parquet;
 mod plain;
 mod reader;
 mod recorded;
+mod sections;
+mod share_out;
 mod subset;
 mod warning;
 
-use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
-use chrono::{DateTime, Utc};
 use rayon::prelude::*;
 
 pub use self::accounts::account_map;
@@ -30,7 +33,6 @@ pub use self::warning::Warning;
 use self::warning::Warnings;
 use crate::model::filter::Filter;
 use crate::model::fold::{ColumnSet, Fold};
-use crate::model::rows::AnyRow;
 use crate::model::zone::Zone;
 
 /// Each has its own buffers, and this many keep a report under 32 MiB on a machine of any size.
@@ -86,41 +88,42 @@ impl Logs {
     /// Reads on every core, each into a fold from `start`, and merges those.
     pub fn fold<F: Fold>(&self, start: impl Fn() -> F + Sync) -> Result<F> {
         let mut total = start();
-        let wanted = total.wanted();
-        let mut files: Vec<_> = self.holding(wanted).collect();
-        // The small files fill the gaps at the end.
-        files.sort_by_key(|file| Reverse(file.size));
+        let cores = rayon::current_num_threads().min(MOST_WORKERS);
+        let files =
+            share_out::among(cores, self.holding(total.wanted()).collect(), &self.warnings)?;
         let taken = AtomicUsize::new(0);
         let work = |_| {
             let mut fold = start();
-            while !fold.is_full()
-                && let Some(file) = files.get(taken.fetch_add(1, Relaxed))
-            {
-                let read = self.reader().read(file, &wanted, self.filter(), |row| fold.add(row));
-                read.inspect_err(|_| taken.store(files.len(), Relaxed))?;
-            }
-            Ok(fold)
+            self.read_into(&mut fold, &files, &taken).map(|()| fold)
         };
-        let workers = rayon::current_num_threads().min(files.len()).min(MOST_WORKERS);
-        let folds: Vec<F> = (0..workers).into_par_iter().map(work).collect::<Result<_>>()?;
+        let workers = (0..cores.min(files.len())).into_par_iter();
+        let folds: Vec<F> = workers.map(work).collect::<Result<_>>()?;
         folds.into_iter().for_each(|fold| total.merge(fold));
         Ok(total)
     }
 
-    /// From the first row to the last, whatever the filter.
-    pub fn coverage(&self) -> Result<Option<(DateTime<Utc>, DateTime<Utc>)>> {
-        const MOST_READ: usize = 16;
-        let surveyed = self.all_files().filter_map(|file| file.survey.as_ref()?.latest);
-        let mut latest = surveyed.max();
-        // A name only tells when a file starts, so read the last of each host's.
-        let mut recorded: Vec<_> = self.all_files().filter(|file| file.name.is_some()).collect();
-        recorded.sort_by_key(|file| (file.tables.clone(), Reverse(file.earliest)));
-        let (mut hosts, unfiltered) = (HashSet::new(), Filter::default());
-        for file in recorded.into_iter().filter(|file| hosts.insert(&file.host)).take(MOST_READ) {
-            let keep_latest = |row: AnyRow<'_>| latest = latest.max(row.place().end);
-            self.reader().read(file, &ColumnSet::times(), &unfiltered, keep_latest)?;
+    /// On one core, so that each file's rows come in order.
+    pub fn fold_in_order<F: Fold>(&self, mut fold: F) -> Result<F> {
+        for file in self.holding(fold.wanted()) {
+            self.reader().fold(file, self.filter(), &mut fold)?;
         }
-        Ok(self.all_files().filter_map(|file| file.earliest).min().zip(latest))
+        Ok(fold)
+    }
+
+    /// Takes the next file that no other core has `taken`, until there is none.
+    fn read_into(
+        &self,
+        fold: &mut dyn Fold,
+        files: &[Cow<'_, LogFile>],
+        taken: &AtomicUsize,
+    ) -> Result<()> {
+        while !fold.is_full()
+            && let Some(file) = files.get(taken.fetch_add(1, Relaxed))
+        {
+            let read = self.reader().fold(file, self.filter(), fold);
+            read.inspect_err(|_| taken.store(files.len(), Relaxed))?;
+        }
+        Ok(())
     }
 
     fn reader(&self) -> FileReader<'_> {

@@ -2,8 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, anyhow};
@@ -66,6 +67,26 @@ pub fn text<'a>(raw: impl Read + 'a, progress: &'a AtomicU64) -> io::Result<Box<
         Ok(Box::new(decoder.build(MultiGzDecoder::new(raw))))
     } else {
         Ok(Box::new(decoder.build(raw)))
+    }
+}
+
+/// Reads a shared file at an offset of its own.
+pub struct ReadAt {
+    file: Arc<File>,
+    offset: u64,
+}
+
+impl ReadAt {
+    pub fn new(file: &Arc<File>, offset: u64) -> Self {
+        Self { file: Arc::clone(file), offset }
+    }
+}
+
+impl Read for ReadAt {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
     }
 }
 

@@ -128,33 +128,36 @@ pub struct Outranked {
 }
 
 impl Outranked {
-    /// Visits what is left of `row`: all of it, a part or nothing.
-    pub fn visit_rest(&self, row: AnyRow<'_>, visit: &mut dyn FnMut(AnyRow<'_>)) {
+    /// Visits what is left of `row`: all of it, a part or nothing. True if it was a part.
+    pub fn visit_rest(&self, row: AnyRow<'_>, visit: &mut dyn FnMut(AnyRow<'_>)) -> bool {
         let subject = RowSubject::of(row).search_form(self.is_another_tools);
         let (Some(subject), Some(period)) = (subject, Period::of(row.place())) else {
-            return visit(row);
+            visit(row);
+            return false;
         };
         let better = self.time.above(self.rank, subject, period);
         if period.millis() == 0 {
             if better.is_empty() {
                 visit(row);
             }
-            return;
+            return false;
         }
         // A resampled row lasts its whole bin, but may have readings for only some of that.
         let seconds = with_row!(row, row => row.get(const { column("duration_s") }).decimal());
         let own = seconds.map_or(period.millis(), |s| period.millis().min((s * 1e3) as i64));
         let (covered, slack) = (better.millis_within(period), SLACK_MILLIS.min(own / 2));
         if covered <= slack {
-            return visit(row);
+            visit(row);
+            return false;
         }
         // Another tool's sample does not say for how much of its interval a process was there.
         let is_process_sample = self.is_another_tools && row.table() == Table::Processes;
         if covered + slack >= own || is_process_sample {
-            return;
+            return false;
         }
         let (rest, share) = (better.trim(period), (own - covered) as f64 / own as f64);
         with_row!(row, row => visit(part_of(row, rest, share).as_any()));
+        true
     }
 }
 

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, NaiveDate, Utc};
 
+pub const TIME_BYTES: usize = 24;
 /// Before the point. Far above any reading, and few enough that sums stay exact.
 const LARGEST_DIGITS: usize = 12;
 

@@ -4,16 +4,17 @@ use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
 
-use super::file::LogFile;
+use super::file::{Form, LogFile};
 use super::open::cannot_read;
 use super::outranked::RowSubject;
 use super::recorded::{self, RecordedPart};
 use super::warning::Warnings;
 use crate::import::{self, Hints, ImportFile, Survey};
+use crate::model::batch::{Batch, time_of_micros};
 use crate::model::filter::Filter;
-use crate::model::fold::ColumnSet;
+use crate::model::fold::{ColumnSet, Fold};
 use crate::model::log_lines::Damage;
-use crate::model::rows::AnyRow;
+use crate::model::rows::{AnyRow, Row, with_row_type};
 
 /// Finds out what a file holds whose name does not tell.
 pub fn survey(file: &LogFile, hints: &Hints) -> Result<Survey> {
@@ -35,13 +36,24 @@ pub struct FileReader<'a> {
 }
 
 impl FileReader<'_> {
+    /// [`Self::read`] into a fold, many rows at a time where the file and the fold allow it.
+    pub fn fold(&self, file: &LogFile, filter: &Filter, fold: &mut dyn Fold) -> Result<()> {
+        let wanted = fold.wanted();
+        let has_batches = file.form != Form::Text && file.outranked.is_none();
+        if !has_batches || !filter.is_timeless() {
+            return self.read(file, &wanted, filter, &mut |row| fold.add(row));
+        }
+        let columns = wanted.with_those(|_, name| filter.needs(name));
+        self.read_batches(file, &columns, filter, &mut |batch| fold_batch(batch, filter, fold))
+    }
+
     /// Visits the wanted rows that pass the filter, then gives the file's warning.
     pub fn read(
         &self,
         file: &LogFile,
         wanted: &ColumnSet,
         filter: &Filter,
-        mut visit: impl FnMut(AnyRow<'_>),
+        visit: &mut dyn FnMut(AnyRow<'_>),
     ) -> Result<()> {
         let takes_all = *filter == Filter::default();
         let mut filtered = |row: AnyRow<'_>| {
@@ -51,26 +63,36 @@ impl FileReader<'_> {
         };
         let columns = wanted.with_those(|_, name| filter.needs(name));
         let Some(outranked) = &file.outranked else {
-            return self.read_all(file, columns, filtered);
+            return self.read_all(file, columns, filter, &mut filtered);
         };
-        let columns = columns.with_those(RowSubject::needs);
-        // Through a pointer, so that the reader is not compiled again for each fold.
-        let rest: &mut dyn FnMut(AnyRow<'_>) = &mut |row| outranked.visit_rest(row, &mut filtered);
-        self.read_all(file, columns, rest)
+        let mut has_estimates = false;
+        let mut rest = |row: AnyRow<'_>| has_estimates |= outranked.visit_rest(row, &mut filtered);
+        self.read_all(file, columns.with_those(RowSubject::needs), filter, &mut rest)?;
+        if has_estimates && file.form != Form::Text {
+            let note =
+                "finer rows cover some of its rows in part, and those keep an estimated share";
+            self.warnings.note(&file.path, note.to_owned());
+        }
+        Ok(())
     }
 
+    /// `filter` only spares reading: rows that fail it may be offered too.
     fn read_all(
         &self,
         file: &LogFile,
         columns: ColumnSet,
-        mut offer: impl FnMut(AnyRow<'_>),
+        filter: &Filter,
+        offer: &mut dyn FnMut(AnyRow<'_>),
     ) -> Result<()> {
-        if let Some(recipe) = file.survey.as_ref().and_then(|survey| survey.recipe.as_ref()) {
-            return self.import(file, recipe, columns, &mut offer);
+        if file.form != Form::Text {
+            return self.read_batches(file, &columns, filter, &mut |batch| each_row(batch, offer));
         }
-        let (part, damage) = read_recorded(file, &columns, self.progress, &mut offer)?;
+        if let Some(recipe) = file.survey.as_ref().and_then(|survey| survey.recipe.as_ref()) {
+            return self.import(file, recipe, columns, offer);
+        }
+        let (part, damage) = read_recorded(file, &columns, self.progress, offer)?;
         if part.is_whole {
-            self.warnings.damage(&file.path, &damage);
+            self.warnings.damage(&file.path, file.offset(), damage);
             return Ok(());
         }
         let Some(recipe) = survey_import(file, self.hints)?.recipe else { return Ok(()) };
@@ -91,17 +113,41 @@ impl FileReader<'_> {
         let open = || file.lines(self.progress);
         let (damage, notes) =
             import::read(&input(file, &open), self.hints, recipe, columns, visit)?;
-        self.warnings.damage(&file.path, &damage);
+        self.warnings.damage(&file.path, file.offset(), damage);
         notes.into_iter().for_each(|note| self.warnings.note(&file.path, note));
         Ok(())
     }
+}
+
+fn each_row(batch: &Batch, visit: &mut dyn FnMut(AnyRow<'_>)) {
+    with_row_type!(batch.table, R => batch.each_row(|row: &R| visit(row.as_any())));
+}
+
+fn fold_batch(batch: &Batch, filter: &Filter, fold: &mut dyn Fold) {
+    match fold.as_batch_fold() {
+        Some(fold) if is_all_in_range(batch, filter) => batch.each_alike(|rows| {
+            if with_row_type!(batch.table, R => filter.accepts(rows.latest::<R>().as_any())) {
+                fold.add_alike(rows);
+            }
+        }),
+        _ => each_row(batch, &mut |row| {
+            if filter.accepts(row) {
+                fold.add(row);
+            }
+        }),
+    }
+}
+
+fn is_all_in_range(batch: &Batch, filter: &Filter) -> bool {
+    let mut runs = batch.numbers(batch.table.start_column()).chunk_by(f64::eq);
+    filter.range.is_all() || runs.all(|run| filter.range.contains(time_of_micros(run[0])))
 }
 
 fn read_recorded(
     file: &LogFile,
     columns: &ColumnSet,
     progress: &AtomicU64,
-    visit: &mut impl FnMut(AnyRow<'_>),
+    visit: &mut dyn FnMut(AnyRow<'_>),
 ) -> Result<(RecordedPart, Damage)> {
     let mut lines = file.lines(progress)?;
     let part = recorded::read(&mut lines, columns, visit);

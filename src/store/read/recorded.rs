@@ -25,7 +25,7 @@ pub struct RecordedPart {
 pub fn read(
     lines: &mut LogLines<'_>,
     wanted: &ColumnSet,
-    visit: &mut impl FnMut(AnyRow<'_>),
+    visit: &mut dyn FnMut(AnyRow<'_>),
 ) -> io::Result<RecordedPart> {
     let mut part = RecordedPart::default();
     if !lines.advance()? {
@@ -44,7 +44,12 @@ pub fn read(
     Ok(part)
 }
 
-fn table_of_header(line: &[u8]) -> Option<Table> {
+/// Whether every cell of the line is as the recorder writes that table.
+pub fn is_row(table: Table, line: &[u8]) -> bool {
+    with_row_type!(table, R => RowReader::<R>::new(&ColumnSet::EVERYTHING).read(line).is_some())
+}
+
+pub fn table_of_header(line: &[u8]) -> Option<Table> {
     Table::ALL.into_iter().find(|table| csv_line::header_of(*table).trim_end().as_bytes() == line)
 }
 
@@ -52,14 +57,14 @@ fn table_of_header(line: &[u8]) -> Option<Table> {
 fn read_rows<R: Row>(
     lines: &mut LogLines<'_>,
     wanted: &ColumnSet,
-    visit: &mut impl FnMut(AnyRow<'_>),
+    visit: &mut dyn FnMut(AnyRow<'_>),
     part: &mut RecordedPart,
 ) -> io::Result<()> {
     let mut reader = RowReader::<R>::new(wanted);
     let mut is_first = true;
     while lines.advance()? {
         // A spreadsheet may have kept the header and the wanted cells, and changed the others.
-        if is_first && RowReader::<R>::new(&ColumnSet::EVERYTHING).read(lines.line()).is_none() {
+        if is_first && !is_row(R::TABLE, lines.line()) {
             return Ok(());
         }
         is_first = false;

@@ -3,10 +3,15 @@
 use std::mem;
 use std::sync::atomic::AtomicU64;
 
+use anyhow::Result;
+
+use super::file::Form;
 use super::reader;
 use super::warning::Warnings;
 use super::{LogFile, Logs, Options, find};
 use crate::model::filter::Filter;
+use crate::model::range::Range;
+use crate::model::rows::Table;
 
 impl Logs {
     /// Some of the files, under another filter. What is amiss in them is not added to the warnings.
@@ -18,6 +23,25 @@ impl Logs {
             warnings: Warnings::default(),
             bytes_read: AtomicU64::new(0),
         }
+    }
+
+    /// The files of a table that may have rows in `range`, even if the filter rules them out.
+    pub fn files_of(&self, table: Table, range: Range) -> Result<Vec<LogFile>> {
+        let is_needed = |file: &&LogFile| match (file.earliest, file.latest) {
+            _ if !file.tables.contains(&table) => false,
+            (Some(first), Some(last)) => range.meets(first, last),
+            _ => true,
+        };
+        find::listed(self.all_files().filter(is_needed), &self.options)
+    }
+
+    /// One table under a filter that may reach beyond the present one.
+    pub fn widened(&self, table: Table, filter: Filter) -> Result<Self> {
+        let files = self.files_of(table, filter.range)?;
+        let mut logs = self.subset(&files, filter.clone());
+        logs.narrow(filter);
+        find::rank::apply(&mut logs.files, &logs.passed_over, &logs.options, &logs.warnings)?;
+        Ok(logs)
     }
 
     /// From here on, reads under a filter whose range and hosts lie within the present one's.
@@ -35,9 +59,10 @@ impl Logs {
 
     /// Whether no file to read has been resaved or is another tool's. It may read them all.
     pub fn are_as_recorded(&self) -> bool {
-        self.files.iter().all(|file| match &file.survey {
-            Some(survey) => survey.recipe.is_none(),
-            None => reader::survey(file, &self.options.hints).is_ok_and(|s| s.recipe.is_none()),
+        let mut texts = self.files.iter().filter(|file| file.form == Form::Text);
+        texts.all(|file| match (&file.survey, &file.sections) {
+            (Some(survey), None) => survey.recipe.is_none(),
+            _ => reader::survey(file, &self.options.hints).is_ok_and(|s| s.recipe.is_none()),
         })
     }
 

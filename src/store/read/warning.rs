@@ -1,11 +1,12 @@
 //! What was amiss in a file that could still be read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use crate::model::log_lines::Damage;
+use crate::model::text::list_some;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
@@ -24,7 +25,9 @@ impl fmt::Display for Warning {
 
 #[derive(Default)]
 struct Remarks {
-    damage: Option<String>,
+    /// By the offset of each part that is read by itself.
+    damage: BTreeMap<u64, Damage>,
+    losses: BTreeSet<String>,
     notes: Vec<String>,
 }
 
@@ -41,21 +44,33 @@ impl Warnings {
         });
     }
 
-    pub fn damage(&self, path: &Path, damage: &Damage) {
-        if let Some(message) = damage.message() {
-            self.change(path, |remarks| remarks.damage = Some(message));
+    pub fn damage(&self, path: &Path, offset: u64, damage: Damage) {
+        if damage.message().is_some() {
+            self.change(path, |remarks| drop(remarks.damage.insert(offset, damage)));
         }
     }
 
+    /// Rows were lost, in a file that has no lines to count.
+    pub fn loss(&self, path: &Path, message: String) {
+        self.change(path, |remarks| remarks.losses.extend([message]));
+    }
+
     pub fn all(&self) -> Vec<Warning> {
+        const MOST_LOSSES: usize = 3;
         let files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let warning = |(path, remarks): (&PathBuf, &Remarks)| {
-            let parts: Vec<&str> =
-                remarks.damage.iter().chain(&remarks.notes).map(|s| &**s).collect();
-            let rows_lost = remarks.damage.is_some();
-            Warning { path: path.clone(), message: parts.join("; "), rows_lost }
-        };
-        files.iter().map(warning).collect()
+        let mut warnings = Vec::new();
+        for (path, remarks) in files.iter() {
+            let mut damage = Damage::default();
+            remarks.damage.values().for_each(|part| damage.merge(part.clone()));
+            let mut parts = Vec::from_iter(damage.message());
+            if !remarks.losses.is_empty() {
+                parts.push(list_some(remarks.losses.iter().cloned(), MOST_LOSSES));
+            }
+            let rows_lost = !parts.is_empty();
+            parts.extend(remarks.notes.iter().cloned());
+            warnings.push(Warning { path: path.clone(), message: parts.join("; "), rows_lost });
+        }
+        warnings
     }
 
     fn change(&self, path: &Path, change: impl FnOnce(&mut Remarks)) {

@@ -18,14 +18,19 @@ enum CommonToCopies {
     Path(PathBuf),
 }
 
-pub fn remove(mut files: Vec<LogFile>) -> Result<Vec<LogFile>> {
+/// Keeps one of the paths that lead to the same file, unless it has the recorder's name.
+pub fn remove_links(mut files: Vec<LogFile>) -> Vec<LogFile> {
     let mut inodes = HashSet::new();
     let mut is_new = |path: &Path| {
         fs::metadata(path).map_or(true, |file| inodes.insert((file.dev(), file.ino())))
     };
     files.retain(|file| file.name.is_some() || file.spool.is_some() || is_new(&file.path));
+    files
+}
+
+pub fn remove(files: Vec<LogFile>) -> Result<Vec<LogFile>> {
     let mut alike: BTreeMap<CommonToCopies, Vec<LogFile>> = BTreeMap::new();
-    for file in files {
+    for file in remove_links(files) {
         let common = match &file.name {
             Some(name) => CommonToCopies::Name(name.with_gzip(false)),
             None => CommonToCopies::Path(without_gz(

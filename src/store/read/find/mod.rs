@@ -1,9 +1,11 @@
 //! Turns paths into the log files that have to be read.
 
+mod archived;
 mod duplicates;
 mod hosts;
 mod misnamed;
-mod rank;
+pub mod rank;
+mod rivals;
 mod skip;
 mod walk;
 
@@ -14,12 +16,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-use super::file::LogFile;
-use super::open;
+use super::archive::UNKNOWN_TABLE;
+use super::file::{Form, LogFile};
 use super::options::Options;
-use super::reader;
 use super::warning::Warnings;
-use crate::import::{KNOWN_FORMATS, Refusal};
+use super::{open, parquet, reader, sections};
+use crate::import::{Hints, KNOWN_FORMATS, Refusal, Survey};
 use crate::model::filter::Filter;
 
 /// The files to read, earliest first, and those that the filter rules out.
@@ -28,7 +30,11 @@ pub fn files(
     options: &Options,
     warnings: &Warnings,
 ) -> Result<(Vec<LogFile>, Vec<LogFile>)> {
-    let mut found = walk::all(paths, warnings)?;
+    let mut found = walk::all(paths, options, warnings)?;
+    let unlisted: Vec<_> = found.extract_if(.., |file| file.is_unlisted()).collect();
+    let archive = found.extract_if(.., is_parquet).collect();
+    let archive = archived::identify(archive, &options.filter, warnings)?;
+    let (archive, other_days_and_hosts) = skip::archived(archive, &options.filter);
     misnamed::forget_wrong_hosts(&mut found);
     let (recorded, mut others): (_, Vec<_>) =
         found.into_iter().partition(|file| file.name.is_some());
@@ -40,7 +46,8 @@ pub fn files(
     hosts::name(&mut others);
     let (mut files, outside) = skip::surveyed(others, &options.filter, warnings);
     files.extend(duplicates::remove(recorded)?);
-    passed_over.extend(outside);
+    files.extend(duplicates::remove_links(archive));
+    passed_over.extend([outside, other_days_and_hosts, unlisted].into_iter().flatten());
     if files.is_empty() && passed_over.is_empty() {
         let places: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
         let skipped: String =
@@ -58,27 +65,74 @@ pub fn files(
 }
 
 /// Splits files that have been found into those that a narrower filter needs, and the rest.
-pub fn narrowed(files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
-    let (recorded, others): (_, Vec<_>) = files.into_iter().partition(|file| file.name.is_some());
-    let (mut needed, passed_over) = skip::recorded(recorded, filter);
-    needed.extend(others);
+pub fn narrowed(mut files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
+    let recorded = files.extract_if(.., |file| file.name.is_some()).collect();
+    let archive = files.extract_if(.., |file| file.form != Form::Text).collect();
+    let (mut needed, mut passed_over) = skip::recorded(recorded, filter);
+    let (archive, outside) = skip::archived(archive, filter);
+    needed.extend(archive.into_iter().chain(files));
+    passed_over.extend(outside);
     (needed, passed_over)
 }
 
+/// The files, with each day that was not listed replaced by the Parquet in it.
+pub fn listed<'a>(
+    files: impl Iterator<Item = &'a LogFile>,
+    options: &Options,
+) -> Result<Vec<LogFile>> {
+    let (days, mut files): (Vec<_>, _) = files.cloned().partition(LogFile::is_unlisted);
+    let days: Vec<_> = days.into_iter().map(|day| day.path).collect();
+    // They are outside the range, so what is amiss in them is of no concern.
+    let unheard = Warnings::default();
+    let mut found = walk::all(&days, options, &unheard)?;
+    found.retain(|file| file.form == Form::UNOPENED_PARQUET);
+    files.extend(archived::identify(found, &options.filter, &unheard)?);
+    Ok(files)
+}
+
+/// By its name or else its first bytes, since it may have come through a pipe.
+fn is_parquet(file: &mut LogFile) -> bool {
+    if file.form == Form::Text
+        && file.name.is_none()
+        && let Ok(Some(opened)) = file.open()
+        && parquet::has_magic(&opened)
+    {
+        file.form = Form::UNOPENED_PARQUET;
+    }
+    file.form != Form::Text
+}
+
+fn survey(file: &mut LogFile, hints: &Hints) -> Result<Survey> {
+    let Some((survey, sections)) = file.open()?.and_then(|opened| sections::scan(&opened)) else {
+        return reader::survey(file, hints);
+    };
+    file.sections = Some(sections.into());
+    Ok(survey)
+}
+
 /// Keeps the files whose content is a log.
-fn recognise(files: Vec<LogFile>, options: &Options, warnings: &Warnings) -> Result<Vec<LogFile>> {
+fn recognise(
+    mut files: Vec<LogFile>,
+    options: &Options,
+    warnings: &Warnings,
+) -> Result<Vec<LogFile>> {
     if files.is_empty() {
         return Ok(files);
     }
-    let surveys: Vec<_> =
-        files.par_iter().map(|file| reader::survey(file, &options.hints)).collect();
+    let surveys: Vec<_> = files.par_iter_mut().map(|file| survey(file, &options.hints)).collect();
     let (mut logs, mut of_unknown_tables) = (Vec::new(), Vec::new());
     for (file, survey) in files.into_iter().zip(surveys) {
         let survey = survey?;
         match &survey.refusal {
             None => {
-                let (tables, earliest) = (survey.tables.clone(), survey.earliest);
-                logs.push(LogFile { tables, earliest, survey: Some(Arc::new(survey)), ..file });
+                let Survey { tables, earliest, latest, .. } = survey.clone();
+                logs.push(LogFile {
+                    tables,
+                    earliest,
+                    latest,
+                    survey: Some(Arc::new(survey)),
+                    ..file
+                });
             }
             // Even by name, since a shell's `*.csv` names them all.
             Some(Refusal::UnknownTable) => of_unknown_tables.push(file.path),
@@ -91,7 +145,7 @@ fn recognise(files: Vec<LogFile>, options: &Options, warnings: &Warnings) -> Res
     if let [first, others @ ..] = &of_unknown_tables[..] {
         let more =
             if others.is_empty() { String::new() } else { format!(" with {} more", others.len()) };
-        warnings.note(first, format!("skipped{more}: not a table that this release knows"));
+        warnings.note(first, format!("skipped{more}: {UNKNOWN_TABLE}"));
     }
     Ok(logs)
 }

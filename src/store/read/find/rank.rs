@@ -8,24 +8,20 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
-use chrono::{DateTime, TimeDelta, Utc};
 use rayon::prelude::*;
 
-use super::skip;
+use super::rivals::sharing_time;
 use crate::model::filter::Filter;
 use crate::model::fold::ColumnSet;
 use crate::model::periods::{Period, Periods};
-use crate::model::range::Range;
 use crate::model::rows::AnyRow;
 use crate::model::text::list_some;
-use crate::store::read::file::LogFile;
+use crate::store::read::file::{Form, LogFile};
 use crate::store::read::options::Options;
 use crate::store::read::outranked::{Outranked, RankedTime, RowSubject, SLACK_MILLIS};
 use crate::store::read::reader::FileReader;
 use crate::store::read::warning::Warnings;
 
-/// A recorder's row that starts this long before an export's first may still reach into it.
-const LONGEST_ROW: TimeDelta = TimeDelta::days(1);
 const MOST_NAMED: usize = 20;
 
 /// Sets [`LogFile::outranked`] for those of `files` that have to give way, and warns of them once.
@@ -60,12 +56,13 @@ pub fn apply(
             .iter()
             .for_each(|content| content.claim(0, &mut time));
     }
-    for (rank, (_, content)) in (1..).zip(&sources) {
+    let ranks = ranks(sources.iter().map(|(position, _)| &files[*position]));
+    for (&rank, (_, content)) in ranks.iter().zip(&sources) {
         content.claim(rank, &mut time);
     }
 
     let (time, mut losers) = (Arc::new(time), Vec::new());
-    for (rank, (position, content)) in (1..).zip(&sources) {
+    for (&rank, (position, content)) in ranks.iter().zip(&sources) {
         let file = &mut files[*position];
         let is_another_tools = file.is_another_tools();
         let outranked = Outranked { rank, is_another_tools, time: Arc::clone(&time) };
@@ -77,7 +74,10 @@ pub fn apply(
         }
         if content.loses_rows(&outranked) {
             file.outranked = Some(outranked);
-            losers.push(file.path.clone());
+            // An archive is meant to overlap the last few days' logs.
+            if file.form == Form::Text {
+                losers.push(file.path.clone());
+            }
         }
     }
     if let [first, others @ ..] = &losers[..] {
@@ -94,46 +94,14 @@ pub fn apply(
     Ok(())
 }
 
-/// The positions of the files that may share time with another, and the recorder's files that they
-/// may share it with.
-fn sharing_time(
-    files: &[LogFile],
-    passed_over: &[LogFile],
-    filter: &Filter,
-) -> (Vec<usize>, Vec<LogFile>) {
-    let dated =
-        files.iter().enumerate().filter_map(|(position, file)| Some((position, span(file)?)));
-    let dated: Vec<_> = dated.collect();
-    let first = dated.iter().map(|(_, (from, _))| *from).min();
-    let (Some(first), Some(last)) = (first, dated.iter().map(|(_, (_, to))| *to).max()) else {
-        return (Vec::new(), Vec::new());
+/// From 1 up, in the order given. The parts of one dataset share a rank, and so do not compete.
+fn ranks<'a>(files: impl Iterator<Item = &'a LogFile>) -> Vec<usize> {
+    let mut of_datasets = HashMap::new();
+    let rank = |(next, file): (usize, &LogFile)| match file.dataset() {
+        Some(dataset) => *of_datasets.entry(dataset).or_insert(next),
+        None => next,
     };
-    let since = filter.range.since.map_or(first, |since| since.max(first)) - LONGEST_ROW;
-    let range = Range { since: Some(since), until: Some(last + TimeDelta::seconds(1)) };
-    let recorded = files.iter().chain(passed_over).filter(|file| file.name.is_some());
-    let (mut recorded, _) = skip::recorded(recorded.cloned().collect(), &filter.of_everyone(range));
-
-    let share_a_table = |a: &LogFile, b: &LogFile| a.tables.iter().any(|t| b.tables.contains(t));
-    let mut contested = Vec::new();
-    for &(position, (from, to)) in &dated {
-        let file = &files[position];
-        let is_rival = |&(other, (other_from, other_to)): &(usize, (_, _))| {
-            let overlap = from < other_to && other_from < to || from == other_from;
-            other != position && overlap && share_a_table(file, &files[other])
-        };
-        let may_precede =
-            |other: &LogFile| other.earliest <= Some(to) && share_a_table(file, other);
-        if recorded.iter().any(may_precede) || dated.iter().any(is_rival) {
-            contested.push(position);
-        }
-    }
-    recorded.retain(|file| contested.iter().any(|&other| share_a_table(file, &files[other])));
-    (contested, recorded)
-}
-
-/// Known only for a file that does not have the recorder's name.
-fn span(file: &LogFile) -> Option<(DateTime<Utc>, DateTime<Utc>)> {
-    Some((file.earliest?, file.survey.as_ref()?.latest?))
+    (1..).zip(files).map(rank).collect()
 }
 
 /// What one file has rows of, and for when.
@@ -147,7 +115,7 @@ struct TimesInFile {
 impl TimesInFile {
     fn of(file: &LogFile, options: &Options) -> Result<Self> {
         let mut content = Self::default();
-        let include = |row: AnyRow<'_>| {
+        let mut include = |row: AnyRow<'_>| {
             if let Some(period) = Period::of(row.place()) {
                 content.periods.entry(RowSubject::of(row)).or_default().add(period);
                 content.rows += 1;
@@ -158,7 +126,7 @@ impl TimesInFile {
         let (warnings, progress) = (&Warnings::default(), &AtomicU64::new(0));
         let columns = ColumnSet::times().with_those(RowSubject::needs);
         let reader = FileReader { hints: &options.hints, warnings, progress };
-        reader.read(file, &columns, &Filter::default(), include)?;
+        reader.read(file, &columns, &Filter::default(), &mut include)?;
         Ok(content)
     }
 

@@ -74,6 +74,17 @@ fn last_time(file: &LogFile) -> Option<DateTime<Utc>> {
     plain::start_of_row(line)
 }
 
+/// Splits Parquet files.
+pub fn archived(files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
+    files.into_iter().partition(|file| {
+        let is_in_range = match (file.earliest, file.latest) {
+            (Some(first), Some(last)) => filter.range.meets(first, last),
+            _ => true,
+        };
+        is_in_range && file.only_host().is_none_or(|host| filter.accepts_host(host))
+    })
+}
+
 /// Splits files that have been looked through.
 pub fn surveyed(
     files: Vec<LogFile>,
@@ -82,7 +93,7 @@ pub fn surveyed(
 ) -> (Vec<LogFile>, Vec<LogFile>) {
     let range = filter.range;
     files.into_iter().partition(|file| {
-        let latest = file.survey.as_ref().and_then(|survey| survey.latest);
+        let latest = file.latest;
         if file.is_another_tools() && latest.is_none() && !range.is_all() {
             warnings.note(
                 &file.path,

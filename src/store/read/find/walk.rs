@@ -11,14 +11,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use super::archived;
 use crate::model::file_name::FileName;
-use crate::store::read::file::LogFile;
+use crate::model::range::Range;
+use crate::store::read::file::{Form, LogFile};
 use crate::store::read::open::{self, cannot_read};
+use crate::store::read::options::Options;
+use crate::store::read::parquet::layout;
 use crate::store::read::warning::Warnings;
 
-pub fn all(paths: &[PathBuf], warnings: &Warnings) -> Result<Vec<LogFile>> {
-    let mut walk =
-        Walk { files: Vec::new(), pending: Vec::new(), visited: HashSet::new(), warnings };
+pub fn all(paths: &[PathBuf], options: &Options, warnings: &Warnings) -> Result<Vec<LogFile>> {
+    let mut walk = Walk {
+        files: Vec::new(),
+        pending: Vec::new(),
+        visited: HashSet::new(),
+        range: options.filter.range,
+        output: options.output.as_ref().and_then(|path| fs::canonicalize(path).ok()),
+        warnings,
+    };
     paths.iter().try_for_each(|path| walk.named(path))?;
     while let Some(directory) = walk.pending.pop() {
         walk.directory(&directory)?;
@@ -31,6 +41,9 @@ struct Walk<'a> {
     pending: Vec<PathBuf>,
     /// Directories, by identity, since links can lead in circles.
     visited: HashSet<(u64, u64)>,
+    range: Range,
+    /// Canonical, and only if it exists.
+    output: Option<PathBuf>,
     warnings: &'a Warnings,
 }
 
@@ -83,7 +96,13 @@ impl Walk<'_> {
         if !self.visited.insert((metadata.dev(), metadata.ino())) {
             return Ok(());
         }
+        let canonical = match self.output {
+            Some(_) => fs::canonicalize(directory).map_err(failed)?,
+            None => PathBuf::new(),
+        };
         for (name, kind) in list(directory).map_err(failed)? {
+            let is_output =
+                self.output.as_ref().is_some_and(|it| canonical.join(&name).starts_with(it));
             let path = directory.join(&name);
             let target = if kind.is_symlink() {
                 fs::metadata(&path).map(|target| target.file_type())
@@ -91,7 +110,9 @@ impl Walk<'_> {
                 Ok(kind)
             };
             match target {
-                Ok(target) if target.is_dir() => self.pending.push(path),
+                Ok(target) if target.is_dir() => self.subdirectory(path),
+                // An earlier export, which this one replaces.
+                Ok(_) if is_output && has_parquets_name(&path) => {}
                 Ok(target) if target.is_file() => {
                     self.files.push(log_file(path, kind.is_symlink()))
                 }
@@ -104,6 +125,25 @@ impl Walk<'_> {
         }
         Ok(())
     }
+
+    /// A year of a large site's archive takes longer to list than a day of it takes to read.
+    fn subdirectory(&mut self, path: PathBuf) {
+        let Some((table, day)) = layout::table_and_day(&path) else {
+            return self.pending.push(path);
+        };
+        let (first, last) = archived::around(day);
+        if self.range.meets(first, last) {
+            return self.pending.push(path);
+        }
+        self.files.push(LogFile {
+            path,
+            tables: vec![table],
+            earliest: Some(first),
+            latest: Some(last),
+            form: Form::UnlistedDay,
+            ..LogFile::default()
+        });
+    }
 }
 
 /// One listing can miss both names of a file that is gzipped meanwhile, so a directory that has just
@@ -114,7 +154,9 @@ fn list(directory: &Path) -> io::Result<BTreeMap<OsString, FileType>> {
         for entry in fs::read_dir(directory)? {
             let entry = entry?;
             let name = entry.file_name();
-            let is_data = !name.as_encoded_bytes().starts_with(b".") && name != "lost+found";
+            let is_data = !name.as_encoded_bytes().starts_with(b".")
+                && name != "lost+found"
+                && !layout::is_bookkeeping(&name);
             if is_data && let Ok(kind) = entry.file_type() {
                 entries.insert(name, kind);
             }
@@ -130,7 +172,14 @@ fn list(directory: &Path) -> io::Result<BTreeMap<OsString, FileType>> {
     Ok(entries)
 }
 
+fn has_parquets_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"))
+}
+
 fn log_file(path: PathBuf, may_be_link: bool) -> LogFile {
+    if has_parquets_name(&path) {
+        return LogFile { path, form: Form::UNOPENED_PARQUET, ..LogFile::default() };
+    }
     let parse = |path: &Path| FileName::parse(path.file_name()?.to_str()?);
     let target = || may_be_link.then(|| fs::canonicalize(&path).ok()).flatten();
     let Some(name) = parse(&path).or_else(|| parse(&target()?)) else {
