@@ -8,7 +8,7 @@ FROM ${BUILDER} AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/src/target \
-    cargo build --release --locked && cp target/release/gpulogd /gpulogd
+    cargo build --profile dist --locked && cp target/dist/gpulogd /gpulogd
 
 FROM ${RUNTIME}
 RUN groupadd --gid 9835 gpulogd \

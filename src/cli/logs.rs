@@ -18,7 +18,7 @@ const READING: &str = "Reading";
 
 #[derive(Debug, clap::Args)]
 pub struct LogArgs {
-    /// Log files, plain or gzipped, or directories to search in depth; - is standard input
+    /// Log files (CSV, gzipped CSV or Parquet), or directories to search in depth; - is standard input
     ///
     /// Besides gpulogd's own logs, these are recognised by their content: the table of plain
     /// nvidia-smi, the CSV of nvidia-smi --query-gpu and --query-compute-apps, nvidia-smi dmon and

@@ -1,9 +1,6 @@
 //! Many rows of one table, held column by column as Parquet gives them, and summed that way.
 
-use std::collections::HashMap;
-
 use chrono::{DateTime, Utc};
-use foldhash::fast::RandomState;
 
 use super::column::{Cell, Kind};
 use super::rows::{Row, Table};
@@ -27,6 +24,7 @@ pub struct BatchColumn {
 pub struct ColumnCells {
     /// NaN is unknown. A time is in microseconds since the epoch.
     pub numbers: Vec<f64>,
+    pub has_unknown_numbers: bool,
     /// Each row's position in `texts`.
     pub codes: Vec<u32>,
     pub texts: Vec<String>,
@@ -39,7 +37,7 @@ pub fn time_of_micros(micros: f64) -> Option<DateTime<Utc>> {
 impl BatchColumn {
     #[inline]
     fn cell(&self, row: usize) -> Cell<'_> {
-        let ColumnCells { numbers, codes, texts } = &self.cells;
+        let ColumnCells { numbers, codes, texts, .. } = &self.cells;
         match self.kind {
             Kind::Text | Kind::FreeText => Cell::Text(&texts[codes[row] as usize]),
             _ if numbers[row].is_nan() => Cell::Unknown,
@@ -58,18 +56,51 @@ impl BatchColumn {
         }
     }
 
-    fn is_constant(&self) -> bool {
-        let ColumnCells { numbers, codes, .. } = &self.cells;
-        codes.iter().all(|code| *code == codes[0])
-            && numbers.iter().all(|number| number.to_bits() == numbers[0].to_bits())
+    /// Puts the rows at `positions` whose cells agree together, and keeps their order otherwise.
+    /// Returns the length of each set.
+    fn gather_equal(&self, positions: &mut [u32]) -> Vec<usize> {
+        let identity = |position: &u32| self.identity(*position as usize);
+        let first = identity(&positions[0]);
+        if positions.iter().all(|position| identity(position) == first) {
+            return vec![positions.len()];
+        }
+        let ColumnCells { codes, texts, .. } = &self.cells;
+        if (1..positions.len()).contains(&texts.len()) {
+            return counting_sort(positions, codes, texts.len());
+        }
+        positions.sort_by_key(identity);
+        positions.chunk_by(|a, b| identity(a) == identity(b)).map(<[u32]>::len).collect()
     }
+}
+
+/// Sorts `positions` by their codes, and returns how many there are of each code that occurs.
+fn counting_sort(positions: &mut [u32], codes: &[u32], distinct: usize) -> Vec<usize> {
+    let mut counts = vec![0; distinct];
+    for position in &*positions {
+        counts[codes[*position as usize] as usize] += 1;
+    }
+    let mut next_place = vec![0; distinct];
+    for code in 1..distinct {
+        next_place[code] = next_place[code - 1] + counts[code - 1];
+    }
+    let unsorted = positions.to_vec();
+    for position in unsorted {
+        let place = &mut next_place[codes[position as usize] as usize];
+        positions[*place] = position;
+        *place += 1;
+    }
+    counts.retain(|count| *count > 0);
+    counts
 }
 
 impl Batch {
     /// Empty for a column that it does not have.
     pub fn numbers(&self, name: &str) -> &[f64] {
-        let column = self.columns.iter().find(|column| column.name == name);
-        column.map_or(&[], |column| &column.cells.numbers)
+        self.column(name).map_or(&[], |column| &column.cells.numbers)
+    }
+
+    fn column(&self, name: &str) -> Option<&BatchColumn> {
+        self.columns.iter().find(|column| column.name == name)
     }
 
     /// `R` must be the row type of its table.
@@ -101,31 +132,22 @@ impl Batch {
 
     /// Visits its rows in sets that agree on every column of text or whole numbers.
     pub fn each_alike(&self, mut visit: impl FnMut(AlikeRows<'_>)) {
-        let mut sets = vec![(0..self.rows as u32).collect::<Vec<_>>()];
-        for column in &self.columns {
-            if !matches!(column.kind, Kind::Time | Kind::Decimal) && !column.is_constant() {
-                sets = sets.iter().flat_map(|set| split(set, column)).collect();
+        if self.rows == 0 {
+            return;
+        }
+        let mut positions: Vec<_> = (0..self.rows as u32).collect();
+        let mut sets = vec![&mut positions[..]];
+        let of_kind = |kind| self.columns.iter().filter(move |column| column.kind == kind);
+        // Text first, which is quicker to sort by and mostly settles the numbers too.
+        for column in [Kind::Text, Kind::FreeText, Kind::Integer].into_iter().flat_map(of_kind) {
+            for mut set in std::mem::take(&mut sets) {
+                for length in column.gather_equal(set) {
+                    sets.extend(set.split_off_mut(..length));
+                }
             }
         }
-        for positions in sets.iter().filter(|set| !set.is_empty()) {
-            visit(AlikeRows { batch: self, positions });
-        }
+        sets.into_iter().for_each(|positions| visit(AlikeRows { batch: self, positions }));
     }
-}
-
-fn split(positions: &[u32], column: &BatchColumn) -> Vec<Vec<u32>> {
-    let mut sets: Vec<Vec<u32>> = Vec::new();
-    let mut set_of_cell = HashMap::<u64, usize, RandomState>::default();
-    for run in
-        positions.chunk_by(|a, b| column.identity(*a as usize) == column.identity(*b as usize))
-    {
-        let set = *set_of_cell.entry(column.identity(run[0] as usize)).or_insert(sets.len());
-        if set == sets.len() {
-            sets.push(Vec::new());
-        }
-        run.iter().for_each(|position| sets[set].push(*position));
-    }
-    sets
 }
 
 /// One or more rows of a batch that differ only in their times and decimals.
@@ -144,28 +166,24 @@ impl<'a> AlikeRows<'a> {
         self.positions.len()
     }
 
-    /// Gives nothing for a column that was not read.
+    /// NaN is unknown. Gives nothing for a column that was not read.
     #[inline]
-    pub fn numbers(self, name: &str) -> impl Iterator<Item = Option<f64>> + use<'a> {
+    pub fn numbers(self, name: &str) -> impl Iterator<Item = f64> + use<'a> {
         let numbers = self.batch.numbers(name);
         let positions = if numbers.is_empty() { &[] } else { self.positions };
-        positions.iter().map(|position| {
-            let number = numbers[*position as usize];
-            if number.is_nan() { None } else { Some(number) }
-        })
+        positions.iter().map(|position| numbers[*position as usize])
     }
 
-    /// The first of those that end last. `R` must be the row type of the table.
-    pub fn latest<R: Row>(self) -> R {
-        let (mut latest, mut latest_end) = (self.positions[0], None);
-        for (position, end) in self.positions.iter().zip(self.numbers("timestamp")) {
-            if end > latest_end {
-                (latest, latest_end) = (*position, end);
-            }
-        }
+    /// False only if the column is known in all of them.
+    pub fn may_lack(self, name: &str) -> bool {
+        self.batch.column(name).is_none_or(|column| column.cells.has_unknown_numbers)
+    }
+
+    /// `R` must be the row type of the table.
+    pub fn first<R: Row>(self) -> R {
         let mut row = R::default();
         for column in &self.batch.columns {
-            (R::COLUMNS[column.position].set)(&mut row, column.cell(latest as usize));
+            (R::COLUMNS[column.position].set)(&mut row, column.cell(self.positions[0] as usize));
         }
         row
     }
@@ -174,7 +192,7 @@ impl<'a> AlikeRows<'a> {
     pub fn runs(self, mut begins_a_run: impl FnMut(Option<DateTime<Utc>>) -> bool) -> Vec<Self> {
         let (mut runs, mut from) = (Vec::new(), 0);
         for (at, start) in self.numbers("interval_start").enumerate() {
-            if begins_a_run(start.and_then(time_of_micros)) && at > 0 {
+            if begins_a_run(time_of_micros(start)) && at > 0 {
                 runs.push(Self { positions: &self.positions[from..at], ..self });
                 from = at;
             }

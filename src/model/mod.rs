@@ -15,6 +15,7 @@ pub mod fold;
 pub mod health;
 pub mod log_lines;
 pub mod moment;
+pub mod panics;
 pub mod periods;
 pub mod poll;
 pub mod query;

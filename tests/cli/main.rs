@@ -1,5 +1,6 @@
 //! The shipped binary, run as a user would run it.
 
+mod archive;
 mod cards;
 mod explain;
 mod export;

@@ -34,36 +34,53 @@ fn of_any_table(rows: AlikeRows<'_>) -> CommonSums {
     CommonSums {
         samples: rows.count() as u64,
         joules: sum(rows, "energy_j"),
-        has_intervals: starts().ne(ends()),
-        first: starts().flatten().reduce(f64::min).and_then(time_of_micros),
-        last: ends().flatten().reduce(f64::max).and_then(time_of_micros),
+        has_intervals: starts().map(time_of_micros).ne(ends().map(time_of_micros)),
+        first: highest(starts().map(|start| -start)).and_then(|start| time_of_micros(-start)),
+        last: highest(ends()).and_then(time_of_micros),
         ..CommonSums::default()
     }
 }
 
 fn sum(rows: AlikeRows<'_>, column: &str) -> Sum {
-    Sum::of(rows.numbers(column).flatten())
+    Sum::of(rows.numbers(column).filter_map(known))
 }
 
 fn sum_where_unknown(rows: AlikeRows<'_>, column: &str, unknown: &str) -> Sum {
-    let mut sum = Sum::default();
-    for (value, other) in rows.numbers(column).zip(rows.numbers(unknown)) {
-        if other.is_none() {
-            sum.add(value);
-        }
-    }
-    sum
+    Sum::of(where_unknown(rows, column, unknown).into_iter().filter_map(known))
 }
 
 fn mean(rows: AlikeRows<'_>, column: &str) -> ExactMean {
     let mut mean = ExactMean::default();
     for (value, seconds) in rows.numbers(column).zip(rows.numbers("duration_s")) {
-        mean.add(value, seconds);
+        mean.add(known(value), known(seconds));
     }
     mean
 }
 
-fn peak(rows: AlikeRows<'_>, highest: &str, otherwise: &str) -> Option<f64> {
-    let pairs = rows.numbers(highest).zip(rows.numbers(otherwise));
-    pairs.filter_map(|(highest, otherwise)| highest.or(otherwise)).reduce(f64::max)
+fn peak(rows: AlikeRows<'_>, column: &str, otherwise: &str) -> Option<f64> {
+    highest(rows.numbers(column).chain(where_unknown(rows, otherwise, column)))
+}
+
+/// The values of `column` in the rows that lack `unknown`.
+fn where_unknown(rows: AlikeRows<'_>, column: &str, unknown: &str) -> Vec<f64> {
+    let mut values = Vec::new();
+    if rows.may_lack(unknown) {
+        for (value, other) in rows.numbers(column).zip(rows.numbers(unknown)) {
+            if other.is_nan() {
+                values.push(value);
+            }
+        }
+    }
+    values
+}
+
+fn highest(values: impl Iterator<Item = f64>) -> Option<f64> {
+    // A comparison passes over NaN as `f64::max` does, in a fraction of its time.
+    let higher = |highest, value| if value > highest { value } else { highest };
+    let highest = values.fold(f64::NEG_INFINITY, higher);
+    if highest.is_finite() { Some(highest) } else { None }
+}
+
+fn known(value: f64) -> Option<f64> {
+    if value.is_nan() { None } else { Some(value) }
 }

@@ -328,12 +328,14 @@ impl BatchFold for Summary {
             match rows.table() {
                 _ if self.is_full() => return,
                 Table::Gpus => {
-                    let (row, more) = (rows.latest::<GpuRow>(), by_column::of_gpus(rows));
+                    let more = by_column::of_gpus(rows);
+                    let row = GpuRow { timestamp: more.usage.last, ..rows.first() };
                     self.gpus.add(row.as_any(), |sums| sums.merge(&more));
                     self.each_gpu.0.add(row.as_any(), |usage| usage.merge(&more.usage));
                 }
                 Table::Processes if self.of_processes => {
-                    let (row, more) = (rows.latest::<ProcessRow>(), by_column::of_processes(rows));
+                    let more = by_column::of_processes(rows);
+                    let row = ProcessRow { timestamp: more.last, ..rows.first() };
                     self.holders.add(row.as_any(), |sums| sums.merge(&more));
                 }
                 _ => {}

@@ -12,7 +12,7 @@ use crate::model::fold::{ColumnSet, Fold};
 use crate::model::rows::{AnyRow, GpuRow, Row, Table, with_row, with_row_type};
 use crate::store::sort::{Key, RowSorter};
 
-fn wanted(plan: &ExportPlan) -> ColumnSet {
+pub fn wanted(plan: &ExportPlan) -> ColumnSet {
     let written = plan.tables.iter().copied().fold(ColumnSet::default(), ColumnSet::with_all);
     if plan.steps.is_some() && plan.tables.iter().any(|table| table.has_intervals()) {
         // Merged rows of the other tables take their GPU's times.

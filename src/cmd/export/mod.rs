@@ -54,6 +54,7 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
     let scratch = scratch(output.as_ref().map_or_else(|| root_of(&args.output), Output::directory));
 
     remarks::on_the_flags(&plan, &args, &logs);
+    let has_told_the_size = remarks::on_a_large_workbook(&plan, rows_to_expect(&plan, &logs));
     let only_held = args.logs.held && !plan.shape.is_joined();
     if only_held || plan.tables.contains(&Table::Events) {
         logs::follow_processes(&mut logs, only_held)?;
@@ -66,9 +67,12 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
     remarks::on_the_rows(&plan, &args, counts, &logs)?;
 
     let total = Table::ALL.iter().map(|&table| counts.of(table)).sum();
+    if !has_told_the_size {
+        remarks::on_a_large_workbook(&plan, total);
+    }
     let mut source = RowSource { rows, counts, progress: progress(total, on_terminal) };
     let Some(mut output) = output else {
-        let is_narrowed = logs.filter().picks_processes() || !logs.filter().gpus.is_empty();
+        let is_narrowed = is_narrowed(&logs);
         let mut tables = plan.tables.iter();
         tables
             .try_for_each(|&table| source.partitions(table, &args.output, &inputs, is_narrowed))?;
@@ -77,6 +81,19 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
     let written = write_file(&plan, &mut source, &totals, logs.zone(), &scratch, &mut output);
     written.and_then(|()| Ok(output.commit()?)).with_context(|| cannot_write(&args.output))?;
     Ok(status)
+}
+
+/// Whether a filter leaves out some of a host's rows.
+fn is_narrowed(logs: &Logs) -> bool {
+    logs.filter().picks_processes() || !logs.filter().gpus.is_empty()
+}
+
+/// 0 where the files' sizes do not tell.
+fn rows_to_expect(plan: &ExportPlan, logs: &Logs) -> u64 {
+    if plan.steps.is_some() || is_narrowed(logs) || !logs.are_mostly_wanted() {
+        return 0;
+    }
+    logs.estimated_rows(gather::wanted(plan))
 }
 
 /// Returns the totals for a workbook's summary sheet.

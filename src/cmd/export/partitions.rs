@@ -13,6 +13,7 @@ use crate::model::file_name::{NULL_PARTITION, is_host_character};
 use crate::model::rows::{Place, Row};
 use crate::render::export::parquet;
 use crate::store::output::{Inputs, Output, cannot_write};
+use crate::store::read::ParquetFile;
 use crate::store::sort::SortedRows;
 
 const FILTERED: &str = "it has rows that --gpus, --user, --job or a like filter leave out";
@@ -43,7 +44,9 @@ pub fn write<R: Row>(
             count += 1;
             progress.inc(1);
         });
-        if reaches_further_back(&path, R::TABLE.start_column(), start) {
+        let existing = File::open(&path).ok();
+        let existing = existing.and_then(|file| ParquetFile::open(file.into(), &path).ok());
+        if existing.as_ref().is_some_and(|existing| reaches_further_back(existing, start)) {
             keep(if is_narrowed { FILTERED } else { "it has earlier rows than the logs now do" });
             rows.try_for_each(|row| row.map(drop))?;
             continue;
@@ -51,8 +54,7 @@ pub fn write<R: Row>(
         fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
         let mut out = Output::create(&path, inputs)?;
         parquet::write(&mut out, rows).with_context(|| cannot_write(&path))?;
-        let held = || File::open(&path).ok().and_then(|file| parquet::row_count(&file));
-        if is_narrowed && held() > Some(count) {
+        if is_narrowed && existing.is_some_and(|existing| existing.rows() > count) {
             keep(FILTERED);
             continue;
         }
@@ -62,9 +64,8 @@ pub fn write<R: Row>(
 }
 
 /// Retention eats a day's logs from the start, and a nightly export must not pass that on.
-fn reaches_further_back(path: &Path, column: &str, start: Option<DateTime<Utc>>) -> bool {
-    let kept = File::open(path).ok().and_then(|file| parquet::earliest(&file, column));
-    matches!((kept, start), (Some(kept), Some(start)) if kept < start)
+fn reaches_further_back(existing: &ParquetFile, start: Option<DateTime<Utc>>) -> bool {
+    matches!((existing.span(), start), (Some((kept, _)), Some(start)) if kept < start)
 }
 
 /// A host comes from a log's cell, so it may hold anything, `../` included.

@@ -11,6 +11,29 @@ use crate::model::rows::Table;
 use crate::model::zone::Zone;
 use crate::store::read::{LogFile, Logs};
 
+/// Returns whether it said anything.
+pub fn on_a_large_workbook(plan: &ExportPlan, rows: u64) -> bool {
+    const MANY_ROWS: u64 = 500_000;
+    // In a million rows, on one core of a recent server.
+    const MEGABYTES: f64 = 130.0;
+    const SECONDS: f64 = 40.0;
+    if plan.shape != Shape::Xlsx || rows < MANY_ROWS {
+        return false;
+    }
+    let millions = rows as f64 / 1e6;
+    let minutes = match (millions * SECONDS / 60.0).round() {
+        ..2.0 => "a minute".to_owned(),
+        minutes => format!("{minutes} minutes"),
+    };
+    let remedy = if plan.steps.is_some() { "a longer --resample" } else { "--resample 1h" };
+    say(format_args!(
+        "about {millions:.1} million rows make a workbook of some {:.0} MB, which may take \
+         {minutes} to write and is slow to open: {remedy} makes it much smaller, with the same totals",
+        (millions * MEGABYTES / 10.0).round() * 10.0
+    ));
+    true
+}
+
 pub fn on_the_rows(
     plan: &ExportPlan,
     args: &ExportArgs,

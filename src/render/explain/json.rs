@@ -52,7 +52,8 @@ fn time(millis: Option<i64>) -> Value {
 
 /// Rounded, since the last digits of a sum depend on how the cores shared the files.
 fn number(value: Option<f64>) -> Value {
-    json!(value.map(|value| (value * 1e6).round() / 1e6))
+    // In two steps, or those digits would decide which way a half goes.
+    json!(value.map(|value| ((value * 1e8).round() / 100.0).round() / 1e6))
 }
 
 fn place(id: &GpuId) -> Members {

@@ -1,19 +1,16 @@
 //! One table as a Parquet file: typed, compressed, with nulls for what is unknown.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use chrono::{DateTime, Utc};
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl, get_column_writer};
 use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::Type;
 
@@ -46,22 +43,6 @@ pub fn write<R: Row>(out: impl Write + Send, rows: impl Iterator<Item = Result<R
     })
 }
 
-/// The earliest value in a time column, from the footer of a file that [`write`] made.
-pub fn earliest(file: &File, column: &str) -> Option<DateTime<Utc>> {
-    let footer = ParquetMetaDataReader::new().parse_and_finish(file).ok()?;
-    let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
-    let chunks = chunks.filter(|chunk| chunk.column_descr().name() == column);
-    let lowest = chunks.filter_map(|chunk| match chunk.statistics()? {
-        Statistics::Int64(values) => values.min_opt().copied(),
-        _ => None,
-    });
-    DateTime::from_timestamp_micros(lowest.min()?)
-}
-
-pub fn row_count(file: &File) -> Option<i64> {
-    Some(ParquetMetaDataReader::new().parse_and_finish(file).ok()?.file_metadata().num_rows())
-}
-
 fn schema<R: Row>() -> Result<Arc<Type>> {
     let fields = R::COLUMNS.iter().map(|column| {
         let (physical, logical) = match column.kind {
@@ -79,16 +60,12 @@ fn schema<R: Row>() -> Result<Arc<Type>> {
 
 fn properties<R: Row>() -> Arc<WriterProperties> {
     let format = KeyValue::new("gpulogd.log_format".to_owned(), LOG_FORMAT.to_string());
-    let mut properties = WriterProperties::builder()
+    let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_dictionary_page_size_limit(256 << 10)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_key_value_metadata(Some(vec![format]));
-    // Times hardly repeat, so a dictionary of them only costs.
-    for column in R::COLUMNS.iter().filter(|column| column.kind == Kind::Time) {
-        properties = properties.set_column_dictionary_enabled(column.name.into(), false);
-    }
     Arc::new(properties.build())
 }
 

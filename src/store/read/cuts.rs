@@ -2,18 +2,31 @@
 
 use wide::u8x16;
 
+use crate::model::rows::Table;
+
 const BLOCK: usize = 64;
 
+/// More than any table has. The rest of a longer line counts as one cell.
+const MOST_CELLS: usize = Table::MOST_COLUMNS + 1;
+
 /// Where each cell of a line ends.
-#[derive(Default)]
-pub struct Cuts(Vec<u32>);
+pub struct Cuts {
+    /// With room for a block that is all commas.
+    ends: [u32; MOST_CELLS + BLOCK + 1],
+    count: usize,
+}
+
+impl Default for Cuts {
+    fn default() -> Self {
+        Self { ends: [0; _], count: 0 }
+    }
+}
 
 impl Cuts {
     /// Cuts at each comma outside quotes. False if a quote is left open.
     #[inline]
     pub fn find(&mut self, line: &[u8]) -> bool {
-        self.0.clear();
-        let (mut offset, mut open) = (0, 0);
+        let (mut count, mut offset, mut open) = (0, 0, 0);
         // The first `seen` bytes of the block have been looked at.
         let mut scan = |block: &[u8; BLOCK], seen: usize| {
             let quotes = positions(block, b'"') >> seen;
@@ -21,9 +34,11 @@ impl Cuts {
             open = ((quoted as i64) >> 63) as u64;
             let mut cuts = positions(block, b',') >> seen & !quoted;
             while cuts != 0 {
-                self.0.push(offset + cuts.trailing_zeros());
+                self.ends[count] = offset + cuts.trailing_zeros();
+                count += 1;
                 cuts &= cuts - 1;
             }
+            count = count.min(MOST_CELLS);
             offset += BLOCK as u32;
         };
         let (blocks, rest) = line.as_chunks::<BLOCK>();
@@ -37,17 +52,18 @@ impl Cuts {
             let (block, seen) = blocks.get(index).map_or((last, BLOCK - rest.len()), |it| (it, 0));
             scan(block, seen);
         }
-        self.0.push(line.len() as u32);
+        self.ends[count] = line.len() as u32;
+        self.count = count + 1;
         open == 0
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.count
     }
 
     /// In bytes.
     pub fn last_width(&self) -> u32 {
-        match self.0[..] {
+        match self.ends[..self.count] {
             [.., before, end] => end - before - 1,
             _ => 0,
         }
@@ -56,8 +72,8 @@ impl Cuts {
     /// A cell as it stands in the line. Those past the end are empty.
     #[inline]
     pub fn raw<'a>(&self, line: &'a [u8], index: usize) -> &'a [u8] {
-        let Some(&end) = self.0.get(index) else { return &[] };
-        let start = index.checked_sub(1).map_or(0, |before| self.0[before] + 1);
+        let Some(&end) = self.ends[..self.count].get(index) else { return &[] };
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before] + 1);
         &line[start as usize..end as usize]
     }
 }

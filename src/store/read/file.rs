@@ -86,8 +86,12 @@ impl LogFile {
     }
 
     /// Whether it stands for a day's files, which have not been looked at.
-    pub fn is_unlisted(&self) -> bool {
+    pub(super) fn is_unlisted(&self) -> bool {
         self.form == Form::UnlistedDay
+    }
+
+    pub(super) fn is_compressed(&self) -> bool {
+        self.form != Form::Text || self.path.extension().is_some_and(|extension| extension == "gz")
     }
 
     pub(super) fn dataset(&self) -> Option<Dataset> {

@@ -28,6 +28,7 @@ use rayon::prelude::*;
 pub use self::accounts::account_map;
 pub use self::file::LogFile;
 pub use self::options::Options;
+pub use self::parquet::ParquetFile;
 use self::reader::FileReader;
 pub use self::warning::Warning;
 use self::warning::Warnings;
@@ -78,6 +79,17 @@ impl Logs {
     /// The bytes on disk of the files that hold the wanted tables.
     pub fn size(&self, wanted: ColumnSet) -> u64 {
         self.holding(wanted).map(|file| file.size).sum()
+    }
+
+    /// Roughly how many rows those files have, going by their sizes.
+    pub fn estimated_rows(&self, wanted: ColumnSet) -> u64 {
+        const BYTES_PER_PLAIN_ROW: u64 = 300;
+        const BYTES_PER_PACKED_ROW: u64 = 22;
+        let rows = |file: &LogFile| match file.is_compressed() {
+            true => file.size / BYTES_PER_PACKED_ROW,
+            false => file.size / BYTES_PER_PLAIN_ROW,
+        };
+        self.holding(wanted).map(rows).sum()
     }
 
     /// The bytes on disk read so far, by all threads.

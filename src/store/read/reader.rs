@@ -126,7 +126,7 @@ fn each_row(batch: &Batch, visit: &mut dyn FnMut(AnyRow<'_>)) {
 fn fold_batch(batch: &Batch, filter: &Filter, fold: &mut dyn Fold) {
     match fold.as_batch_fold() {
         Some(fold) if is_all_in_range(batch, filter) => batch.each_alike(|rows| {
-            if with_row_type!(batch.table, R => filter.accepts(rows.latest::<R>().as_any())) {
+            if with_row_type!(batch.table, R => filter.accepts(rows.first::<R>().as_any())) {
                 fold.add_alike(rows);
             }
         }),

@@ -97,6 +97,8 @@ struct RowReader<R: Row> {
     /// Reused, which spares an allocation for each cell of text.
     row: R,
     columns: Vec<WantedColumn<R>>,
+    /// The positions of decimals that are only checked.
+    checked: Vec<usize>,
     cuts: Cuts,
 }
 
@@ -109,13 +111,18 @@ struct WantedColumn<R: Row> {
 
 impl<R: Row> RowReader<R> {
     fn new(wanted: &ColumnSet) -> Self {
-        let mut columns = Vec::new();
+        let (mut columns, mut checked) = (Vec::new(), Vec::new());
         for (position, column) in R::COLUMNS.iter().enumerate() {
-            if wanted.has_column(R::TABLE, position) {
+            if !wanted.has_column(R::TABLE, position) {
+                continue;
+            }
+            if column.kind == Kind::Decimal && !wanted.uses_column(R::TABLE, position) {
+                checked.push(position);
+            } else {
                 columns.push(WantedColumn { position, column, previous: None });
             }
         }
-        Self { row: R::default(), columns, cuts: Cuts::default() }
+        Self { row: R::default(), columns, checked, cuts: Cuts::default() }
     }
 
     /// The clear cases are settled here, which spares a large file the slow way.
@@ -135,6 +142,12 @@ impl<R: Row> RowReader<R> {
     fn read(&mut self, line: &[u8]) -> Option<&R> {
         if !self.cuts.find(line) || self.cuts.len() != R::COLUMNS.len() {
             return None;
+        }
+        for position in &self.checked {
+            let raw = self.cuts.raw(line, *position);
+            if !raw.is_empty() {
+                plain::number(raw)?;
+            }
         }
         let row = &mut self.row;
         for WantedColumn { position, column, previous } in &mut self.columns {

@@ -66,6 +66,18 @@ impl Logs {
         })
     }
 
+    /// Whether the range and the hosts leave most of the rows in the files to read.
+    pub fn are_mostly_wanted(&self) -> bool {
+        let filter = self.filter();
+        let is_wanted = |file: &LogFile| {
+            let mut ends = [file.earliest, file.latest].into_iter().flatten();
+            ends.all(|end| filter.range.contains(Some(end)))
+                && (filter.hosts.is_empty() || file.only_host().is_some())
+        };
+        let wanted: u64 = self.files.iter().filter(|file| is_wanted(file)).map(|it| it.size).sum();
+        wanted * 2 > self.files.iter().map(|file| file.size).sum()
+    }
+
     /// The files were chosen by the range and the hosts, so those must stay as they are.
     pub fn filter_mut(&mut self) -> &mut Filter {
         &mut self.options.filter

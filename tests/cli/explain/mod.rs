@@ -3,7 +3,7 @@
 mod events;
 mod other_logs;
 mod output;
-mod planted;
+pub mod planted;
 mod scene;
 mod surroundings;
 mod waste;

@@ -1,7 +1,7 @@
 //! The benchmark's generator, at a size that is quick.
 
 #[path = "../../../benches/report/planted/cluster/mod.rs"]
-mod cluster;
+pub mod cluster;
 
 use std::collections::BTreeSet;
 

@@ -10,6 +10,7 @@ mod exports_among_logs;
 mod figures;
 mod files;
 mod filters;
+mod large_file;
 mod other_tools;
 mod output;
 mod own_headers;

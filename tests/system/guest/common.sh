@@ -46,7 +46,10 @@ has() {
 
 # runs_in_place_of PID
 runs_in_place_of() {
-    has SubState running && not has MainPID "$1"
+    # The PID first: between two runs it is 0, and the state may still be the old run's.
+    local now
+    now=$(property MainPID)
+    [ "$now" != 0 ] && [ "$now" != "$1" ] && has SubState running
 }
 
 # logged TABLE PATTERN

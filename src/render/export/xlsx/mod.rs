@@ -5,7 +5,6 @@ mod sheet;
 mod summary;
 
 use std::io::Write;
-use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -13,6 +12,7 @@ use rust_xlsxwriter::XlsxError;
 
 pub use self::bill::BillContents;
 use crate::analysis::summary::totals::Totals;
+use crate::model::panics;
 use crate::model::rows::Row;
 use crate::model::zone::Zone;
 
@@ -91,17 +91,12 @@ impl Workbook {
 
 /// rust_xlsxwriter panics when it cannot write its temporary files.
 fn surviving_a_full_disk<T>(scratch: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let hook = panic::take_hook();
-    panic::set_hook(Box::new(|_| {}));
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    panic::set_hook(hook);
-    outcome.unwrap_or_else(|cause| {
-        Err(anyhow!(
-            "cannot keep the sheets in {} (set TMPDIR to a directory with room): {}",
-            scratch.display(),
-            cause.downcast_ref::<String>().map_or("the write failed", String::as_str),
-        ))
-    })
+    panics::caught(work).map_err(|cause| {
+        let scratch = scratch.display();
+        anyhow!(
+            "cannot keep the sheets in {scratch} (set TMPDIR to a directory with room): {cause}"
+        )
+    })?
 }
 
 #[cfg(test)]

@@ -27,7 +27,9 @@ pub fn identify(files: Vec<LogFile>, filter: &Filter, warnings: &Warnings) -> Re
     let (mut logs, mut unknown) = (Vec::new(), Vec::new());
     for (file, place) in files.into_iter().zip(&places) {
         match place {
-            Some(place) if hosts.contains(place.host.as_str()) => logs.push(by_path(file, place)),
+            Some(place) if !file.named && hosts.contains(place.host.as_str()) => {
+                logs.push(by_path(file, place))
+            }
             _ => unknown.push(file),
         }
     }

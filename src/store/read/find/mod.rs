@@ -52,6 +52,11 @@ pub fn files(
         let places: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
         let skipped: String =
             warnings.all().iter().take(10).map(|warning| format!("\n{warning}")).collect();
+        if options.output.as_ref().is_some_and(|output| paths.contains(output)) {
+            bail!(
+                "found no logs but the output itself, which is never read: give -o another place"
+            );
+        }
         bail!("found no logs in {}; {KNOWN_FORMATS}{skipped}", places.join(", "));
     }
     files.iter_mut().filter(|file| file.spool.is_none()).for_each(|file| {

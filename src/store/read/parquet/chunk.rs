@@ -129,8 +129,9 @@ fn numbers<T: DataType>(
         values.read(rows, &mut cells.numbers, f64::NAN, &number)?;
         // Pages have no checksum, but damage seldom leaves every value within these.
         if let Some((lowest, highest)) = bounds {
-            let outside = cells.numbers.iter().filter(|n| (**n < lowest) | (**n > highest));
-            ensure!(outside.count() == 0, "its values contradict the file's footer");
+            let is_outside = |number: &f64| (*number < lowest) | (*number > highest);
+            let is_any_outside = cells.numbers.iter().fold(false, |any, it| any | is_outside(it));
+            ensure!(!is_any_outside, "its values contradict the file's footer");
         }
         Ok(())
     })

@@ -3,7 +3,6 @@
 mod chunk;
 mod coerce;
 mod dictionary;
-mod guard;
 pub mod layout;
 mod row_group;
 mod source;
@@ -12,7 +11,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use chrono::{DateTime, Utc};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
@@ -23,6 +22,7 @@ pub use self::source::has_magic;
 use crate::import::{HeaderOf, table_of_names};
 use crate::model::batch::time_of_micros;
 use crate::model::filter::Filter;
+use crate::model::panics;
 use crate::model::rows::Table;
 
 /// Why a Parquet file gives no rows.
@@ -44,7 +44,7 @@ pub struct ParquetFile {
 impl ParquetFile {
     pub fn open(file: Arc<File>, path: &Path) -> Result<Self, Unusable> {
         let source = Source::new(file).map_err(|error| Unusable::Damaged(error.to_string()))?;
-        let footer = guard::caught(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&source)?));
+        let footer = guarded(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&source)?));
         let footer = footer.map_err(|_| {
             Unusable::Damaged(
                 "its end is missing or damaged, as in a copy that was cut short".into(),
@@ -141,4 +141,9 @@ impl ParquetFile {
     fn partition(&self, name: &str) -> Option<&str> {
         self.partitions.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
+}
+
+/// The parquet crate panics on some damaged files, which must cost no more than the file.
+fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    panics::caught(decode).map_err(|_| anyhow!("it cannot be decoded"))?
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 
 use super::chunk::{self, Decoder, Stored};
-use super::{ParquetFile, coerce, guard};
+use super::{ParquetFile, coerce, guarded};
 use crate::model::batch::{Batch, BatchColumn, ColumnCells};
 use crate::model::column::Kind;
 use crate::model::fold::ColumnSet;
@@ -35,7 +35,7 @@ impl RowGroupReader {
             if !wanted.uses_column(file.table, position) {
                 continue;
             }
-            let decoder = guard::caught(|| {
+            let decoder = guarded(|| {
                 let (decoder, stored) = match (file.leaf(name), file.partition(name)) {
                     (Some(leaf), _) => chunk::decoder(&file.source, group.column(leaf), rows)?,
                     (None, Some(text)) => (coerce::constant(text), Stored::Texts),
@@ -59,7 +59,7 @@ impl RowGroupReader {
             return Ok(None);
         }
         for (decode, column) in self.decoders.iter_mut().zip(&mut self.batch.columns) {
-            let decoded = guard::caught(|| decode(rows, &mut column.cells));
+            let decoded = guarded(|| decode(rows, &mut column.cells));
             decoded.with_context(|| format!("column {}", column.name))?;
         }
         self.unread -= rows;
@@ -70,9 +70,16 @@ impl RowGroupReader {
 
     fn leave_out_impossible_rows(&mut self) {
         for at in 0..self.batch.columns.len() {
-            let BatchColumn { name, kind, cells, .. } = &self.batch.columns[at];
+            let BatchColumn { name, kind, cells, .. } = &mut self.batch.columns[at];
             let Range { start, end } = if *kind == Kind::Time { TIMES } else { NUMBERS };
             let is_impossible = |number: &f64| (*number < start) | (*number >= end);
+            // One quick pass clears most columns.
+            let is_ordinary = |number: &f64| (*number >= start) & (*number < end);
+            cells.has_unknown_numbers =
+                !cells.numbers.iter().fold(true, |all, it| all & is_ordinary(it));
+            if !cells.has_unknown_numbers {
+                continue;
+            }
             let count = cells.numbers.iter().filter(|number| is_impossible(number)).count();
             if count > 0 {
                 self.impossible.get_or_insert((0, name)).0 += count;
