@@ -1,6 +1,7 @@
-"""The recorder's cost beside its peers: 8 simulated GPUs, 32 live processes, one core.
+"""The recorder's cost beside its peers, on simulated GPUs with live processes, and on one core.
 
-A full run takes about 30 minutes. Each figure is the median of the rounds, with their range.
+Each figure is the median of the rounds, with their range. Unless --only names others, it runs
+peers, default and crowd, which take about 7 minutes together.
 """
 
 import argparse
@@ -8,21 +9,26 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 
+from machines import Machine, RestlessMachine, active_machine, crowded_machine
 from measure import Round, measure, time_overheads_s
-from nvml_sim import busy_machine, live_processes
+from nvml_sim import live_processes
 
 PERIOD_S = 0.1
 SLOW_CALLS = [
     {"function": function, "effect": {"delay_ms": 4.5}}
-    for function in ["RunningProcess", "ProcessUtilization"]
+    for function in ["RunningProcess", "ProcessUtilization", "GpmSampleGet"]
 ]
-PEERS = {
+NAMES = {
     "gpulogd": "gpulogd",
-    "python_loop": "A minimal `nvidia-ml-py` loop",
+    "older_gpulogd": "the older gpulogd",
+    "c_loop": "a bare C loop",
+    "python_loop": "a minimal `nvidia-ml-py` loop",
     "nvitop_loop": "nvitop's collector",
 }
-# What is measured, its value in each round, its unit, and the most that it may be.
-Result = tuple[str, list[float], str, float]
+# What is measured, its value in each round, and its unit.
+Result = tuple[str, list[float], str]
+# By recorder.
+Rounds = dict[str, list[Round]]
 
 
 def spread(values: Iterable[float], unit: str) -> str:
@@ -34,119 +40,135 @@ def ms_per_sample(one: Round) -> float:
     return 1e3 * one.cpu_s / one.samples
 
 
-def ratios(ours: list[Round], theirs: list[Round]) -> list[float]:
-    return [ms_per_sample(a) / ms_per_sample(b) for a, b in zip(ours, theirs, strict=True)]
+def cpu_pct(one: Round) -> float:
+    return 100 * one.cpu_s / one.seconds
 
 
-def peers(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
-    names = [name for name in PEERS if name != "nvitop_loop" or not args.no_nvitop]
-    rounds: dict[str, list[Round]] = {name: [] for name in names}
-    # Taking turns spreads the machine's noise over all of them.
-    for name in names * args.rounds:
-        rounds[name].append(measure(name, busy_machine(8, pids[:32]), PERIOD_S, args.seconds))
-    print(
-        "| A row every 100 ms | CPU per sample | Resident | PSS | Process-list calls per sample |"
-    )
+def driver_pct(one: Round) -> float:
+    return 100 * one.driver_s / one.seconds
+
+
+def take_turns(
+    recorders: list[str], machine: Machine, period_s: float | None, seconds: float, count: int
+) -> Rounds:
+    """Spreads the machine's noise over all of them. The older gpulogd runs only if there is one."""
+    rounds: Rounds = {name: [] for name in recorders}
+    if "OLDER_GPULOGD" not in os.environ:
+        rounds.pop("older_gpulogd", None)
+    for name in list(rounds) * count:
+        rounds[name].append(measure(name, machine, period_s, seconds))
+    return rounds
+
+
+def against_others(title: str, rounds: Rounds, cost: Callable[[Round], float]) -> Iterator[Result]:
+    for name, theirs in rounds.items():
+        if name != "gpulogd":
+            pairs = zip(rounds["gpulogd"], theirs, strict=True)
+            yield f"{title}, against {NAMES[name]}", [cost(a) / cost(b) for a, b in pairs], " ×"
+
+
+def print_table(title: str, rounds: Rounds) -> None:
+    print(f"| {title} | CPU per sample | Resident | PSS | Driver calls per sample |")
     print("|---|---|---|---|---|")
     for name, runs in rounds.items():
         cells = [
             spread(map(ms_per_sample, runs), " ms"),
             f"{median(it.rss_mib for it in runs):.1f} MiB",
             f"{median(it.pss_mib for it in runs):.1f} MiB",
-            f"{median(it.list_calls / it.samples for it in runs):.1f}",
+            f"{median(it.driver_calls / it.samples for it in runs):.0f}",
         ]
-        print(f"| {PEERS[name]} | {' | '.join(cells)} |")
+        print(f"| {NAMES[name]} | {' | '.join(cells)} |")
     print(flush=True)
+
+
+def peers(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    recorders = ["gpulogd", "older_gpulogd", "c_loop", "python_loop"]
+    machine = Machine(active_machine(8, pids))
+    rounds = take_turns(recorders, machine, PERIOD_S, args.seconds, args.rounds)
+    print_table("A row every 100 ms", rounds)
+    yield from against_others("CPU per sample", rounds, ms_per_sample)
     ours = rounds["gpulogd"]
-    yield (
-        "CPU per sample, against the Python loop",
-        ratios(ours, rounds["python_loop"]),
-        " ×",
-        0.8,
-    )
-    yield "Memory, both processes (PSS)", [it.pss_mib for it in ours], " MiB", 8
-    yield (
-        "Its growth over a round",
-        [it.pss_mib - it.first_pss_mib for it in ours],
-        " MiB",
-        0.25,
-    )
-    yield "Memory, both processes (resident)", [it.rss_mib for it in ours], " MiB", 20
-    yield (
-        "From start to the first row",
-        [1e3 * it.first_row_s for it in ours],
-        " ms",
-        100,
-    )
+    yield "Memory, both processes (PSS)", [it.pss_mib for it in ours], " MiB"
+    yield "Its growth over a round", [it.pss_mib - it.first_pss_mib for it in ours], " MiB"
+    yield "From start to the first row", [1e3 * it.first_row_s for it in ours], " ms"
 
 
-def scale(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
-    machines = [busy_machine(8, pids[:32]), busy_machine(80, pids)] * args.rounds
-    runs = [measure("gpulogd", machine, PERIOD_S, args.seconds) for machine in machines]
-    yield (
-        "CPU with ten times the GPUs and processes",
-        ratios(runs[1::2], runs[::2]),
-        " ×",
-        11,
-    )
+def nvitop(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    machine = Machine(active_machine(8, pids))
+    rounds = take_turns(["gpulogd", "nvitop_loop"], machine, PERIOD_S, args.seconds, args.rounds)
+    print_table("A row every 100 ms", rounds)
+    yield from against_others("CPU per sample", rounds, ms_per_sample)
 
 
 def default(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
-    def cpu_pct(pids: list[int]) -> float:
-        one = measure("gpulogd", busy_machine(8, pids), None, args.long_seconds)
-        return 100 * one.cpu_s / one.seconds
+    machine = Machine(active_machine(8, pids))
+    rounds = take_turns(["gpulogd", "older_gpulogd"], machine, None, 2 * args.seconds, args.rounds)
+    yield "CPU at default settings", [cpu_pct(it) for it in rounds["gpulogd"]], "%"
+    yield from against_others("The same", rounds, cpu_pct)
 
-    asleep, awake = [], []
-    for _ in range(args.rounds):
-        asleep.append(cpu_pct(pids[:32]))
-        with live_processes(32, awake=True) as running:
-            awake.append(cpu_pct(running))
-    yield "CPU at default settings", asleep, "%", 0.05
-    yield "The same, if every process runs between two polls", awake, "%", 0.05
+
+def crowd(_pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    with crowded_machine(64, 5000) as machine:
+        recorders = ["gpulogd", "older_gpulogd"]
+        rounds = take_turns(recorders, machine, args.crowd_interval, args.seconds, args.rounds)
+    title = "64 GPUs and 5,000 processes"
+    print_table(f"{title}, a row every {args.crowd_interval:g} s", rounds)
+    yield f"CPU with {title}", [cpu_pct(it) for it in rounds["gpulogd"]], "%"
+    yield "Of that, time inside the simulator", [driver_pct(it) for it in rounds["gpulogd"]], "%"
+    yield from against_others(f"CPU per sample with {title}", rounds, ms_per_sample)
+
+
+def minute(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    def over_a_minute(pids: list[int]) -> list[float]:
+        machine = Machine(active_machine(8, pids))
+        return [cpu_pct(measure("gpulogd", machine, None, 60)) for _ in range(args.rounds)]
+
+    yield (
+        "CPU over a minute at default settings, while the processes sleep",
+        over_a_minute(pids),
+        "%",
+    )
+    with live_processes(len(pids), awake=True) as running:
+        yield "The same, while they run", over_a_minute(running), "%"
 
 
 def driver(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
-    machine = busy_machine(8, pids[:32]) | {"faults": SLOW_CALLS}
-    for restless, memory in [(False, "steady"), (True, "changing at every poll")]:
-        runs = [
-            measure("gpulogd", machine, None, args.long_seconds, restless)
-            for _ in range(args.rounds)
-        ]
-        name = f"Time inside a driver with 4.5 ms process calls, memory {memory}"
-        yield name, [100 * it.driver_s / it.seconds for it in runs], "%", 2
-    machine = {
-        "gpus": [gpu | {"has_gpm": True} for gpu in busy_machine(8, pids[:32])["gpus"]],
-        "faults": [*SLOW_CALLS, {"function": "GpmSampleGet", "effect": {"delay_ms": 4.5}}],
-    }
-    runs = [measure("gpulogd", machine, None, args.long_seconds, False) for _ in range(args.rounds)]
-    name = "The same with steady memory, and activity samples of 4.5 ms"
-    yield name, [100 * it.driver_s / it.seconds for it in runs], "%", 2.5
+    for kind, memory in [(Machine, "steady"), (RestlessMachine, "changing at every poll")]:
+        machine = kind(active_machine(8, pids) | {"faults": SLOW_CALLS})
+        shares = [driver_pct(measure("gpulogd", machine, None, 60)) for _ in range(args.rounds)]
+        yield f"Time inside a driver whose slow calls take 4.5 ms, memory {memory}", shares, "%"
 
 
 def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
-    added = time_overheads_s(busy_machine(8, pids[:32]), 10 * args.rounds)
-    yield "What `gpulogd time` adds to a command", [1e3 * it for it in added], " ms", 50
+    added = time_overheads_s(active_machine(8, pids), 10 * args.rounds)
+    yield "What `gpulogd time` adds to a command", [1e3 * it for it in added], " ms"
 
 
-Target = Callable[[list[int], argparse.Namespace], Iterator[Result]]
-TARGETS: dict[str, Target] = {it.__name__: it for it in [peers, scale, default, driver, wrapper]}
+Comparison = Callable[[list[int], argparse.Namespace], Iterator[Result]]
+COMPARISONS: dict[str, Comparison] = {
+    it.__name__: it for it in [peers, default, crowd, nvitop, minute, driver, wrapper]
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/record/run", description=__doc__)
-    parser.add_argument("--only", action="append", choices=TARGETS, help="may be repeated")
+    parser.add_argument("--only", action="append", choices=COMPARISONS, help="may be repeated")
+    parser.add_argument("--older", metavar="BINARY", help="an earlier gpulogd to compare with")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=10, help="of a round at 100 ms")
-    parser.add_argument("--long-seconds", type=float, default=60, help="of one at default settings")
-    parser.add_argument("--no-nvitop", action="store_true")
+    parser.add_argument(
+        "--seconds", type=float, default=4, help="of a round; twice as many at default settings"
+    )
+    parser.add_argument("--crowd-interval", type=float, default=PERIOD_S, metavar="SECONDS")
     args = parser.parse_args()
+    if args.older:
+        os.environ["OLDER_GPULOGD"] = os.path.abspath(args.older)
     print(f"{args.rounds} rounds; load average {os.getloadavg()[0]:.1f} at the start\n")
-    with live_processes(320) as pids:
-        results = [it for name in args.only or TARGETS for it in TARGETS[name](pids, args)]
-    print("| Target | Measured | At most | |\n|---|---|---|---|")
-    for name, values, unit, limit in results:
-        verdict = "met" if median(values) <= limit else "**missed**"
-        print(f"| {name} | {spread(values, unit)} | {limit}{unit} | {verdict} |")
+    with live_processes(32) as pids:
+        chosen = args.only or ["peers", "default", "crowd"]
+        results = [it for name in chosen for it in COMPARISONS[name](pids, args)]
+    print("| Measure | Median and range |\n|---|---|")
+    for name, values, unit in results:
+        print(f"| {name} | {spread(values, unit)} |")
 
 
 if __name__ == "__main__":

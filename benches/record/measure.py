@@ -8,9 +8,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from machines import Machine, reserve_every_gpu
 from nvml_sim import Scenario, Simulator, family, memory_mib, wait_until
 
-WARM_UP_S = 2.0
+# A new process is looked up again after two to three seconds.
+WARM_UP_S = 3.5
 
 
 @dataclass
@@ -20,81 +22,90 @@ class Round:
     seconds: float
     samples: float
     cpu_s: float
+    driver_calls: float
     driver_s: float
-    list_calls: float
     first_row_s: float
     first_pss_mib: float
     pss_mib: float
     rss_mib: float
 
 
-def cpu_seconds(pid: int) -> float:
+def cpu_seconds(pids: list[int]) -> float:
     """By each process's CPU clock, which is exact and includes threads that have ended."""
-    return sum(time.clock_gettime(~member << 3 | 2) for member in family(pid))
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
 
 
-def rows(simulator: Simulator) -> int:
-    return sum(path.read_bytes().count(b"\n") for path in simulator.logs.glob("gpus*.csv"))
+def has_rows(simulator: Simulator) -> bool:
+    return any(path.stat().st_size for path in simulator.logs.glob("gpus*.csv"))
 
 
 def command(simulator: Simulator, recorder: str, period_s: float | None) -> list[str]:
+    flags = ["--interval", str(period_s)] if period_s else []
     if recorder == "gpulogd":
-        return simulator.recorder(*(["--interval", str(period_s)] if period_s else []))
+        return simulator.recorder(*flags, "--reservations-dir", str(simulator.directory / "jobs"))
+    if recorder == "older_gpulogd":
+        return [os.environ["OLDER_GPULOGD"], *simulator.recorder(*flags)[1:]]
+    if recorder == "c_loop":
+        return [os.environ["C_LOOP"], str(simulator.logs), str(period_s)]
     script = Path(__file__).with_name(f"{recorder}.py")
     return [sys.executable, str(script), str(simulator.logs), str(period_s)]
 
 
-def measure(
-    recorder: str,
-    scenario: Scenario,
-    period_s: float | None,
-    seconds: float,
-    restless: bool = False,
-) -> Round:
-    """With `restless`, every GPU's memory changes twice a second."""
-    cores = sorted(os.sched_getaffinity(0))
-    rows_per_sample = 1 if recorder == "nvitop_loop" else len(scenario["gpus"])
+def let_run(machine: Machine, simulator: Simulator, seconds: float) -> None:
+    started = time.monotonic()
+    for step in range(1, round(2 * seconds) + 1):
+        machine.change(simulator)
+        time.sleep(max(0, started + step / 2 - time.monotonic()))
+
+
+def check_tables(simulator: Simulator) -> None:
+    """A figure must not be good for want of a table."""
+    for table in ["gpus", "processes", "activity", "reservations"]:
+        if not any(simulator.logs.glob(f"{table}-*.csv")):
+            raise SystemExit(f"gpulogd wrote no {table} table")
+
+
+def measure(recorder: str, machine: Machine, period_s: float | None, seconds: float) -> Round:
+    """Without `period_s`, gpulogd has its default settings."""
+    last_core, gpus = max(os.sched_getaffinity(0)), len(machine.scenario["gpus"])
     with tempfile.TemporaryDirectory() as scratch:
-        simulator = Simulator(Path(scratch), scenario)
+        simulator = Simulator(Path(scratch), machine.scenario)
         simulator.logs.mkdir()
-        pinned = [
-            "taskset",
-            "--cpu-list",
-            str(cores[-1]),
-            *command(simulator, recorder, period_s),
-        ]
+        reserve_every_gpu(simulator.directory / "jobs", gpus)
+        pinned = ["taskset", "--cpu-list", str(last_core), *command(simulator, recorder, period_s)]
         started = time.monotonic()
         with simulator.run(pinned) as process:
-            wait_until("the first row", lambda: rows(simulator) or process.poll() is not None)
+            wait_until("the first row", lambda: has_rows(simulator) or process.poll() is not None)
             first_row_s = time.monotonic() - started
-            time.sleep(WARM_UP_S)
+            members = family(process.pid)
+            let_run(machine, simulator, WARM_UP_S)
 
             def totals() -> list[float]:
                 if process.poll() is not None:
                     raise SystemExit(f"{recorder} ended with status {process.returncode}")
+                # Each recorder samples on the clock's multiples, so none is at work now.
+                tick_s = period_s or 1
+                time.sleep((0.95 * tick_s - time.time()) % tick_s)
                 return [
                     time.monotonic(),
-                    rows(simulator) / rows_per_sample,
-                    cpu_seconds(process.pid),
-                    simulator.usage()[1],
-                    simulator.usage("RunningProcess")[0],
+                    simulator.usage("UtilizationRates")[0] / gpus,
+                    cpu_seconds(members),
+                    *simulator.usage(),
                 ]
 
             first_pss_mib, before = memory_mib(process.pid, "Pss"), totals()
-            for step in range(round(2 * seconds)):
-                time.sleep(0.5)
-                if restless:
-                    gpus = [gpu | {"memory_other_mib": step} for gpu in scenario["gpus"]]
-                    simulator.write(scenario | {"gpus": gpus})
+            let_run(machine, simulator, seconds)
             used = [end - start for start, end in zip(before, totals(), strict=True)]
-            elapsed_s, samples, cpu_s, driver_s, list_calls = used
+            elapsed_s, samples, cpu_s, driver_calls, driver_s = used
             memory = [memory_mib(process.pid, field) for field in ["Pss", "Rss"]]
+            if recorder == "gpulogd" and period_s:
+                check_tables(simulator)
     return Round(
         elapsed_s,
         samples,
         cpu_s,
+        driver_calls,
         driver_s,
-        list_calls,
         first_row_s,
         first_pss_mib,
         *memory,
