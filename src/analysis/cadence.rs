@@ -65,6 +65,12 @@ impl Cadence {
         self.row_due().is_some_and(|due| due < now.wall + SHORTEST_SPAN)
     }
 
+    /// Whether a row at this time follows another in the same second, and nothing is urgent.
+    pub fn is_row_quick(&self, now: Moment) -> bool {
+        !self.is_urgent
+            && self.row_opened().is_some_and(|at| at.timestamp() == now.wall.timestamp())
+    }
+
     /// Ticks that were missed before `at` are skipped.
     pub fn on_row(&mut self, at: Moment) {
         if std::mem::take(&mut self.is_urgent) && self.row_due().is_some_and(|due| at.wall < due) {

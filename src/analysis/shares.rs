@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::poll::HostProcess;
+use crate::model::poll::HostProcesses;
 use crate::model::reading::{GpuProcess, InstanceId, Kinds, MigInstance, Sample, Standing, Work};
 
 /// The driver credits all MPS clients' work to this process. The kernel cuts its name short.
@@ -23,7 +23,7 @@ pub struct Share {
 /// One share for each of the sample's processes, in the same order.
 pub fn divide(
     sample: &Sample,
-    owners: &BTreeMap<u32, HostProcess>,
+    owners: &HostProcesses,
     seconds: f64,
     energy_j: Option<f64>,
 ) -> Vec<Share> {
@@ -63,7 +63,7 @@ pub fn divide(
 }
 
 /// Whether the driver is crediting the MPS clients' work to their server.
-fn is_pooled_by_mps(sample: &Sample, owners: &BTreeMap<u32, HostProcess>) -> bool {
+fn is_pooled_by_mps(sample: &Sample, owners: &HostProcesses) -> bool {
     let entries = &sample.processes.entries;
     let is_working_server = |entry: &GpuProcess| {
         let (Some(work), Some(process)) = (entry.work, owners.get(&entry.pid)) else {
@@ -176,7 +176,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::poll::Attribution;
+    use crate::model::poll::{Attribution, HostProcess};
     use crate::model::reading::ProcessList;
     use crate::model::units::Bytes;
 
@@ -196,8 +196,8 @@ mod tests {
         let entries = processes.iter().zip(1..).map(entry).collect();
         let processes = ProcessList { entries, complete: true, unlisted_work: false };
         let server = Attribution { name: MPS_SERVER.into(), ..Attribution::default() };
-        let owners =
-            [(1, HostProcess { owner: Arc::new(server), ..HostProcess::default() })].into();
+        let server = HostProcess { owner: Arc::new(server), ..HostProcess::default() };
+        let owners = HostProcesses::from_iter([(1, server)]);
         let shares = divide(
             &Sample { gpu_util_pct: util, processes, ..Sample::default() },
             &owners,

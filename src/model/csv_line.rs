@@ -1,5 +1,6 @@
 //! Rows as lines of CSV, in the logs and in every other output.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::io::{self, Write};
 
@@ -16,11 +17,34 @@ pub const DECIMAL_SCALE: f64 = 10_000.0;
 /// Room for several of the longest lines, which the writer copies fastest in one piece.
 const BUFFER_BYTES: usize = 16 << 10;
 
+const IN_MEMORY: &str = "a write to memory cannot fail";
+
+/// What a byte means for the text that it is in.
+const UNUSUAL: u8 = 1;
+const SEPARATOR: u8 = 2;
+static BYTE_TRAITS: [u8; 256] = {
+    let (mut traits, mut printable) = ([UNUSUAL; 256], b' ');
+    while printable <= b'~' {
+        traits[printable as usize] = match printable {
+            b'"' => UNUSUAL,
+            // Spreadsheets split at semicolons too.
+            b',' | b';' => SEPARATOR,
+            _ => 0,
+        };
+        printable += 1;
+    }
+    traits
+};
+
+type TimeCell = [u8; 24];
+
 /// Writes lines cell by cell. Call [`CsvWriter::finish`] to learn whether the last were written.
 pub struct CsvWriter<W: Write> {
     writer: csv::Writer<W>,
     line: ByteRecord,
     cell: Vec<u8>,
+    /// Those of the first two columns, which row after row repeats.
+    recent_times: [(DateTime<Utc>, TimeCell); 2],
 }
 
 impl<W: Write> CsvWriter<W> {
@@ -28,7 +52,12 @@ impl<W: Write> CsvWriter<W> {
         let mut builder = WriterBuilder::new();
         // Quoting depends on the column, which no style can express, so cells arrive quoted.
         builder.quote_style(QuoteStyle::Never).buffer_capacity(BUFFER_BYTES);
-        Self { writer: builder.from_writer(out), line: ByteRecord::new(), cell: Vec::new() }
+        Self {
+            writer: builder.from_writer(out),
+            line: ByteRecord::new(),
+            cell: Vec::new(),
+            recent_times: [(DateTime::UNIX_EPOCH, time_cell(DateTime::UNIX_EPOCH)); 2],
+        }
     }
 
     pub fn header<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
@@ -45,9 +74,62 @@ impl<W: Write> CsvWriter<W> {
 
     #[inline]
     pub fn cell(&mut self, cell: Cell<'_>, kind: Kind) {
-        self.cell.clear();
-        push_cell(&mut self.cell, cell, kind);
-        self.line.push_field(&self.cell);
+        match cell {
+            Cell::Unknown => self.line.push_field(b""),
+            Cell::Time(time) => self.time(time),
+            Cell::Integer(value) => {
+                self.line.push_field(itoa::Buffer::new().format(value).as_bytes())
+            }
+            Cell::Decimal(value) => self.decimal(value),
+            Cell::Text(value) => self.text(value, kind == Kind::FreeText),
+        }
+    }
+
+    fn time(&mut self, time: DateTime<Utc>) {
+        let Some((recent, cell)) = self.recent_times.get_mut(self.line.len()) else {
+            return self.line.push_field(&time_cell(time));
+        };
+        if *recent != time {
+            (*recent, *cell) = (time, time_cell(time));
+        }
+        self.line.push_field(cell);
+    }
+
+    fn decimal(&mut self, value: f64) {
+        if value.abs() < 1e14 {
+            self.line.push_field(decimal_cell(value, &mut [0; 24]));
+        } else if value.is_finite() {
+            self.formatted(format_args!("{value:.1}"));
+        } else {
+            self.line.push_field(b"");
+        }
+    }
+
+    fn text(&mut self, value: &str, always_quote: bool) {
+        let traits = value.bytes().fold(0, |traits, byte| traits | BYTE_TRAITS[usize::from(byte)]);
+        let unusual = traits & UNUSUAL != 0 || value.len() > text::MAX_CELL_BYTES - "\"'\"".len();
+        let quote = always_quote || unusual || traits & SEPARATOR != 0;
+        let guard = text::needs_formula_guard(value);
+        if !quote && !guard {
+            return self.line.push_field(value.as_bytes());
+        }
+        let cell = &mut self.cell;
+        cell.clear();
+        if quote {
+            cell.push(b'"');
+        }
+        if guard {
+            cell.push(b'\'');
+        }
+        if unusual {
+            push_with_quotes_doubled(cell, text::clean(value).as_bytes());
+        } else {
+            cell.extend_from_slice(value.as_bytes());
+        }
+        if quote {
+            cell.push(b'"');
+        }
+        self.line.push_field(cell);
     }
 
     /// A number or a time in another form than the logs'. It is neither quoted nor guarded.
@@ -69,6 +151,43 @@ impl<W: Write> CsvWriter<W> {
 
     pub fn finish(mut self) -> io::Result<()> {
         self.writer.flush()
+    }
+}
+
+/// Lines in memory, from a writer that is set up only once.
+pub struct CsvLines(CsvWriter<SharedBytes>);
+
+/// The `csv` crate lends its output only by shared reference.
+#[derive(Default)]
+struct SharedBytes(RefCell<Vec<u8>>);
+
+impl Write for SharedBytes {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.get_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Default for CsvLines {
+    fn default() -> Self {
+        Self(CsvWriter::new(SharedBytes::default()))
+    }
+}
+
+impl CsvLines {
+    pub fn push<R: Row>(&mut self, row: &R) {
+        self.0.row(row).expect(IN_MEMORY);
+    }
+
+    /// The lines since the last call.
+    pub fn take(&mut self) -> Vec<u8> {
+        self.0.writer.flush().expect(IN_MEMORY);
+        let mut lines = self.0.writer.get_ref().0.take();
+        lines.shrink_to_fit();
+        lines
     }
 }
 
@@ -97,21 +216,7 @@ fn in_memory(
     write: impl FnOnce(&mut CsvWriter<&mut Vec<u8>>) -> io::Result<()>,
 ) {
     let mut writer = CsvWriter::new(out);
-    write(&mut writer).and_then(|()| writer.finish()).expect("a write to memory cannot fail");
-}
-
-fn push_cell(out: &mut Vec<u8>, cell: Cell<'_>, kind: Kind) {
-    match cell {
-        Cell::Unknown => {}
-        Cell::Time(time) => push_time(out, time),
-        Cell::Integer(value) => push_integer(out, value),
-        Cell::Decimal(value) => push_decimal(out, value),
-        Cell::Text(value) => push_text(out, value, kind == Kind::FreeText),
-    }
-}
-
-fn push_integer(out: &mut Vec<u8>, value: i64) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    write(&mut writer).and_then(|()| writer.finish()).expect(IN_MEMORY);
 }
 
 fn fill_digits(slot: &mut [u8], mut value: u32) {
@@ -122,7 +227,7 @@ fn fill_digits(slot: &mut [u8], mut value: u32) {
 }
 
 /// By hand, since chrono's formatter would cost more than all other cells together.
-fn push_time(out: &mut Vec<u8>, time: DateTime<Utc>) {
+fn time_cell(time: DateTime<Utc>) -> TimeCell {
     let time = time.naive_utc();
     let mut cell = *b"0000-00-00T00:00:00.000Z";
     fill_digits(&mut cell[..4], time.year().unsigned_abs());
@@ -132,53 +237,30 @@ fn push_time(out: &mut Vec<u8>, time: DateTime<Utc>) {
     fill_digits(&mut cell[14..16], time.minute());
     fill_digits(&mut cell[17..19], time.second());
     fill_digits(&mut cell[20..23], time.nanosecond() / 1_000_000);
-    out.extend_from_slice(&cell);
+    cell
 }
 
-fn push_decimal(out: &mut Vec<u8>, value: f64) {
-    if !value.is_finite() {
-        return;
-    }
-    if value.abs() >= 1e14 {
-        let _ = write!(out, "{value:.1}");
-        return;
-    }
+/// Fills `room` from its end. `value` has at most 14 whole digits.
+fn decimal_cell(value: f64, room: &mut [u8; 24]) -> &[u8] {
     let parts = (value.abs() * DECIMAL_SCALE + 0.5) as i64;
+    let (mut whole, fraction) = (parts / DECIMAL_SCALE as i64, parts % DECIMAL_SCALE as i64);
+    let point = room.len() - ".0000".len();
+    room[point..].copy_from_slice(b".0000");
+    let (mut start, mut end) = (point, point + ".0".len());
+    if fraction > 0 {
+        fill_digits(&mut room[point + 1..], fraction as u32);
+        end = room.len() - room.iter().rev().take_while(|&&digit| digit == b'0').count();
+    }
+    while whole > 0 || start == point {
+        start -= 1;
+        room[start] = b'0' + (whole % 10) as u8;
+        whole /= 10;
+    }
     if value < 0.0 && parts > 0 {
-        out.push(b'-');
+        start -= 1;
+        room[start] = b'-';
     }
-    push_integer(out, parts / DECIMAL_SCALE as i64);
-    let mut fraction = *b".0000";
-    fill_digits(&mut fraction[1..], (parts % DECIMAL_SCALE as i64) as u32);
-    let zeros = fraction[2..].iter().rev().take_while(|&&d| d == b'0');
-    out.extend_from_slice(&fraction[..fraction.len() - zeros.count()]);
-}
-
-fn push_text(out: &mut Vec<u8>, value: &str, always_quote: bool) {
-    // A fold has no early exit, so it is vectorised.
-    let (unusual, separator) = value.bytes().fold((false, false), |(unusual, separator), b| {
-        (
-            unusual | !(b' '..=b'~').contains(&b) | (b == b'"'),
-            // Spreadsheets split at semicolons too.
-            separator | (b == b',') | (b == b';'),
-        )
-    });
-    let unusual = unusual || value.len() > text::MAX_CELL_BYTES - "\"'\"".len();
-    let quote = always_quote || separator || unusual;
-    if quote {
-        out.push(b'"');
-    }
-    if text::needs_formula_guard(value) {
-        out.push(b'\'');
-    }
-    if unusual {
-        push_with_quotes_doubled(out, text::clean(value).as_bytes());
-    } else {
-        out.extend_from_slice(value.as_bytes());
-    }
-    if quote {
-        out.push(b'"');
-    }
+    &room[start..end]
 }
 
 fn push_with_quotes_doubled(out: &mut Vec<u8>, text: &[u8]) {
@@ -195,9 +277,9 @@ mod tests {
     use super::*;
 
     fn written(cell: Cell<'_>, kind: Kind) -> String {
-        let mut out = Vec::new();
-        push_cell(&mut out, cell, kind);
-        String::from_utf8(out).unwrap()
+        let mut writer = CsvWriter::new(io::sink());
+        writer.cell(cell, kind);
+        String::from_utf8(writer.line[0].to_vec()).unwrap()
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! One look at the whole machine: every GPU, and what the host knows of their processes.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,8 +31,8 @@ pub struct Poll {
     pub driver_fault: Option<Fault>,
     /// In order of index.
     pub gpus: Vec<GpuReading>,
-    /// By PID, for every process on a GPU.
-    pub processes: BTreeMap<u32, HostProcess>,
+    /// Of every process on a GPU.
+    pub processes: HostProcesses,
     /// The driver's lists leave out the processes of other PID namespaces than gpulogd's.
     pub lists_own_namespace_only: bool,
     pub reservations: Reservations,
@@ -45,6 +44,9 @@ impl Poll {
         self.gpus.iter().all(|gpu| gpu.sample().is_some_and(|sample| sample.processes.complete))
     }
 }
+
+/// By PID.
+pub type HostProcesses = foldhash::HashMap<u32, HostProcess>;
 
 #[derive(Clone, Debug, Default)]
 pub struct HostProcess {

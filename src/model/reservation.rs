@@ -1,5 +1,6 @@
 //! What a scheduler has given to whom, whether or not a process has opened it.
 
+use std::cmp::Ordering;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -39,11 +40,32 @@ pub struct Reservation {
 }
 
 /// What tells a reservation from the others of its GPU, from poll to poll.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug)]
 pub struct ReservationKey {
-    holder: String,
+    /// Only its ID counts. It is shared so that a key costs no copy at each poll.
+    holder: Arc<ReservationHolder>,
     mig_uuid: String,
 }
+
+impl Ord for ReservationKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.holder.id(), &self.mig_uuid).cmp(&(other.holder.id(), &other.mig_uuid))
+    }
+}
+
+impl PartialOrd for ReservationKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ReservationKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for ReservationKey {}
 
 impl Reservation {
     /// Empty for the whole GPU.
@@ -57,7 +79,7 @@ impl Reservation {
     }
 
     pub fn key(&self) -> ReservationKey {
-        ReservationKey { holder: self.holder.id().to_owned(), mig_uuid: self.mig_uuid().to_owned() }
+        ReservationKey { holder: Arc::clone(&self.holder), mig_uuid: self.mig_uuid().to_owned() }
     }
 }
 

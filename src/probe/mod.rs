@@ -14,6 +14,8 @@ pub mod reservations;
 mod roster;
 mod supervisor;
 pub mod tree;
+#[allow(unsafe_code)]
+pub mod unused_pages;
 mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

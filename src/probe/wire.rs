@@ -45,6 +45,8 @@ pub struct Request {
 pub struct PollOptions {
     /// The poll closes a row: read the details and every process list.
     pub closing: bool,
+    /// An earlier row of the same second has read what seldom changes, and this one repeats that.
+    pub is_quick_row: bool,
     /// A measured run has ended, so the span of activity ends too.
     pub ends_run: bool,
     /// A later poll closes one within a second.

@@ -5,7 +5,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use crate::analysis::activity::ActivitySum;
 use crate::analysis::step::Step;
 use crate::model::activity::{GpuInstance, Load, SHORTEST_SPAN, Traffic};
-use crate::model::rows::{ActivityRow, GpuRow};
+use crate::model::rows::{ActivityRow, AnyRow, GpuRow, Row};
 
 /// It outlasts a row, since a span may begin in an earlier one.
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl ActivityFolds {
         }
     }
 
-    pub fn push_rows(&mut self, gpu: &GpuRow, rows: &mut Vec<ActivityRow>) {
+    pub fn emit_rows(&mut self, gpu: &GpuRow, emit: &mut impl FnMut(AnyRow<'_>)) {
         let (Some(own_start), Some(end)) = (gpu.interval_start, gpu.timestamp) else { return };
         let start = self.joined_since.take().map_or(own_start, |since| since.min(own_start));
         if self.sums.is_empty() {
@@ -43,7 +43,7 @@ impl ActivityFolds {
             return;
         }
         for (instance, sum) in self.sums.drain(..) {
-            rows.push(ActivityRow {
+            let row = ActivityRow {
                 timestamp: gpu.timestamp,
                 interval_start: Some(start),
                 host: gpu.host.clone(),
@@ -63,7 +63,8 @@ impl ActivityFolds {
                 pcie_tx_mib: sum.mib(Traffic::PcieSent),
                 nvlink_rx_mib: sum.mib(Traffic::NvLinkReceived),
                 nvlink_tx_mib: sum.mib(Traffic::NvLinkSent),
-            });
+            };
+            emit(row.as_any());
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::process::ProcessFolds;
 use crate::analysis::step::Step;
 use crate::model::reading::{MigInstance, Sample};
-use crate::model::rows::{GpuRow, MigRow};
+use crate::model::rows::{AnyRow, GpuRow, MigRow, Row};
 use crate::model::units::Bytes;
 
 struct MigFold {
@@ -38,22 +38,30 @@ impl MigFolds {
         }
     }
 
-    pub fn push_rows(self, gpu: &GpuRow, processes: &ProcessFolds, rows: &mut Vec<MigRow>) {
-        rows.extend(self.0.into_iter().map(|MigFold { instance, seconds, memory_max }| MigRow {
-            timestamp: gpu.timestamp,
-            interval_start: gpu.interval_start,
-            host: gpu.host.clone(),
-            gpu_index: gpu.gpu_index,
-            gpu_uuid: gpu.gpu_uuid.clone(),
-            process_count: instance.list_complete.then(|| processes.count_in(&instance.uuid)),
-            mig_uuid: instance.uuid,
-            profile: instance.profile,
-            gpu_instance: Some(instance.id.gpu_instance.into()),
-            compute_instance: Some(instance.id.compute_instance.into()),
-            duration_s: Some(seconds),
-            memory_used_mib: instance.memory.map(|memory| memory.used.mib()),
-            memory_used_max_mib: memory_max.map(Bytes::mib),
-            memory_total_mib: instance.memory.map(|memory| memory.total.mib()),
-        }));
+    pub fn emit_rows(
+        &mut self,
+        gpu: &GpuRow,
+        processes: &ProcessFolds,
+        emit: &mut impl FnMut(AnyRow<'_>),
+    ) {
+        for MigFold { instance, seconds, memory_max } in self.0.drain(..) {
+            let row = MigRow {
+                timestamp: gpu.timestamp,
+                interval_start: gpu.interval_start,
+                host: gpu.host.clone(),
+                gpu_index: gpu.gpu_index,
+                gpu_uuid: gpu.gpu_uuid.clone(),
+                process_count: instance.list_complete.then(|| processes.count_in(&instance.uuid)),
+                mig_uuid: instance.uuid,
+                profile: instance.profile,
+                gpu_instance: Some(instance.id.gpu_instance.into()),
+                compute_instance: Some(instance.id.compute_instance.into()),
+                duration_s: Some(seconds),
+                memory_used_mib: instance.memory.map(|memory| memory.used.mib()),
+                memory_used_max_mib: memory_max.map(Bytes::mib),
+                memory_total_mib: instance.memory.map(|memory| memory.total.mib()),
+            };
+            emit(row.as_any());
+        }
     }
 }

@@ -14,7 +14,7 @@ mod work;
 
 use std::collections::BTreeMap;
 
-use chrono::TimeDelta;
+use chrono::{DateTime, TimeDelta, Utc};
 
 use self::activity::ActivityFolds;
 use self::gpu::GpuFold;
@@ -24,27 +24,36 @@ use self::reservation::ReservationFolds;
 use super::step::Step;
 use crate::model::moment::Moment;
 use crate::model::poll::Poll;
-use crate::model::rows::{GpuRow, Rows};
+use crate::model::rows::{AnyRow, GpuRow, Row, Rows};
 
 #[derive(Default)]
 pub struct Interval {
     previous_row: Option<Moment>,
-    gpus: BTreeMap<u32, (GpuFold, ProcessFolds, MigFolds)>,
-    activity: BTreeMap<u32, ActivityFolds>,
-    reservations: BTreeMap<u32, ReservationFolds>,
+    /// By key.
+    gpus: BTreeMap<u32, Folds>,
     driver_version: String,
+}
+
+/// Those of one GPU. Each starts afresh when it has given its rows.
+#[derive(Default)]
+struct Folds {
+    device: GpuFold,
+    processes: ProcessFolds,
+    mig: MigFolds,
+    activity: ActivityFolds,
+    reservations: ReservationFolds,
 }
 
 impl Interval {
     pub fn add(&mut self, poll: &Poll, steps: &[Step]) {
         for (gpu, step) in poll.gpus.iter().zip(steps) {
-            self.activity.entry(gpu.key).or_default().add(step);
-            self.reservations.entry(gpu.key).or_default().add(step);
+            let folds = self.gpus.entry(gpu.key).or_default();
+            folds.activity.add(step);
+            folds.reservations.add(step);
             let Some(sample) = gpu.sample() else { continue };
-            let (device, processes, mig) = self.gpus.entry(gpu.key).or_default();
-            device.add(sample, step);
-            processes.add(sample, step, &poll.processes);
-            mig.add(sample, step);
+            folds.device.add(sample, step);
+            folds.processes.add(sample, step, &poll.processes);
+            folds.mig.add(sample, step);
         }
         if !poll.driver_version.is_empty()
             && self.driver_version.get(1..) != Some(&poll.driver_version)
@@ -55,6 +64,18 @@ impl Interval {
 
     /// Ends the interval at `last`, which must have been added, and starts the next.
     pub fn close(&mut self, last: &Poll, host: &str) -> Rows {
+        let mut rows = Rows::default();
+        self.close_row_by_row(last, host, &mut |row| rows.push(row));
+        rows
+    }
+
+    /// As [`Self::close`], but passes each row to `emit` and keeps none. Gives their `timestamp`.
+    pub fn close_row_by_row(
+        &mut self,
+        last: &Poll,
+        host: &str,
+        emit: &mut impl FnMut(AnyRow<'_>),
+    ) -> DateTime<Utc> {
         let mut end = last.at;
         let start = self.previous_row.map_or(end.wall, |previous| {
             if end.wall < previous.wall - TimeDelta::milliseconds(1) {
@@ -65,9 +86,9 @@ impl Interval {
             previous.wall
         });
         self.previous_row = Some(end);
-        let mut rows = Rows::default();
         for gpu in &last.gpus {
-            let (device, processes, mig) = self.gpus.remove(&gpu.key).unwrap_or_default();
+            let Folds { device, processes, mig, activity, reservations } =
+                self.gpus.entry(gpu.key).or_default();
             let identity = &gpu.identity;
             let row = GpuRow {
                 timestamp: Some(end.wall),
@@ -83,18 +104,15 @@ impl Interval {
                     address => ["pci:", address].concat(),
                 },
                 driver_version: self.driver_version.clone(),
-                ..device.readings()
+                ..std::mem::take(device).readings()
             };
-            mig.push_rows(&row, &processes, &mut rows.mig);
-            processes.push_rows(&row, &mut rows.processes);
-            let reservations = self.reservations.remove(&gpu.key).unwrap_or_default();
-            reservations.push_rows(&row, &mut rows.reservations);
-            self.activity.entry(gpu.key).or_default().push_rows(&row, &mut rows.activity);
-            rows.gpus.push(row);
+            mig.emit_rows(&row, processes, emit);
+            processes.emit_rows(&row, emit);
+            reservations.emit_rows(&row, emit);
+            activity.emit_rows(&row, emit);
+            emit(row.as_any());
         }
-        self.gpus.clear();
-        self.activity.retain(|key, _| last.gpus.iter().any(|gpu| gpu.key == *key));
-        self.reservations.clear();
-        rows
+        self.gpus.retain(|key, _| last.gpus.iter().any(|gpu| gpu.key == *key));
+        end.wall
     }
 }

@@ -1,15 +1,14 @@
 //! One GPU's processes over an interval.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::rounder::Rounder;
 use super::work::{self, WorkFold};
 use crate::analysis::mean::{Mean, accumulate};
 use crate::analysis::step::Step;
-use crate::model::poll::{Attribution, HostProcess};
+use crate::model::poll::{Attribution, HostProcesses};
 use crate::model::reading::{InstanceId, Kinds, Sample};
-use crate::model::rows::{GpuRow, ProcessRow};
+use crate::model::rows::{AnyRow, GpuRow, ProcessRow, Row};
 use crate::model::units::Bytes;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +43,7 @@ pub struct ProcessFolds {
 }
 
 impl ProcessFolds {
-    pub fn add(&mut self, sample: &Sample, step: &Step, owners: &BTreeMap<u32, HostProcess>) {
+    pub fn add(&mut self, sample: &Sample, step: &Step, owners: &HostProcesses) {
         if sample.processes.complete {
             self.was_listed = true;
             self.folds.iter_mut().for_each(|(_, fold)| fold.is_running = false);
@@ -94,11 +93,13 @@ impl ProcessFolds {
         }
         // One that left the GPU and has come back has a new serial, but must not get a second row.
         let is_itself = |(earlier, fold): &(ProcessKey, ProcessFold)| {
-            (earlier.pid, earlier.instance) == (key.pid, key.instance)
+            earlier.instance == key.instance
                 && fold.owner.as_ref().is_some_and(|owner| owner.process_id == process_id)
         };
-        let fold = match self.folds.iter().position(is_itself) {
-            Some(position) => self.folds.remove(position).1,
+        let first = self.folds.partition_point(|(other, _)| other.pid < key.pid);
+        let mut same_pid = self.folds[first..].iter().take_while(|(other, _)| other.pid == key.pid);
+        let fold = match same_pid.position(is_itself) {
+            Some(position) => self.folds.remove(first + position).1,
             None => ProcessFold::default(),
         };
         let position = self.folds.partition_point(|(other, _)| *other < key);
@@ -117,10 +118,11 @@ impl ProcessFolds {
         self.folds.iter().filter(|(_, fold)| fold.mig_uuid == mig_uuid).count() as i64
     }
 
-    pub fn push_rows(self, gpu: &GpuRow, rows: &mut Vec<ProcessRow>) {
+    pub fn emit_rows(&mut self, gpu: &GpuRow, emit: &mut impl FnMut(AnyRow<'_>)) {
+        (self.was_listed, self.unsettled_s) = (false, 0.0);
         let (mut time, mut energy) =
             (Rounder::within(gpu.duration_s), Rounder::within(gpu.energy_j));
-        for (key, fold) in self.folds {
+        for (key, fold) in self.folds.drain(..) {
             let owner = fold.owner.unwrap_or_default();
             let placement = owner.placement.clone();
             let gpu_time_s = time.round(fold.gpu_time_s);
@@ -129,7 +131,7 @@ impl ProcessFolds {
                 (Some(_), Some(_)) => Some(0.0),
                 _ => None,
             };
-            rows.push(ProcessRow {
+            let row = ProcessRow {
                 timestamp: gpu.timestamp,
                 interval_start: gpu.interval_start,
                 host: gpu.host.clone(),
@@ -162,7 +164,8 @@ impl ProcessFolds {
                 process_id: owner.process_id.clone(),
                 process_start: owner.started,
                 command: owner.command.clone(),
-            });
+            };
+            emit(row.as_any());
         }
     }
 }

@@ -6,7 +6,7 @@ use super::rounder::Rounder;
 use crate::analysis::mean::accumulate;
 use crate::analysis::step::{ReservedShare, Step};
 use crate::model::reservation::ReservationKey;
-use crate::model::rows::{GpuRow, ReservationRow};
+use crate::model::rows::{AnyRow, GpuRow, ReservationRow, Row};
 
 #[derive(Default)]
 pub struct ReservationFolds {
@@ -33,10 +33,10 @@ impl ReservationFolds {
         }
     }
 
-    pub fn push_rows(self, gpu: &GpuRow, rows: &mut Vec<ReservationRow>) {
-        let mut time = Rounder::within(Some(self.seconds));
+    pub fn emit_rows(&mut self, gpu: &GpuRow, emit: &mut impl FnMut(AnyRow<'_>)) {
+        let mut time = Rounder::within(Some(std::mem::take(&mut self.seconds)));
         let mut energy = Rounder::within(gpu.energy_j);
-        for sum in self.sums.into_values() {
+        while let Some((_, sum)) = self.sums.pop_first() {
             let holder = &sum.reservation.holder;
             let reserved_time_s = time.round(sum.reserved_time_s);
             let unused_time_s = match (sum.unused_time_s, reserved_time_s) {
@@ -45,7 +45,7 @@ impl ReservationFolds {
                 (Some(unused), Some(reserved)) => Some(unused.min(reserved)),
                 _ => None,
             };
-            rows.push(ReservationRow {
+            let row = ReservationRow {
                 timestamp: gpu.timestamp,
                 interval_start: gpu.interval_start,
                 host: gpu.host.clone(),
@@ -63,7 +63,8 @@ impl ReservationFolds {
                 reserved_time_s,
                 unused_time_s,
                 reserved_energy_j: energy.round(sum.energy_j),
-            });
+            };
+            emit(row.as_any());
         }
     }
 }

@@ -38,6 +38,8 @@ struct IdleStretch {
     /// Only the time that is known to have been idle.
     length: Duration,
     known_until: Duration,
+    /// The latest poll that had its holder.
+    seen_at: Duration,
     is_reported: bool,
 }
 
@@ -53,6 +55,7 @@ impl IdleStretch {
         if occupancy == Occupancy::Working {
             *self = Self::default();
         }
+        self.seen_at = poll.at.steady;
         if occupancy != Occupancy::Idle {
             return None;
         }
@@ -87,18 +90,17 @@ impl IdleStretches {
         limit: Duration,
     ) -> Vec<Occurrence> {
         let mut events = self.add_processes(poll, gpu, step, limit);
-        let mut earlier = std::mem::take(&mut self.reservations);
         for share in &step.reserved {
-            let (reservation, key) = (&share.reservation, share.reservation.key());
-            let mut stretch = earlier.remove(&key).unwrap_or_default();
+            let reservation = &share.reservation;
+            let stretch = self.reservations.entry(reservation.key()).or_default();
             let occupancy = Occupancy::of(share.reserved_time_s, share.unused_time_s);
             if let Some(lasted) = stretch.add(occupancy, poll, step, limit) {
                 let holder = IdleHolder::Reservation(Arc::clone(&reservation.holder));
                 let occurrence = Event::HeldIdle { holder, lasted }.at(poll.at.wall);
                 events.push(occurrence.on_gpu(gpu).in_instance(reservation.mig_uuid()));
             }
-            self.reservations.insert(key, stretch);
         }
+        self.reservations.retain(|_, stretch| stretch.seen_at == poll.at.steady);
         events
     }
 
@@ -111,15 +113,13 @@ impl IdleStretches {
     ) -> Vec<Occurrence> {
         let mut events = Vec::new();
         let Some(sample) = gpu.sample() else { return events };
-        let mut earlier = std::mem::take(&mut self.processes);
         for (entry, occupancy) in sample.processes.entries.iter().zip(occupancies(poll, gpu, step))
         {
             let Some(process) = poll.processes.get(&entry.pid) else { continue };
-            let key = (entry.pid, entry.instance);
-            let mut stretch = match earlier.remove(&key) {
-                Some((serial, stretch)) if serial == process.serial => stretch,
-                _ => IdleStretch::default(),
-            };
+            let (serial, stretch) = self.processes.entry((entry.pid, entry.instance)).or_default();
+            if *serial != process.serial {
+                (*serial, *stretch) = (process.serial, IdleStretch::default());
+            }
             if let Some(lasted) = stretch.add(occupancy, poll, step, limit) {
                 let label = ProcessLabel { pid: entry.pid, owner: Arc::clone(&process.owner) };
                 let holder = IdleHolder::Process { process: label.clone(), memory: entry.memory };
@@ -127,13 +127,14 @@ impl IdleStretches {
                 let occurrence = Event::HeldIdle { holder, lasted }.at(poll.at.wall);
                 events.push(occurrence.on_gpu(gpu).in_instance(mig_uuid).of_process(label));
             }
-            self.processes.insert(key, (process.serial, stretch));
         }
-        if !sample.processes.complete {
+        let now = poll.at.steady;
+        self.processes.retain(|_, (_, stretch)| {
             // Those that a partial list lacks may still be there.
-            earlier.retain(|_, (_, it)| poll.at.steady < it.known_until + LONGEST_UNKNOWN);
-            self.processes.append(&mut earlier);
-        }
+            let may_be_there =
+                !sample.processes.complete && now < stretch.known_until + LONGEST_UNKNOWN;
+            stretch.seen_at == now || may_be_there
+        });
         events
     }
 }
@@ -151,6 +152,9 @@ fn occupancies<'a>(poll: &'a Poll, gpu: &GpuReading, step: &Step) -> Vec<Occupan
         .iter()
         .map(|share| Occupancy::of(share.gpu_time_s, share.idle_time_s))
         .collect();
+    if occupancies.iter().all(|occupancy| *occupancy == Occupancy::Working) {
+        return occupancies;
+    }
     let mut at_work = BTreeSet::new();
     for (entry, occupancy) in gpu.processes().iter().zip(&occupancies) {
         if *occupancy == Occupancy::Working {

@@ -61,12 +61,12 @@ impl ListedProcesses {
         }
         for (entry, share) in sample.processes.entries.iter().zip(&step.shares) {
             let Some(process) = poll.processes.get(&entry.pid) else { continue };
-            let label = ProcessLabel { pid: entry.pid, owner: Arc::clone(&process.owner) };
+            let label = || ProcessLabel { pid: entry.pid, owner: Arc::clone(&process.owner) };
             let key = (entry.pid, process.serial, entry.instance);
             let listed = self.0.entry(key).or_insert_with(|| {
                 let instance = sample.instance(entry.instance);
                 let listed = ListedProcess {
-                    label: label.clone(),
+                    label: label(),
                     instance: entry.instance,
                     mig_uuid: instance.map(|mig| mig.uuid.clone()).unwrap_or_default(),
                     is_listed: true,
@@ -74,11 +74,13 @@ impl ListedProcesses {
                     peak: None,
                     energy_j: None,
                 };
-                let start = Event::ProcessStarted { process: label.clone() };
+                let start = Event::ProcessStarted { process: label() };
                 starts.push(listed.occurrence(start, poll, reading));
                 listed
             });
-            listed.label = label;
+            if !Arc::ptr_eq(&listed.label.owner, &process.owner) {
+                listed.label = label();
+            }
             listed.is_listed = true;
             listed.seconds += step.seconds;
             listed.peak = listed.peak.max(entry.memory);

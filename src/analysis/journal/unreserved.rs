@@ -9,7 +9,7 @@ use crate::model::event::{Event, Occurrence};
 use crate::model::moment::Moment;
 use crate::model::poll::{Placement, Poll};
 use crate::model::reading::GpuReading;
-use crate::model::reservation::{Reservation, ReservationHolder};
+use crate::model::reservation::ReservationHolder;
 
 /// The scheduler's files and the driver's lists are not read at the same instant.
 const GRACE: Duration = Duration::from_secs(2);
@@ -57,15 +57,18 @@ impl UnreservedUses {
 /// It takes evidence that the scheduler's reservations are being recorded: the job has others, or
 /// another job has this GPU.
 fn is_unreserved(poll: &Poll, gpu: &GpuReading, mig_uuid: &str, process: &Placement) -> bool {
+    if process.job.is_empty() && process.pod.is_empty() {
+        return false;
+    }
     let reservations = &poll.reservations;
     let is_own = |holder: &ReservationHolder| holder.owns(&process.job, &process.pod);
-    let here: Vec<&Reservation> = reservations.covering(gpu.key, mig_uuid).collect();
-    if here.iter().any(|it| is_own(&it.holder))
+    let here = || reservations.covering(gpu.key, mig_uuid);
+    if here().any(|it| is_own(&it.holder))
         || reservations.partly_known.iter().any(|holder| is_own(holder))
     {
         return false;
     }
     let is_taken =
-        !here.is_empty() && here.iter().all(|it| it.holder.disowns(&process.job, &process.pod));
+        here().next().is_some() && here().all(|it| it.holder.disowns(&process.job, &process.pod));
     is_taken || reservations.current.iter().any(|it| is_own(&it.holder))
 }

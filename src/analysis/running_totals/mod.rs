@@ -132,7 +132,8 @@ mod tests {
         }];
         for uid in 0..300 {
             let owner = Arc::new(Attribution { uid: Some(uid), ..Attribution::default() });
-            let processes = [(1, HostProcess { owner, ..HostProcess::default() })].into();
+            let processes =
+                [(1, HostProcess { owner, ..HostProcess::default() })].into_iter().collect();
             let gpus = vec![GpuReading::new(0, Arc::default(), Ok(sample.clone()))];
             add(&mut metrics, &Poll { gpus, processes, ..Poll::default() }, &steps, &[]);
         }

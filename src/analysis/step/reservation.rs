@@ -1,6 +1,6 @@
 //! Divides one poll's time and energy among a GPU's reservations, and says which went unused.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::analysis::shares;
@@ -27,7 +27,7 @@ pub struct ReservedShare {
 #[derive(Default)]
 pub struct ReservationMeter {
     counted_until: Option<Duration>,
-    previous: BTreeSet<ReservationKey>,
+    previous: Vec<ReservationKey>,
 }
 
 impl ReservationMeter {
@@ -79,6 +79,9 @@ impl ReservationMeter {
 /// Each one's part of the GPU. A MIG instance is split among its own holders and those of the whole
 /// GPU, who also split whatever no instance's holder has.
 fn parts(reservations: &[&Reservation]) -> Vec<Option<f64>> {
+    if reservations.iter().all(|it| it.instance.is_none()) {
+        return vec![Some(1.0 / reservations.len() as f64); reservations.len()];
+    }
     let whole_holders = reservations.iter().filter(|it| it.instance.is_none()).count() as f64;
     // By UUID: its fraction of the GPU, and how many share it.
     let mut instances = BTreeMap::new();

@@ -31,7 +31,7 @@ use crate::probe::clock;
 use crate::probe::host::procfs::ProcFs;
 use crate::probe::kmsg::KernelLog;
 use crate::store::lock;
-use crate::store::write::{Batch, WriterTasks};
+use crate::store::write::{Batch, IntervalBatches, WriterTasks};
 
 /// When no one has asked for the stop, compression gets time to finish.
 const PATIENT_WAIT: Duration = Duration::from_secs(60);
@@ -49,6 +49,7 @@ pub struct Logbook {
     /// Nothing is written before the first poll, so a failed start leaves no files.
     has_begun: bool,
     events: Vec<Occurrence>,
+    rows: IntervalBatches,
     batches: Vec<Batch>,
     tasks: WriterTasks,
 }
@@ -73,6 +74,7 @@ impl Logbook {
             retention_clock: CautiousClock::new(now),
             has_begun: false,
             events: Vec::new(),
+            rows: IntervalBatches::default(),
             batches: Vec::new(),
             tasks: WriterTasks { tidy: true, ..WriterTasks::default() },
         };
@@ -150,9 +152,9 @@ impl Logbook {
     }
 
     fn close_row(&mut self, poll: &Poll) {
-        let rows = self.interval.close(poll, &self.config.host);
-        let Some(end) = rows.gpus.first().and_then(|row| row.timestamp) else { return };
-        self.batches.extend(Batch::of_interval(&rows, end));
+        let end =
+            self.interval.close_row_by_row(poll, &self.config.host, &mut |row| self.rows.push(row));
+        self.batches.extend(self.rows.take(end));
         self.tasks.sync |= self.cadence.is_urgent();
         self.cadence.on_row(Moment { wall: end, ..poll.at });
         self.state.add_row(poll.at, self.cadence.row_due());

@@ -30,6 +30,7 @@ use crate::model::event::Event;
 use crate::model::poll::Poll;
 use crate::model::state::RecorderRole;
 use crate::probe::monitor::RELEASE_TIMEOUT;
+use crate::probe::unused_pages::UnusedPages;
 use crate::probe::{PollOptions, clock};
 
 /// With the logbook's own limits, this keeps a stop within 5 s whatever hangs.
@@ -69,6 +70,7 @@ struct Recorder {
     has_seen_gpus: bool,
     rows: u64,
     latest: Poll,
+    unused_pages: UnusedPages,
 }
 
 impl Recorder {
@@ -106,6 +108,7 @@ impl Recorder {
             has_seen_gpus: false,
             rows: 0,
             latest: Poll::default(),
+            unused_pages: UnusedPages::default(),
         }))
     }
 
@@ -191,8 +194,14 @@ impl Recorder {
     }
 
     fn request(&mut self, closing: bool) {
-        let is_row_near = !closing && self.logbook.cadence.is_row_near(clock::now());
-        self.polls.request(PollOptions { closing, is_row_near, ..PollOptions::default() });
+        let (cadence, now) = (&self.logbook.cadence, clock::now());
+        let is_last_row = self.config.count == Some(self.rows + 1) || self.reload.is_some();
+        self.polls.request(PollOptions {
+            closing,
+            is_quick_row: closing && !is_last_row && cadence.is_row_quick(now),
+            is_row_near: !closing && cadence.is_row_near(now),
+            ..PollOptions::default()
+        });
     }
 
     /// For a row that is not on a tick: its time passed during a slow poll, or it is urgent.
@@ -237,6 +246,7 @@ impl Recorder {
             self.service.ready();
         }
         self.latest = polled.poll;
+        self.unused_pages.release_if_due();
         Ok(())
     }
 

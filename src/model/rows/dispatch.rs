@@ -47,6 +47,14 @@ macro_rules! types {
             $(pub $name: Vec<$row>,)+
         }
 
+        impl Rows {
+            pub fn push(&mut self, row: AnyRow<'_>) {
+                match row {
+                    $(AnyRow::$variant(row) => self.$name.push(row.clone()),)+
+                }
+            }
+        }
+
         $(impl Row for $row {
             const TABLE: Table = Table::$table;
             const COLUMNS: &'static [Column<Self>] = Self::DECLARED_COLUMNS;
@@ -54,10 +62,6 @@ macro_rules! types {
             #[inline]
             fn as_any(&self) -> AnyRow<'_> {
                 AnyRow::$variant(self)
-            }
-
-            fn all_in(rows: &Rows) -> &[Self] {
-                &rows.$name
             }
         })+
     };

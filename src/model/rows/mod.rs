@@ -47,7 +47,6 @@ pub trait Row: Clone + Default + Send + 'static {
     };
 
     fn as_any(&self) -> AnyRow<'_>;
-    fn all_in(rows: &Rows) -> &[Self];
 
     /// Unknown if the table has no such column.
     #[inline]

@@ -10,6 +10,7 @@ use super::all_gpus::AllGpus;
 use super::stall_timer::StallTimer;
 use crate::probe::locked;
 use crate::probe::nvml::{Library, Meter};
+use crate::probe::unused_pages::UnusedPages;
 use crate::probe::wire::{self, Inbox, Reply, Request};
 
 /// The longest between two looks at the sweeper, which bounds how long an old timeout lingers.
@@ -85,6 +86,7 @@ impl Sweepers {
     ) -> io::Result<()> {
         let Some(gpus) = self.gpus.get() else { return Ok(()) };
         let is_current = |turn: &Turn| Arc::ptr_eq(&turn.timer, timer);
+        let mut unused_pages = UnusedPages::default();
         loop {
             let after_stall = inherited.is_some();
             let request = match inherited.take() {
@@ -108,6 +110,8 @@ impl Sweepers {
                 Err(failure) => Reply::Failed(failure.explain_for_driver()),
             };
             self.send(&reply).inspect_err(|_| self.idle.notify_all())?;
+            drop(turn);
+            unused_pages.release_if_due();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::gauge::UsageGauge;
+use super::gauge::{GaugeKind, UsageGauge};
 use super::procfs::{ProcFs, Stat, number_after, size_after};
 use super::view::View;
 use super::{CommandLine, cgroup, jobs, pid_one};
@@ -55,9 +55,9 @@ pub fn vitals(proc: &ProcFs, pid: u32) -> ProcAnswer {
     ProcAnswer::Measured(Vitals { at: clock::steady(), stat, rss })
 }
 
-pub fn process(proc: &ProcFs, view: View, pid: u32, with_gauge: bool) -> ProcAnswer {
+pub fn process(proc: &ProcFs, view: View, pid: u32, gauge: Option<GaugeKind>) -> ProcAnswer {
     // First, so that it cannot belong to a later process than the facts do.
-    let gauge = if with_gauge { UsageGauge::open(proc, pid) } else { None };
+    let gauge = gauge.and_then(|kind| UsageGauge::open(proc, pid, kind));
     let Some(stat) = proc.stat(pid) else { return ProcAnswer::Missing };
     let at = clock::steady();
     if pid == 1 && !pid_one::is_the_listed_process(proc, view, &stat.name) {

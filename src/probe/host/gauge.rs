@@ -1,7 +1,8 @@
 //! The cheap way to read a process's RSS and CPU time again and again.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_getcpuclockid};
@@ -10,10 +11,41 @@ use nix::unistd::Pid;
 use super::procfs::{ProcFs, parse_rss};
 use crate::model::units::Bytes;
 
-/// Reads a native process's RSS and CPU time in at most two system calls that never block.
+#[derive(Clone, Copy)]
+pub enum GaugeKind {
+    Open,
+    /// It holds no descriptor between two readings.
+    Reopening,
+}
+
+/// A process's `statm`. It fails rather than read that of another with the same PID.
+enum Statm {
+    Open(File),
+    /// Each process's file has an inode of its own.
+    Closed {
+        path: PathBuf,
+        inode: u64,
+    },
+}
+
+impl Statm {
+    fn read(&self, buffer: &mut [u8]) -> Option<usize> {
+        match self {
+            Self::Open(file) => file.read_at(buffer, 0).ok(),
+            Self::Closed { path, inode } => {
+                let file = File::open(path).ok()?;
+                if file.metadata().ok()?.ino() != *inode {
+                    return None;
+                }
+                file.read_at(buffer, 0).ok()
+            }
+        }
+    }
+}
+
+/// Reads a native process's RSS and CPU time in a few system calls that never block.
 pub struct UsageGauge {
-    /// Stays bound to the process, so it fails rather than read another with the same PID.
-    statm: File,
+    statm: Statm,
     clock: ClockId,
     latest: Option<(Bytes, Duration)>,
     reuses: u8,
@@ -23,8 +55,13 @@ impl UsageGauge {
     /// A process that has not run cannot have allocated, but the kernel may have swapped it out.
     const MOST_REUSES: u8 = 9;
 
-    pub fn open(proc: &ProcFs, pid: u32) -> Option<Self> {
-        let statm = File::open(proc.root().join(format!("{pid}/statm"))).ok()?;
+    pub fn open(proc: &ProcFs, pid: u32, kind: GaugeKind) -> Option<Self> {
+        let path = proc.root().join(format!("{pid}/statm"));
+        let file = File::open(&path).ok()?;
+        let statm = match kind {
+            GaugeKind::Open => Statm::Open(file),
+            GaugeKind::Reopening => Statm::Closed { path, inode: file.metadata().ok()?.ino() },
+        };
         let clock = clock_getcpuclockid(Pid::from_raw(pid.try_into().ok()?)).ok()?;
         Some(Self { statm, clock, latest: None, reuses: 0 })
     }
@@ -38,7 +75,7 @@ impl UsageGauge {
             return self.latest;
         }
         let mut statm = [0; 160];
-        let length = self.statm.read_at(&mut statm, 0).ok()?;
+        let length = self.statm.read(&mut statm)?;
         (self.latest, self.reuses) = (parse_rss(&statm[..length]).map(|rss| (rss, cpu_time)), 0);
         self.latest
     }
@@ -53,11 +90,16 @@ mod tests {
 
     #[test]
     fn a_gauge_sees_at_once_what_a_sleeping_process_allocates_and_that_it_has_ended() {
+        follow_a_process(GaugeKind::Open);
+        follow_a_process(GaugeKind::Reopening);
+    }
+
+    fn follow_a_process(kind: GaugeKind) {
         let script = r"read a; a=$(head -c 9000000 /dev/zero | tr '\0' a); echo; read b";
         let mut shell = Command::new("sh");
         shell.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = shell.spawn().unwrap();
-        let mut gauge = UsageGauge::open(&ProcFs::own(), child.id()).unwrap();
+        let mut gauge = UsageGauge::open(&ProcFs::own(), child.id(), kind).unwrap();
         while gauge.reuses == 0 {
             gauge.read().unwrap();
         }

@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use super::describe::{self, CommandAndJob, ProcAnswer};
+use super::gauge::GaugeKind;
 use super::pool::{self, Pool, Urgency};
 use super::procfs::ProcFs;
 use super::view::View;
@@ -70,10 +71,16 @@ impl Lookups {
 
     /// False if the previous read of the process is still under way. The poll waits for what is
     /// asked with [`Urgency::First`].
-    pub fn describe(&mut self, pid: u32, view: View, with_gauge: bool, urgency: Urgency) -> bool {
+    pub fn describe(
+        &mut self,
+        pid: u32,
+        view: View,
+        gauge: Option<GaugeKind>,
+        urgency: Urgency,
+    ) -> bool {
         let proc = self.proc.clone();
-        let is_asked = self.processes.ask(pid, urgency, move || {
-            let answer = describe::process(&proc, view, pid, with_gauge);
+        let is_asked = self.processes.enqueue(pid, urgency, move || {
+            let answer = describe::process(&proc, view, pid, gauge);
             LookupResult::Process { pid, answer }
         });
         if is_asked && urgency == Urgency::First {
@@ -86,7 +93,7 @@ impl Lookups {
     pub fn measure(&self, pid: u32) -> bool {
         let proc = self.proc.clone();
         let task = move || LookupResult::Process { pid, answer: describe::vitals(&proc, pid) };
-        self.processes.ask(pid, Urgency::Last, task)
+        self.processes.enqueue(pid, Urgency::Last, task)
     }
 
     pub fn read_command(
@@ -97,7 +104,7 @@ impl Lookups {
         urgency: Urgency,
     ) {
         let proc = self.proc.clone();
-        let is_asked = self.commands.ask((pid, start_ticks), urgency, move || {
+        let is_asked = self.commands.enqueue((pid, start_ticks), urgency, move || {
             let found = describe::command_and_job(&proc, pid, mode, has_sluid);
             LookupResult::Command { pid, start_ticks, found }
         });
@@ -108,7 +115,7 @@ impl Lookups {
 
     pub fn name_user(&mut self, uid: u32, urgency: Urgency) {
         let task = move || LookupResult::User { uid, name: users::look_up(uid) };
-        if self.users.ask(uid, urgency, task) && urgency == Urgency::First {
+        if self.users.enqueue(uid, urgency, task) && urgency == Urgency::First {
             self.awaited.insert(Awaited::User(uid));
         }
     }
@@ -123,15 +130,15 @@ impl Lookups {
         self.wait_ends = self.wait_began + FIRST_LOOK;
     }
 
-    /// The next finding. None once all that is awaited has come, or the time is up.
+    /// Sets the reads going, and gives the next finding. None once all that is awaited has come, or the time is up.
     pub fn next(&mut self) -> Option<LookupResult> {
         loop {
             if let Ok(finding) = self.findings.try_recv() {
                 return Some(self.check_off(finding));
             }
-            self.processes.unblock();
-            self.commands.unblock();
-            self.users.unblock();
+            self.processes.set_going();
+            self.commands.set_going();
+            self.users.set_going();
             if self.awaited.is_empty() || Instant::now() >= self.wait_ends {
                 self.awaited.clear();
                 return None;

@@ -13,14 +13,15 @@ mod tracked;
 pub(super) mod users;
 mod view;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
+use foldhash::HashMap;
 pub use redact::CommandLine;
 pub use view::Limit;
 
 use self::describe::{Description, ProcAnswer};
+use self::gauge::GaugeKind;
 use self::lookups::{LookupResult, Lookups};
 use self::pool::Urgency;
 use self::procfs::ProcFs;
@@ -30,8 +31,8 @@ use self::view::View;
 use crate::model::moment::Moment;
 use crate::model::poll::Poll;
 
-/// Each gauge holds a descriptor, and the usual limit is 1,024.
-const MOST_GAUGES: usize = 640;
+/// Beyond this, gauges hold no descriptor: the usual limit is 1,024.
+const MOST_OPEN_GAUGES: usize = 640;
 /// The driver may list a process for a moment after it has ended.
 const MISSING_FOR: Duration = Duration::from_secs(6);
 
@@ -42,7 +43,7 @@ pub struct Inspector {
     mode: CommandLine,
     boot: Boot,
     polled_at: Moment,
-    tracked: BTreeMap<u32, Tracked>,
+    tracked: HashMap<u32, Tracked>,
     users: UserNames,
     lookups: Lookups,
     last_serial: u64,
@@ -59,7 +60,7 @@ impl Inspector {
             mode,
             boot: Boot { id: proc.boot_id(), time: proc.boot_time() },
             polled_at: super::clock::now(),
-            tracked: BTreeMap::new(),
+            tracked: HashMap::default(),
             users: UserNames::default(),
             lookups: Lookups::new(proc.clone()),
             last_serial: 0,
@@ -96,21 +97,20 @@ impl Inspector {
             self.note(limit);
         }
         let entries = poll.gpus.iter().flat_map(|gpu| gpu.processes());
-        let listed: BTreeSet<u32> = entries.map(|entry| entry.pid).collect();
+        // A process that is on several GPUs is in it several times.
+        let listed: Vec<u32> = entries.map(|entry| entry.pid).collect();
+        let has_foreign_pids = self.view.has_foreign_pids(&poll.driver_version);
+        for &pid in &listed {
+            self.track(pid, now).process.is_foreign |= has_foreign_pids;
+        }
         // While a list is missing, so may be processes that are still there.
         let is_all_listed = poll.has_every_process_list();
-        self.tracked.retain(|pid, tracked| {
-            listed.contains(pid) || !is_all_listed && tracked.may_return(now)
-        });
+        self.tracked.retain(|_, it| it.listed_at == now || !is_all_listed && it.may_return(now));
         self.lookups.retain(|pid| self.tracked.contains_key(&pid));
 
-        let has_foreign_pids = self.view.has_foreign_pids(&poll.driver_version);
-        let is_crowd = listed.len().max(self.tracked.len()) > MOST_GAUGES;
-        for &pid in &listed {
-            let tracked = self.track(pid, now);
-            if has_foreign_pids {
-                tracked.process.is_foreign = true;
-            } else {
+        if !has_foreign_pids {
+            let is_crowd = self.tracked.len() > MOST_OPEN_GAUGES;
+            for &pid in &listed {
                 self.refresh(pid, now, is_crowd);
             }
         }
@@ -152,11 +152,17 @@ impl Inspector {
         tracked.read_gauge(now);
         let Some(read) = tracked.due_read(now, is_crowd) else { return };
         // With a gauge it would be described too seldom to notice who else hides behind PID 1.
-        let with_gauge = self.is_native && !is_crowd && !tracked.has_gauge() && pid != 1;
+        let gauge = if !self.is_native || tracked.has_gauge() || pid == 1 {
+            None
+        } else if is_crowd {
+            Some(GaugeKind::Reopening)
+        } else {
+            Some(GaugeKind::Open)
+        };
         let (lookups, view) = (&mut self.lookups, self.view);
         let is_asked = match read {
-            DueRead::FirstDescription => lookups.describe(pid, view, with_gauge, Urgency::First),
-            DueRead::Description => lookups.describe(pid, view, with_gauge, Urgency::Last),
+            DueRead::FirstDescription => lookups.describe(pid, view, gauge, Urgency::First),
+            DueRead::Description => lookups.describe(pid, view, gauge, Urgency::Last),
             DueRead::Vitals => lookups.measure(pid),
         };
         if is_asked {

@@ -57,6 +57,18 @@ impl<K: Copy + Ord + Send + 'static, T: Send + 'static> Pool<K, T> {
 
     /// False, and nothing is done, if the key's previous task has not answered yet.
     pub fn ask(&self, key: K, urgency: Urgency, task: impl FnOnce() -> T + Send + 'static) -> bool {
+        let is_asked = self.enqueue(key, urgency, task);
+        self.set_going();
+        is_asked
+    }
+
+    /// As [`Self::ask`], but the task may wait for [`Self::set_going`]: many then share a wake-up.
+    pub fn enqueue(
+        &self,
+        key: K,
+        urgency: Urgency,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> bool {
         let mut queue = locked(&self.shared.queue);
         if !queue.unanswered.insert(key) {
             return false;
@@ -65,9 +77,6 @@ impl<K: Copy + Ord + Send + 'static, T: Send + 'static> Pool<K, T> {
             Urgency::First => queue.waiting.push_front((key, Box::new(task))),
             Urgency::Last => queue.waiting.push_back((key, Box::new(task))),
         }
-        drop(queue);
-        self.shared.wake.notify_one();
-        self.unblock();
         true
     }
 
@@ -91,11 +100,17 @@ impl<K: Copy + Ord + Send + 'static, T: Send + 'static> Pool<K, T> {
             && queue.moved_at.elapsed() >= how_long
     }
 
-    /// Doubles the threads if tasks are waiting behind stuck ones.
-    pub fn unblock(&self) {
+    /// Wakes the idle thread for the waiting tasks, or doubles the threads if all are stuck.
+    pub fn set_going(&self) {
         let mut queue = locked(&self.shared.queue);
-        let is_moving = queue.threads > 0 && queue.moved_at.elapsed() < PATIENCE;
-        if queue.has_idle_thread || is_moving {
+        if queue.waiting.is_empty() {
+            return;
+        }
+        if queue.has_idle_thread {
+            drop(queue);
+            return self.shared.wake.notify_one();
+        }
+        if queue.threads > 0 && queue.moved_at.elapsed() < PATIENCE {
             return;
         }
         let room = self.most_threads - queue.threads;

@@ -54,7 +54,8 @@ pub struct Tracked {
     /// The job's name where its cgroup has no number.
     sluid: Option<String>,
     gauge: Option<UsageGauge>,
-    described_at: Option<Duration>,
+    /// None while nothing that is known can be trusted.
+    describe_at: Option<Duration>,
     asked_at: Duration,
     /// The last reading of its CPU time, and when it was taken.
     cpu_time: Option<(Duration, Duration)>,
@@ -79,7 +80,7 @@ impl Tracked {
             billed_uid: None,
             sluid: None,
             gauge: None,
-            described_at: None,
+            describe_at: None,
             asked_at: now,
             cpu_time: None,
         }
@@ -115,16 +116,15 @@ impl Tracked {
             // It has ended, and its PID may already be another's.
             None => {
                 self.forget_usage();
-                self.described_at = None;
+                self.describe_at = None;
             }
         }
     }
 
-    /// In a crowd, whose processes have no gauges, it is too dear to describe each every second.
+    /// In a crowd, it is too dear to describe each process that has no gauge every second.
     pub fn due_read(&self, now: Duration, is_in_crowd: bool) -> Option<DueRead> {
-        let Some(described_at) = self.described_at else { return Some(DueRead::FirstDescription) };
-        let age = now.saturating_sub(self.first_seen);
-        if now >= described_at + age.mul_f64(0.9).clamp(SHORTEST_PAUSE, LONGEST_PAUSE) {
+        let Some(describe_at) = self.describe_at else { return Some(DueRead::FirstDescription) };
+        if now >= describe_at {
             Some(DueRead::Description)
         } else if self.has_gauge() || now < self.asked_at + USAGE_EVERY {
             None
@@ -138,7 +138,8 @@ impl Tracked {
     pub fn note_asked(&mut self, read: DueRead, now: Duration) {
         self.asked_at = now;
         if read != DueRead::Vitals {
-            self.described_at = Some(now);
+            let age = now.saturating_sub(self.first_seen);
+            self.describe_at = Some(now + (age * 9).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
         }
     }
 
@@ -155,7 +156,7 @@ impl Tracked {
 
     pub fn forget_command(&mut self) {
         self.owner_mut().command.clear();
-        self.described_at = None;
+        self.describe_at = None;
     }
 
     pub fn learn_description(&mut self, pid: u32, description: Description, boot: &Boot) {

@@ -2,6 +2,8 @@
 
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::{Clock, EccCounter, MemoryError, TemperatureSensor};
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::structs::device::UtilizationInfo;
 
 use super::meter::{Refusals, Visit};
 use super::{Failure, raw};
@@ -16,18 +18,31 @@ const FASTEST_FAN_PCT: u32 = 250;
 const SLOWEST_PSTATE: u32 = 15;
 const LARGEST_MEMORY: Bytes = Bytes(1 << 46);
 
+/// How much a sample has besides the readings of every poll.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    Gauges,
+    /// The latest details, read again only where something hints at a change.
+    RepeatedDetails,
+    Details,
+}
+
 #[derive(Default)]
 pub struct Gauges {
     pub refusals: Refusals,
-    power_limit_w: Option<f64>,
+    details: Details,
+    /// At the latest reading of the performance state.
+    sm_clock_mhz: Option<u32>,
+    encoder_util_pct: Option<u32>,
+    decoder_util_pct: Option<u32>,
 }
 
 impl Gauges {
-    pub fn read(&mut self, visit: &mut Visit<'_>, device: &Device<'_>, detailed: bool) -> Sample {
+    pub fn read(&mut self, visit: &mut Visit<'_>, device: &Device<'_>, depth: Depth) -> Sample {
         let mut sample =
             Sample { memory: memory(visit, &mut self.refusals, device), ..Sample::default() };
-        if detailed {
-            sample.details = Some(self.details(visit, device));
+        if depth == Depth::Details {
+            self.read_details(visit, device);
         }
         let most_watts = self.most_watts();
         let refusals = &mut self.refusals;
@@ -49,26 +64,51 @@ impl Gauges {
         if let Ok(mask) = visit.ask(refusals, Query::Reasons, || raw::reasons(device)) {
             sample.reasons = Some(Reasons(mask));
         }
+        if depth != Depth::Gauges {
+            if depth == Depth::Details || sample.sm_clock_mhz != self.sm_clock_mhz {
+                self.sm_clock_mhz = sample.sm_clock_mhz;
+                self.read_performance_state(visit, device);
+            }
+            sample.details = Some(self.details);
+        }
         sample
     }
 
     /// Transients exceed the limit, but not threefold.
     fn most_watts(&self) -> f64 {
-        let Some(limit) = self.power_limit_w else { return IMPOSSIBLE_WATTS };
+        let Some(limit) = self.details.power_limit_w else { return IMPOSSIBLE_WATTS };
         (limit * 3.0).max(limit + 300.0).min(IMPOSSIBLE_WATTS)
     }
 
-    pub fn read_video(&mut self, visit: &mut Visit<'_>, device: &Device<'_>, sample: &mut Sample) {
-        let refusals = &mut self.refusals;
-        if let Ok(info) = visit.ask(refusals, Query::Encoder, || device.encoder_utilization()) {
-            sample.encoder_util_pct = visit.at_most("encoder_util_pct", info.utilization, 100);
+    /// Call it once the sample has its processes.
+    pub fn read_video(
+        &mut self,
+        visit: &mut Visit<'_>,
+        device: &Device<'_>,
+        depth: Depth,
+        sample: &mut Sample,
+    ) {
+        let decides_idleness =
+            sample.gpu_util_pct == Some(0) && !sample.processes.entries.is_empty();
+        if depth == Depth::Gauges && !decides_idleness {
+            return;
         }
-        if let Ok(info) = visit.ask(refusals, Query::Decoder, || device.decoder_utilization()) {
-            sample.decoder_util_pct = visit.at_most("decoder_util_pct", info.utilization, 100);
+        let is_in_use = self.encoder_util_pct.max(self.decoder_util_pct).is_some_and(|pct| pct > 0);
+        if depth == Depth::Details || decides_idleness || is_in_use {
+            let mut ask = |query, column, call: &dyn Fn() -> Result<UtilizationInfo, NvmlError>| {
+                let info = visit.ask(&mut self.refusals, query, call).ok()?;
+                visit.at_most(column, info.utilization, 100)
+            };
+            self.encoder_util_pct =
+                ask(Query::Encoder, "encoder_util_pct", &|| device.encoder_utilization());
+            self.decoder_util_pct =
+                ask(Query::Decoder, "decoder_util_pct", &|| device.decoder_utilization());
         }
+        sample.encoder_util_pct = self.encoder_util_pct;
+        sample.decoder_util_pct = self.decoder_util_pct;
     }
 
-    fn details(&mut self, visit: &mut Visit<'_>, device: &Device<'_>) -> Details {
+    fn read_details(&mut self, visit: &mut Visit<'_>, device: &Device<'_>) {
         let refusals = &mut self.refusals;
         let mut ecc = |query, kind| {
             visit.ask(refusals, query, || device.total_ecc_errors(kind, EccCounter::Volatile)).ok()
@@ -83,17 +123,22 @@ impl Gauges {
             let watts = f64::from(mw) / 1000.0;
             details.power_limit_w = visit.at_most("power_limit_w", watts, IMPOSSIBLE_WATTS);
         }
-        self.power_limit_w = details.power_limit_w;
         if let Ok(pct) = visit.ask(refusals, Query::Fan, || fan(device)) {
             details.fan_pct = visit.at_most("fan_pct", pct, FASTEST_FAN_PCT);
         }
+        self.details = details;
+    }
+
+    /// With the memory's clock, which follows it.
+    fn read_performance_state(&mut self, visit: &mut Visit<'_>, device: &Device<'_>) {
+        let Self { refusals, details, .. } = self;
+        details.memory_clock_mhz = None;
         if let Ok(mhz) =
             visit.ask(refusals, Query::MemoryClock, || device.clock_info(Clock::Memory))
         {
             details.memory_clock_mhz = visit.at_most("memory_clock_mhz", mhz, FASTEST_MHZ);
         }
         details.pstate = visit.ask(refusals, Query::Pstate, || pstate(device)).unwrap_or(None);
-        details
     }
 }
 
@@ -131,7 +176,7 @@ fn pstate(device: &Device<'_>) -> Result<Option<u32>, Failure> {
     match device.performance_state() {
         Ok(state) => Ok(Some(state.as_c()).filter(|&state| state <= SLOWEST_PSTATE)),
         // A state that the wrapper has no name for must not be read as an error code.
-        Err(nvml_wrapper::error::NvmlError::UnexpectedVariant(_)) => Ok(None),
+        Err(NvmlError::UnexpectedVariant(_)) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }

@@ -7,7 +7,7 @@ use nvml_wrapper::Device;
 
 use super::activity::ActivityReader;
 use super::counters::CounterReader;
-use super::gauges::Gauges;
+use super::gauges::{Depth, Gauges};
 use super::health::HealthReader;
 use super::lists::{self, Lists};
 use super::meter::{Meter, Refusals, Visit};
@@ -22,7 +22,7 @@ use crate::model::units::Bytes;
 use crate::probe::wire::Request;
 use crate::probe::{clock, locked};
 
-/// Details are read at each row, and this often for those who watch between rows.
+/// Details are read at each row that is not quick, and this often for those who watch between rows.
 const DETAILS_EVERY: Duration = Duration::from_secs(15);
 /// Support can change with a setting, such as ECC or accounting.
 const FORGET_REFUSALS_EVERY: Duration = Duration::from_secs(300);
@@ -102,7 +102,8 @@ impl GpuReader {
         let (now, options) = (clock::steady(), &request.options);
         let is_selected =
             |reader: &Self| request.gpus.matches(Some(reader.index), &reader.identity.uuid);
-        let recheck = options.closing && is_selected(self) || self.identity.uuid.is_empty();
+        let is_full_row = options.closing && !options.is_quick_row;
+        let recheck = is_full_row && is_selected(self) || self.identity.uuid.is_empty();
         let mut session = match session {
             Some(session) if session.count == count && !recheck => session,
             session => self.identify(visit, session, count, notes)?,
@@ -116,7 +117,7 @@ impl GpuReader {
         }
         let is_new = session.detailed_at.is_none();
         let detailed =
-            options.closing || session.detailed_at.is_none_or(|at| now >= at + DETAILS_EVERY);
+            is_full_row || session.detailed_at.is_none_or(|at| now >= at + DETAILS_EVERY);
         if is_new || detailed && self.xids.is_none() {
             self.collect_xids(visit.meter, notes);
             let (device, refusals) = (&session.device, &mut session.gauges.refusals);
@@ -125,12 +126,20 @@ impl GpuReader {
         }
         if detailed {
             session.detailed_at = Some(now);
+        }
+        if detailed || options.closing {
             session.check_mig_mode(visit, now);
         }
         let selected_count =
             if request.gpus.is_all() { count } else { request.gpus.0.len() as u32 };
-        session.budget.begin_poll(now, selected_count, options.closing, options.unpaced);
-        let sample = session.read(visit, detailed);
+        session.budget.begin_poll(now, selected_count, is_full_row, options.unpaced);
+        visit.is_thorough = detailed || options.unpaced;
+        let depth = match (detailed, options.is_quick_row) {
+            (true, _) => Depth::Details,
+            (false, true) => Depth::RepeatedDetails,
+            (false, false) => Depth::Gauges,
+        };
+        let sample = session.read(visit, depth);
         self.answered = session.gauges.refusals.answered;
         let mut sample = sample?;
         if let Some(pids) = &options.accounting {
@@ -225,10 +234,10 @@ impl Session {
         }
     }
 
-    fn read(&mut self, visit: &mut Visit<'_>, detailed: bool) -> Result<Sample, Failure> {
+    fn read(&mut self, visit: &mut Visit<'_>, depth: Depth) -> Result<Sample, Failure> {
         let Self { device, gauges, budget, .. } = self;
         visit.error = None;
-        let mut sample = gauges.read(visit, device, detailed);
+        let mut sample = gauges.read(visit, device, depth);
         let answered = sample.memory.is_some()
             || sample.power_w.is_some()
             || [sample.gpu_util_pct, sample.temperature_c, sample.sm_clock_mhz]
@@ -258,9 +267,7 @@ impl Session {
             sample.processes.entries.iter_mut().for_each(|entry| entry.instance = None);
             lists::merge(&mut sample.processes.entries);
         }
-        if detailed || sample.gpu_util_pct == Some(0) && !sample.processes.entries.is_empty() {
-            gauges.read_video(visit, device, &mut sample);
-        }
+        gauges.read_video(visit, device, depth, &mut sample);
         if !self.in_mig_mode {
             self.work.read(visit, &mut gauges.refusals, budget, device, &mut sample);
         }

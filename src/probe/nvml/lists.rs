@@ -1,5 +1,7 @@
 //! The compute, graphics and MPS lists of one GPU or MIG instance, merged.
 
+use std::time::Duration;
+
 use nvml_wrapper::Device;
 
 use super::meter::{Refusals, Visit};
@@ -11,6 +13,8 @@ use crate::model::units::Bytes;
 
 /// Less than any context takes.
 const MEMORY_NOISE: Bytes = Bytes::from_mib(1);
+/// A little under a second, so that a poll each second never skips one.
+const EMPTY_LIST_PAUSE: Duration = Duration::from_millis(950);
 
 struct List {
     kind: Kinds,
@@ -30,8 +34,19 @@ impl List {
         Self { kind, query, pace, room: 16, entries: None, used: None, unexplained }
     }
 
+    /// Most GPUs never have a graphics or MPS process.
+    fn is_unused(&self) -> bool {
+        self.kind != Kinds::COMPUTE && self.entries.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// A newcomer would have taken memory.
+    fn is_still_unused(&self, used: Option<Bytes>, now: Duration) -> bool {
+        let is_memory_same = used.is_some() && used == self.used;
+        self.is_unused() && is_memory_same && self.pace.age(now) < EMPTY_LIST_PAUSE
+    }
+
     fn need(&self, used: Option<Bytes>, unexplained: Option<Bytes>) -> Need {
-        if self.kind != Kinds::COMPUTE && self.entries.as_ref().is_some_and(Vec::is_empty) {
+        if self.is_unused() {
             let is_more = |now: Bytes| now.0 > self.unexplained.0 + MEMORY_NOISE.0;
             Need::EmptyList { unexplained_memory: unexplained.is_some_and(is_more) }
         } else {
@@ -65,6 +80,9 @@ impl Lists {
     ) -> ProcessList {
         let used = memory.map(|memory| memory.used);
         for position in 0..self.0.len() {
+            if !visit.is_thorough && self.0[position].is_still_unused(used, budget.now) {
+                continue;
+            }
             let unexplained = self.unexplained(used);
             let list = &mut self.0[position];
             list.unexplained = unexplained.map_or(list.unexplained, |it| it.min(list.unexplained));

@@ -55,6 +55,8 @@ impl Refusals {
 /// One visit to one GPU.
 pub struct Visit<'a> {
     pub meter: &'a mut Meter,
+    /// It asks even for what has given no sign of a change.
+    pub is_thorough: bool,
     /// The GPU is lost or the driver gone, so nothing more is asked.
     pub fatal: Option<Failure>,
     /// The latest failure, other than of a feature that the GPU lacks.
@@ -65,7 +67,14 @@ pub struct Visit<'a> {
 
 impl<'a> Visit<'a> {
     pub fn new(meter: &'a mut Meter) -> Self {
-        Self { meter, fatal: None, error: None, failed: Vec::new(), implausible: Vec::new() }
+        Self {
+            meter,
+            is_thorough: false,
+            fatal: None,
+            error: None,
+            failed: Vec::new(),
+            implausible: Vec::new(),
+        }
     }
 
     pub fn ask<T, E: Into<Failure>>(

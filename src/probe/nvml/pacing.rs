@@ -1,7 +1,7 @@
 //! When to make the calls that can take milliseconds each, under a lock that jobs need: the process
 //! lists, per-process utilization and the counters.
 //!
-//! Calls that prove cheap are made at every poll. Slow ones share a budget of driver time.
+//! Calls that prove cheap are made whenever they can bring news. Slow ones share a budget of driver time.
 
 use std::time::Duration;
 
@@ -10,6 +10,8 @@ const BUDGET: f64 = 0.015;
 /// How much unused budget may be saved up for a burst.
 const SAVINGS: Duration = Duration::from_secs(12);
 const CHEAP: Duration = Duration::from_micros(100);
+/// The driver takes a sample of utilization this often, so asking sooner brings no news.
+const SAMPLING_PERIOD: Duration = Duration::from_millis(200);
 /// The oldest that a list in use gets, whatever it costs.
 const STALE: Duration = Duration::from_secs(5);
 /// The same for an empty list that something may have joined.
@@ -73,10 +75,11 @@ impl Budget {
     }
 
     pub fn allows(&self, pace: &Pace, need: Need) -> bool {
-        if pace.is_cheap() {
-            return true;
-        }
         let reaches = |limit| pace.age(self.now).saturating_add(self.step / 2) >= limit;
+        if pace.is_cheap() {
+            let can_wait = matches!(need, Need::Utilization { unknown_work: false, .. });
+            return !can_wait || self.closing || self.unpaced || reaches(SAMPLING_PERIOD);
+        }
         let has_credit = self.unpaced || self.spent < self.capacity;
         // A row uses most of the savings, and a process may start right after one.
         let has_overdraft = self.unpaced || self.spent < self.capacity * 1.5;

@@ -5,6 +5,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::directory_watch::DirectoryWatch;
 use super::scanner::{ReservationSources, Scanner, SchedulerListing};
 use crate::model::reservation::ReservationProblem;
 use crate::probe::host::pool::{Pool, Urgency};
@@ -12,6 +13,8 @@ use crate::probe::{clock, locked};
 
 /// Polls that come faster share a scan.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+/// The kernel tells of no change that another machine makes to a shared file system.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// How long the first poll waits for the first scan, since it may be the only poll.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const STUCK_AFTER: Duration = Duration::from_secs(30);
@@ -21,6 +24,9 @@ pub struct BackgroundScanner {
     proc_root: PathBuf,
     /// Opened by its first scan.
     scanner: Arc<Mutex<Option<Scanner>>>,
+    watch: Arc<DirectoryWatch>,
+    /// The latest listing stands until a directory changes.
+    is_settled: bool,
     thread: Pool<(), SchedulerListing>,
     listings: Receiver<SchedulerListing>,
     asked_at: Option<Duration>,
@@ -31,10 +37,17 @@ pub struct BackgroundScanner {
 impl BackgroundScanner {
     pub fn new(sources: ReservationSources, proc_root: &Path) -> Self {
         let (sender, listings) = channel();
+        // Closing a watch takes milliseconds, so only the recorder, which has this file, opens one.
+        let watch = match sources.started_jobs_file {
+            Some(_) => DirectoryWatch::open(),
+            None => DirectoryWatch::default(),
+        };
         Self {
             sources,
             proc_root: proc_root.to_owned(),
             scanner: Arc::default(),
+            watch: Arc::new(watch),
+            is_settled: false,
             thread: Pool::new(1, sender),
             listings,
             asked_at: None,
@@ -49,14 +62,17 @@ impl BackgroundScanner {
 
     pub fn request(&mut self) {
         let now = clock::steady();
-        let is_due = self.asked_at.is_none_or(|at| now >= at + SHORTEST_PAUSE);
-        if !is_due || self.is_awaited {
+        let has_paused = |pause| self.asked_at.is_none_or(|at| now >= at + pause);
+        if self.is_awaited || !has_paused(SHORTEST_PAUSE) {
             return;
         }
-        let scanner = Arc::clone(&self.scanner);
+        if !self.watch.take_change() && self.is_settled && !has_paused(LONGEST_PAUSE) {
+            return;
+        }
+        let (scanner, watch) = (Arc::clone(&self.scanner), Arc::clone(&self.watch));
         let (sources, proc_root) = (self.sources.clone(), self.proc_root.clone());
         self.is_awaited = self.thread.ask((), Urgency::Last, move || {
-            locked(&scanner).get_or_insert_with(|| Scanner::open(sources, &proc_root)).scan()
+            locked(&scanner).get_or_insert_with(|| Scanner::open(sources, &proc_root, watch)).scan()
         });
         self.asked_at = Some(now);
     }
@@ -67,7 +83,7 @@ impl BackgroundScanner {
             return None;
         }
         let listing = self.listings.recv_timeout(std::mem::take(&mut self.patience)).ok()?;
-        self.is_awaited = false;
+        (self.is_awaited, self.is_settled) = (false, listing.is_settled);
         Some(listing)
     }
 

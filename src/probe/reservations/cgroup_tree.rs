@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::directory_watch::DirectoryWatch;
 use crate::probe::host::cgroup;
 use crate::probe::host::procfs::ProcFs;
 
@@ -11,6 +13,7 @@ const DEEPEST_JOB: usize = 4;
 
 pub struct CgroupTree {
     proc: ProcFs,
+    watch: Arc<DirectoryWatch>,
     /// By `job` or `pod` cell, as of the latest search.
     directories: BTreeMap<String, PathBuf>,
     is_mounted: bool,
@@ -20,9 +23,9 @@ pub struct CgroupTree {
 
 impl CgroupTree {
     /// The tree is wherever that `/proc` says that cgroups are mounted.
-    pub fn new(proc: ProcFs) -> Self {
+    pub fn new(proc: ProcFs, watch: Arc<DirectoryWatch>) -> Self {
         let directories = BTreeMap::new();
-        Self { proc, directories, is_mounted: false, shows_pods: false, is_searched: false }
+        Self { proc, watch, directories, is_mounted: false, shows_pods: false, is_searched: false }
     }
 
     /// Allows one more search. Most questions need none.
@@ -56,7 +59,7 @@ impl CgroupTree {
     }
 
     fn search(&mut self) {
-        *self = Self { is_searched: true, ..Self::new(self.proc.clone()) };
+        *self = Self { is_searched: true, ..Self::new(self.proc.clone(), Arc::clone(&self.watch)) };
         for mount in self.proc.cgroup_mounts() {
             self.is_mounted |= mount.is_dir();
             self.search_below(&mount, "", 1);
@@ -65,6 +68,7 @@ impl CgroupTree {
 
     /// `cgroup` is the directory's path within its hierarchy.
     fn search_below(&mut self, directory: &Path, cgroup: &str, depth: usize) {
+        self.watch.add_names(directory);
         for child in std::fs::read_dir(directory).into_iter().flatten().flatten() {
             if !child.file_type().is_ok_and(|kind| kind.is_dir()) {
                 continue;

@@ -32,6 +32,18 @@ pub struct GpuLayout {
 }
 
 impl GpuLayout {
+    /// Whether [`Self::update`] would leave it as it is.
+    pub fn matches(&self, readings: &[GpuReading], unselected: &[(u32, String)]) -> bool {
+        let is_same = |(known, reading): (&KnownGpu, &GpuReading)| {
+            (known.key, known.index) == (reading.key, reading.index)
+                && known.identity == reading.identity
+                && reading.sample().is_none_or(|sample| sample.instances == known.instances)
+        };
+        self.gpus.len() == readings.len()
+            && self.gpus.iter().zip(readings).all(is_same)
+            && self.unselected == unselected
+    }
+
     pub fn update(&mut self, readings: &[GpuReading], unselected: &[(u32, String)]) {
         let mut before = std::mem::take(&mut self.gpus);
         for reading in readings {

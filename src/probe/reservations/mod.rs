@@ -4,6 +4,7 @@
 mod assignment;
 mod background;
 mod cgroup_tree;
+mod directory_watch;
 mod entry;
 mod job_file;
 mod kubelet;
@@ -26,7 +27,7 @@ use super::host::pool::Urgency;
 use super::host::procfs::ProcFs;
 use super::host::users::UserNames;
 use crate::model::poll::Poll;
-use crate::model::reservation::{GpuNumbering, ReservationProblem};
+use crate::model::reservation::{GpuNumbering, ReservationProblem, Reservations};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReservationSettings {
@@ -47,9 +48,19 @@ pub struct ReservationReader {
     scanner: BackgroundScanner,
     listing: SchedulerListing,
     assigner: Assigner,
+    /// None once the listing, its users' names or the settings have changed.
+    assigned: Option<Assigned>,
+    is_name_awaited: bool,
     users: UserNames,
     lookups: Lookups,
     /// Those of the previous poll, which have had their event.
+    problems: BTreeSet<ReservationProblem>,
+}
+
+/// What the listing comes to. It stands until an entry expires or the GPUs change.
+struct Assigned {
+    current_entries: usize,
+    reservations: Reservations,
     problems: BTreeSet<ReservationProblem>,
 }
 
@@ -61,6 +72,8 @@ impl ReservationReader {
             scanner: BackgroundScanner::new(settings.sources.clone(), proc_root),
             listing: SchedulerListing::default(),
             assigner,
+            assigned: None,
+            is_name_awaited: false,
             users: UserNames::default(),
             lookups: Lookups::new(ProcFs::new(proc_root)),
             problems: BTreeSet::new(),
@@ -69,6 +82,7 @@ impl ReservationReader {
 
     pub fn configure(&mut self, settings: &ReservationSettings, proc_root: &Path) {
         self.assigner.set_numbering(settings.numbering);
+        self.assigned = None;
         if !self.scanner.reads(&settings.sources, proc_root) {
             self.scanner = BackgroundScanner::new(settings.sources.clone(), proc_root);
         }
@@ -84,14 +98,26 @@ impl ReservationReader {
         if let Some(listing) = self.scanner.take_listing() {
             self.listing = listing;
             self.name_users(poll.at.steady);
+        } else if self.is_name_awaited {
+            self.name_users(poll.at.steady);
         }
-        let mut problems: BTreeSet<_> = self.listing.problems.iter().cloned().collect();
-        problems.extend(self.scanner.problem());
+        if !self.assigner.layout.matches(&poll.gpus, unselected) {
+            self.assigner.layout.update(&poll.gpus, unselected);
+            self.assigned = None;
+        }
         let now = poll.at.wall;
         let is_current = |entry: &&SchedulerEntry| entry.until.is_none_or(|until| now < until);
-        self.assigner.layout.update(&poll.gpus, unselected);
         let entries = self.listing.entries.iter().filter(is_current);
-        poll.reservations = self.assigner.assign(entries, &mut problems);
+        let current_entries = entries.clone().count();
+        self.assigned.take_if(|assigned| assigned.current_entries != current_entries);
+        let assigned = self.assigned.get_or_insert_with(|| {
+            let mut problems = self.listing.problems.iter().cloned().collect();
+            let reservations = self.assigner.assign(entries, &mut problems);
+            Assigned { current_entries, reservations, problems }
+        });
+        let mut problems = assigned.problems.clone();
+        problems.extend(self.scanner.problem());
+        poll.reservations = assigned.reservations.clone();
         poll.reservations.new_problems = problems.difference(&self.problems).cloned().collect();
         self.problems = problems;
     }
@@ -107,8 +133,10 @@ impl ReservationReader {
         while let Some(LookupResult::User { uid, name }) = self.lookups.next() {
             self.users.learn(uid, &name, now);
         }
+        (self.assigned, self.is_name_awaited) = (None, false);
         for SchedulerEntry { holder, .. } in &mut self.listing.entries {
             let name = holder.uid.and_then(|uid| self.users.get(uid));
+            self.is_name_awaited |= holder.uid.is_some() && name.is_none();
             name.unwrap_or_default().clone_into(&mut holder.user);
         }
     }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::cgroup_tree::CgroupTree;
+use super::directory_watch::DirectoryWatch;
 use super::entry::SchedulerEntry;
 use super::job_file::{self, JobFile};
 use super::kubelet;
@@ -24,36 +26,43 @@ pub struct ReservationSources {
 pub struct SchedulerListing {
     pub entries: Vec<SchedulerEntry>,
     pub problems: Vec<ReservationProblem>,
+    /// Only a change in a watched directory can outdate it.
+    pub is_settled: bool,
 }
 
 pub struct Scanner {
     sources: ReservationSources,
+    watch: Arc<DirectoryWatch>,
     cgroups: CgroupTree,
     started: StartedJobs,
 }
 
 impl Scanner {
-    pub fn open(sources: ReservationSources, proc_root: &Path) -> Self {
+    pub fn open(sources: ReservationSources, proc_root: &Path, watch: Arc<DirectoryWatch>) -> Self {
         let started = StartedJobs::load(sources.started_jobs_file.clone());
-        Self { sources, cgroups: CgroupTree::new(ProcFs::new(proc_root)), started }
+        let cgroups = CgroupTree::new(ProcFs::new(proc_root), Arc::clone(&watch));
+        Self { sources, watch, cgroups, started }
     }
 
     pub fn scan(&mut self) -> SchedulerListing {
-        let (mut entries, mut problems) = (Vec::new(), Vec::new());
+        let mut listing = SchedulerListing { is_settled: true, ..SchedulerListing::default() };
         self.cgroups.begin_scan();
         if let Some(directory) = &self.sources.jobs_dir {
-            let files = job_file::read_all(directory, &mut problems);
-            entries = self.unfinished(files);
+            self.watch.add_files(directory);
+            let files = job_file::read_all(directory, &mut listing.problems);
+            self.add_unfinished(files, &mut listing);
         }
         if let Some(directory) = &self.sources.kubelet_dir {
-            entries.extend(kubelet::read_pods(directory, &mut self.cgroups, &mut problems));
+            let pods = kubelet::read_pods(directory, &mut self.cgroups, &mut listing.problems);
+            listing.entries.extend(pods);
+            listing.is_settled = false;
         }
-        SchedulerListing { entries, problems }
+        listing
     }
 
     /// Leaves out the Slurm jobs whose epilog has not removed their file.
-    fn unfinished(&mut self, files: Vec<JobFile>) -> Vec<SchedulerEntry> {
-        let (mut entries, mut started) = (Vec::new(), BTreeSet::new());
+    fn add_unfinished(&mut self, files: Vec<JobFile>, listing: &mut SchedulerListing) {
+        let mut started = BTreeSet::new();
         for JobFile { entry, start_by, run } in files {
             let holder = &entry.holder;
             let has_cgroup = match holder.job.starts_with("slurm:") {
@@ -67,10 +76,12 @@ impl Scanner {
             let is_overdue = start_by.is_some_and(|time| clock::now().wall >= time);
             let is_over = has_cgroup == Some(false) && (has_started || is_overdue);
             if !is_over {
-                entries.push(entry);
+                listing.entries.push(entry);
+                let may_become_overdue = has_cgroup == Some(false) && start_by.is_some();
+                listing.is_settled &= !may_become_overdue;
             }
         }
         self.started.replace(started);
-        entries
+        listing.is_settled &= self.started.is_saved;
     }
 }

@@ -10,7 +10,7 @@ use crate::probe::host::pool::{Pool, Urgency};
 pub struct StartedJobs {
     file: Option<PathBuf>,
     runs: BTreeSet<String>,
-    is_saved: bool,
+    pub is_saved: bool,
     /// The file is among the logs, whose disk may hang.
     writer: Pool<(), ()>,
 }

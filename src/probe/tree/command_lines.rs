@@ -65,7 +65,7 @@ impl CommandLines {
         let (deadline, mut commands) = (Instant::now() + PATIENCE, Vec::new());
         let mut awaited = std::mem::take(&mut self.awaited);
         self.pool.retain(|pid| pids.binary_search(&pid).is_ok());
-        self.pool.unblock();
+        self.pool.set_going();
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
             let wait = if awaited.is_empty() { Duration::ZERO } else { left };

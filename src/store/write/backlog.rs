@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use chrono::{DateTime, Utc};
 
 use crate::model::csv_line;
-use crate::model::rows::{Row, Rows, Table, with_row_type};
+use crate::model::rows::{Row, Table};
 use crate::model::units::Bytes;
 
 /// How much may wait.
@@ -40,18 +40,6 @@ impl Batch {
             rows: rows.len() as u64,
             lines,
             header: csv_line::header::<R>,
-        })
-    }
-
-    /// One for each table that has rows in the interval that ends at `end`. `gpus` is last, so that
-    /// whoever sees an interval there finds it in the other tables too.
-    pub fn of_interval(rows: &Rows, end: DateTime<Utc>) -> impl Iterator<Item = Self> {
-        Table::ALL.into_iter().rev().filter_map(move |table| {
-            with_row_type!(table, R => {
-                let rows = R::all_in(rows);
-                let start = rows.iter().filter_map(|row| row.as_any().place().start).min()?;
-                Self::new(rows, start, end)
-            })
         })
     }
 }

@@ -3,6 +3,7 @@
 mod backlog;
 mod files;
 mod gzip;
+mod interval_batches;
 mod repair;
 mod retention;
 mod segment;
@@ -23,6 +24,7 @@ use chrono::{DateTime, Utc};
 use rustix::fs::{Access, AtFlags, CWD};
 
 pub use backlog::Batch;
+pub use interval_batches::IntervalBatches;
 pub use retention::Retention;
 pub use settings::StoreSettings;
 pub use stream::RowStream;

@@ -7,6 +7,7 @@ mod command_line;
 mod daemon;
 mod demo;
 mod directory;
+mod driver_calls;
 mod format;
 mod intervals;
 mod on_event;
