@@ -8,11 +8,11 @@
 SECTIONS {
   .text.recorder : {
     /* Reading. */
-    *(.text.*5probe5child* .text.*5probe4nvml* .text.*probe..nvml..* .text.*12nvml_wrapper*
+    *(.text.*5probe5child* .text.*5probe4nvml* .text.*probe..nvml..* .text.*12nvml_wrapper* .text.*nvml_wrapper..*
       .text.*5probe4wire* .text.*5probe4link* .text.*postcard* .text.*serde_core2de* .text.*serde_core3ser*
       .text.*5probe7monitor* .text.*5probe10supervisor* .text.*5probe6roster* .text.*5probe5clock*
       .text.*5probe4host* .text.*5probe4kmsg* .text.*5probe12reservations* .text.*5probe12unused_pages*
-      .text.*5probe14driver_version* .text.*gpulogd..probe..*)
+      .text.*decode_without_bom_handling17* .text.*5probe14driver_version* .text.*gpulogd..probe..*)
 
     /* Folding. */
     *(.text.*3cmd6record* .text.*cmd..record..* .text.*3cmd7logbook* .text.*3cmd9poll_loop* .text.*3cmd7signals*
@@ -23,28 +23,26 @@ SECTIONS {
     /* Writing, and what all of these pass on. */
     *(.text.*5store5write* .text.*5store4lock* .text.*3csv6writer* .text.*3csv11byte_record*
       .text.*itoa* .text.*zmij* .text.*serde_json3ser* .text.*serde_json..ser..*
-      .text.*5model8csv_line* .text.*5model4rows* .text.*5model4text* .text.*5model5units* .text.*5model6moment*
-      .text.*5model9attention* .text.*5model8calendar* .text.*5model11reservation* .text.*5model7reading*
-      .text.*model..reading..* .text.*model..poll..* .text.*model..reservation..* .text.*model..throttle..*
-      .text.*drop_in_place*gpulogd..model..*)
+      .text.*gpulogd5model* .text.*gpulogd..model..* .text.*store..write..*)
 
     /* Waiting, and telling the time. */
-    *(.text._ZN5tokio7runtime* .text._ZN5tokio3io* .text._ZN5tokio3net* .text._ZN5tokio4sync* .text._ZN5tokio4task*
+    *(.text._ZN5tokio7runtime* .text._ZN5tokio2io* .text._ZN5tokio3net* .text._ZN5tokio4sync* .text._ZN5tokio4task*
       .text._ZN5tokio4util* .text.*LT$tokio..* .text._ZN3mio* .text.*LT$mio..* .text.*signal_hook*
       .text._ZN3nix* .text.*rustix* .text.*foldhash* .text.*ceil* .text.*round*
-      .text._ZN6chrono5naive* .text._ZN6chrono8datetime* .text._ZN6chrono6offset3utc* .text._ZN6chrono10time_delta*
-      .text._ZN6chrono5round* .text.*LT$chrono..datetime..* .text.*LT$chrono..time_delta..*)
+      .text._ZN6chrono* .text.*LT$chrono..*)
 
     /* The standard library. */
     *(.text.*__rust_alloc* .text.*__rust_dealloc* .text.*__rust_realloc* .text.*__rust_no_alloc* .text.*__rdl_*
-      .text.*3std2fs* .text.*3std2io* .text.*3std2os* .text.*3std3sys* .text.*3std4path* .text.*3std4sync*
+      .text.*3std2fs* .text.*3std2io* .text.*3std2os* .text.*3std3net* .text.*5alloc5boxed* .text.*5c_str* .text.*3std3sys* .text.*3std4path* .text.*3std4sync*
       .text.*3std4time* .text.*3std6thread5local* .text.*4core3ffi* .text.*4core3fmt* .text.*4core3str*
       .text.*4core4time* .text.*4core5slice6memchr* .text.*4core3ops8function* .text.*core..pin..*
       .text.*5alloc3ffi* .text.*5alloc3fmt* .text.*5alloc3str* .text.*5alloc4sync* .text.*5alloc6string* .text.*5alloc7raw_vec*
       .text.*9from_elem* .text.*vec..Vec*5clone17* .text.*SpecFromIterNested* .text.*$RF$T$u20$as*Display*
-      .text.*drop_in_place$LT$std..io..* .text.*drop_in_place*core..task..* .text.*drop_in_place*tokio..*
+      .text.*drop_in_place$LT$std..io..* .text.*drop_in_place*std..fs..*
+      .text.*drop_in_place*core..task..* .text.*drop_in_place*tokio..*
       .text.*insertion_sort* .text.*8Iterator4fold* .text.*8Iterator8try_fold* .text.*8Iterator12try_for_each*
       .text.*core..slice..iter..*3any* .text.*iter..adapters..*Iterator$GT$4next*
-      .text.*5btree3map* .text.*btree..map..Iter* .text.*5btree6remove* .text.*9hashbrown3map* .text.*9hashbrown3raw*)
+      .text.*5btree3map* .text.*btree..map..Iter* .text.*5btree6remove* .text.*bulk_steal*
+      .text.*9hashbrown3map* .text.*9hashbrown3raw*)
   }
 } INSERT BEFORE .text;

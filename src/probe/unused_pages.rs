@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::clock;
 
-const AFTER_START_UP: Duration = Duration::from_millis(500);
+const AFTER_START_UP: Duration = Duration::from_secs(2);
 /// Rare work, such as compressing a file, leaves its code mapped too.
 const EVERY: Duration = Duration::from_secs(600);
 
