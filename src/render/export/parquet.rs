@@ -26,7 +26,7 @@ const GROUP_BYTES: u64 = 24 << 20;
 
 pub fn write<R: Row>(out: impl Write + Send, rows: impl Iterator<Item = Result<R>>) -> Result<()> {
     let write = || {
-        let mut file = SerializedFileWriter::new(out, schema::<R>()?, properties::<R>())?;
+        let mut file = SerializedFileWriter::new(out, schema::<R>()?, properties())?;
         let mut rows = rows.peekable();
         while rows.peek().is_some() {
             write_group(&mut file, rows.by_ref().take(GROUP_ROWS))?;
@@ -58,7 +58,7 @@ fn schema<R: Row>() -> Result<Arc<Type>> {
     Ok(Arc::new(Type::group_type_builder(R::TABLE.name()).with_fields(fields).build()?))
 }
 
-fn properties<R: Row>() -> Arc<WriterProperties> {
+fn properties() -> Arc<WriterProperties> {
     let format = KeyValue::new("gpulogd.log_format".to_owned(), LOG_FORMAT.to_string());
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
