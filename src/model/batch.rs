@@ -1,4 +1,4 @@
-//! Many rows of one table, held column by column as Parquet gives them, and summed that way.
+//! Many rows of one table, held column by column, so that they can be summed that way.
 
 use chrono::{DateTime, Utc};
 

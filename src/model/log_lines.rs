@@ -54,7 +54,23 @@ impl<'a> LogLines<'a> {
     }
 
     /// Moves to the next line that is not empty. False at the end.
+    #[inline]
     pub fn advance(&mut self) -> io::Result<bool> {
+        // Nearly every line is whole in the buffer, and has nothing to trim.
+        let unread = &self.buffer[self.unread.clone()];
+        if self.terminator == Some(b'\n')
+            && let Some(stop) = memchr2(b'\n', 0, unread)
+            && let [.., b' '..=u8::MAX, b'\n'] = unread[..=stop]
+        {
+            self.line = self.unread.start..self.unread.start + stop;
+            self.unread.start += stop + 1;
+            self.number += 1;
+            return Ok(true);
+        }
+        self.advance_with_care()
+    }
+
+    fn advance_with_care(&mut self) -> io::Result<bool> {
         while self.next_line()? {
             while self.line().last().is_some_and(|byte| matches!(byte, b'\r' | 0x1a)) {
                 self.line.end -= 1;

@@ -1,5 +1,7 @@
 //! Finds the cells of a line that the recorder wrote, 64 bytes at a time.
 
+use std::ops::Range;
+
 use wide::u8x16;
 
 use crate::model::rows::Table;
@@ -9,16 +11,15 @@ const BLOCK: usize = 64;
 /// More than any table has. The rest of a longer line counts as one cell.
 const MOST_CELLS: usize = Table::MOST_COLUMNS + 1;
 
-/// Where each cell of a line ends.
 pub struct Cuts {
-    /// With room for a block that is all commas.
-    ends: [u32; MOST_CELLS + BLOCK + 1],
-    count: usize,
+    /// Where each cell starts, and where one more would. It has room for a block of commas.
+    starts: [u32; MOST_CELLS + BLOCK + 2],
+    cells: usize,
 }
 
 impl Default for Cuts {
     fn default() -> Self {
-        Self { ends: [0; _], count: 0 }
+        Self { starts: [0; _], cells: 0 }
     }
 }
 
@@ -26,55 +27,55 @@ impl Cuts {
     /// Cuts at each comma outside quotes. False if a quote is left open.
     #[inline]
     pub fn find(&mut self, line: &[u8]) -> bool {
-        let (mut count, mut offset, mut open) = (0, 0, 0);
-        // The first `seen` bytes of the block have been looked at.
-        let mut scan = |block: &[u8; BLOCK], seen: usize| {
-            let quotes = positions(block, b'"') >> seen;
-            let quoted = if quotes == 0 { open } else { between_pairs(quotes) ^ open };
-            open = ((quoted as i64) >> 63) as u64;
-            let mut cuts = positions(block, b',') >> seen & !quoted;
-            while cuts != 0 {
-                self.ends[count] = offset + cuts.trailing_zeros();
-                count += 1;
-                cuts &= cuts - 1;
-            }
-            count = count.min(MOST_CELLS);
-            offset += BLOCK as u32;
-        };
         let (blocks, rest) = line.as_chunks::<BLOCK>();
-        let mut padded = [0; BLOCK];
-        // Reading the line's end in place is quicker than reading a fresh copy of it.
-        let last = line.last_chunk().unwrap_or_else(|| {
-            padded[BLOCK - rest.len()..].copy_from_slice(rest);
-            &padded
-        });
-        for index in 0..line.len().div_ceil(BLOCK) {
-            let (block, seen) = blocks.get(index).map_or((last, BLOCK - rest.len()), |it| (it, 0));
-            scan(block, seen);
+        // All ones while a quote is open.
+        let mut open = 0;
+        self.cells = 1;
+        for (index, block) in blocks.iter().enumerate() {
+            self.cut(positions(block, b','), positions(block, b'"'), index * BLOCK, &mut open);
         }
-        self.ends[count] = line.len() as u32;
-        self.count = count + 1;
+        if !rest.is_empty() {
+            let mut padded = [0; BLOCK];
+            // Reading the line's end in place is quicker than reading a fresh copy of it.
+            let last = line.last_chunk().unwrap_or_else(|| {
+                padded[BLOCK - rest.len()..].copy_from_slice(rest);
+                &padded
+            });
+            let seen = BLOCK - rest.len();
+            let (commas, quotes) = (positions(last, b',') >> seen, positions(last, b'"') >> seen);
+            self.cut(commas, quotes, blocks.len() * BLOCK, &mut open);
+        }
+        self.starts[self.cells] = line.len() as u32 + 1;
         open == 0
     }
 
+    /// Takes the bits of the block at `offset`.
+    #[inline(always)]
+    fn cut(&mut self, commas: u64, quotes: u64, offset: usize, open: &mut u64) {
+        let quoted = if quotes == 0 { *open } else { between_pairs(quotes) ^ *open };
+        *open = ((quoted as i64) >> 63) as u64;
+        let (mut cuts, mut cells) = (commas & !quoted, self.cells);
+        while cuts != 0 {
+            self.starts[cells] = offset as u32 + 1 + cuts.trailing_zeros();
+            cells += 1;
+            cuts &= cuts - 1;
+        }
+        self.cells = cells.min(MOST_CELLS);
+    }
+
     pub fn len(&self) -> usize {
-        self.count
+        self.cells
     }
 
     /// In bytes.
-    pub fn last_width(&self) -> u32 {
-        match self.ends[..self.count] {
-            [.., before, end] => end - before - 1,
-            _ => 0,
-        }
+    pub fn last_width(&self) -> usize {
+        if self.cells < 2 { 0 } else { self.cell(self.cells - 1).len() }
     }
 
-    /// A cell as it stands in the line. Those past the end are empty.
+    /// Where a cell stands in the line. `index` must be below [`Self::len`].
     #[inline]
-    pub fn raw<'a>(&self, line: &'a [u8], index: usize) -> &'a [u8] {
-        let Some(&end) = self.ends[..self.count].get(index) else { return &[] };
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before] + 1);
-        &line[start as usize..end as usize]
+    pub fn cell(&self, index: usize) -> Range<usize> {
+        self.starts[index] as usize..self.starts[index + 1] as usize - 1
     }
 }
 
@@ -109,7 +110,7 @@ mod tests {
             line.pop();
             let mut cuts = Cuts::default();
             prop_assert!(cuts.find(&line));
-            let unquoted = |index| match str::from_utf8(cuts.raw(&line, index)).unwrap() {
+            let unquoted = |index| match str::from_utf8(&line[cuts.cell(index)]).unwrap() {
                 cell if cell.starts_with('"') => cell[1..cell.len() - 1].replace("\"\"", "\""),
                 cell => cell.to_owned(),
             };

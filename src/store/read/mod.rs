@@ -6,6 +6,7 @@ mod coverage;
 mod cuts;
 mod file;
 mod find;
+mod line_batch;
 mod open;
 mod options;
 mod outranked;

@@ -1,15 +1,64 @@
 //! Numbers and times as the recorder writes them. Any other spelling gives `None`.
 
+use std::ops::Range;
+
 use chrono::{DateTime, NaiveDate, Utc};
 
 pub const TIME_BYTES: usize = 24;
 /// Before the point. Far above any reading, and few enough that sums stay exact.
 const LARGEST_DIGITS: usize = 12;
+const POWERS_OF_TEN: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
+/// The cell at `place` in `line`. NaN if it is empty.
 #[inline]
-pub fn number(cell: &[u8]) -> Option<f64> {
-    const POWERS_OF_TEN: [f64; 16] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+pub fn decimal(line: &[u8], place: Range<usize>) -> Option<f64> {
+    if let Some(ending) = line[..place.end].last_chunk()
+        && let Some(number) = short_decimal(ending, place.len())
+    {
+        return Some(number);
+    }
+    if place.is_empty() { Some(f64::NAN) } else { number(&line[place]) }
+}
+
+/// NaN if it is empty.
+pub fn integer(cell: &[u8]) -> Option<f64> {
+    match cell {
+        [] => Some(f64::NAN),
+        _ if cell.contains(&b'.') => None,
+        _ => number(cell),
+    }
+}
+
+/// The last `length` of these bytes, if they are a point among at most eight digits. It works on
+/// all the digits at once, in one word whose lowest byte is the first digit.
+#[inline]
+fn short_decimal(ending: &[u8; 9], length: usize) -> Option<f64> {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    let last_eight = u64::from_le_bytes(*ending.last_chunk()?);
+    let first_eight = u64::from_le_bytes(*ending.first_chunk()?);
+    // Digits have bit 4 set, and a point does not.
+    let decimals = (!last_eight & (EACH_BYTE * 0x10)).leading_zeros() as usize / 8;
+    if length > 9 || length < decimals + 2 || ending[8 - decimals] != b'.' {
+        return None;
+    }
+    // The digits before the point move up by a byte, and close over it.
+    let before_the_point = u64::MAX >> (8 * decimals);
+    let text = first_eight & before_the_point | last_eight & !before_the_point;
+    let in_the_cell = u64::MAX << (8 * (9 - length));
+    let digits = (text ^ (EACH_BYTE * u64::from(b'0'))) & in_the_cell;
+    let is_over_nine = (digits | digits.wrapping_add(EACH_BYTE * 6)) & (EACH_BYTE * 0xf0) != 0;
+    if is_over_nine {
+        return None;
+    }
+    // Each step joins neighbours: digits into pairs, those into fours, and those into the whole.
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    let whole = (fours as u32) * 10_000 + (fours >> 32) as u32;
+    Some(f64::from(whole) / POWERS_OF_TEN[decimals])
+}
+
+fn number(cell: &[u8]) -> Option<f64> {
     if cell.len() >= POWERS_OF_TEN.len() || !cell.first()?.is_ascii_digit() {
         return None;
     }
@@ -74,6 +123,12 @@ mod tests {
         #[test]
         fn a_number_is_the_one_that_rust_reads(cell in "[0-9]{1,8}(\\.[0-9]{0,6})?") {
             prop_assert_eq!(number(cell.as_bytes()), cell.parse().ok());
+        }
+
+        #[test]
+        fn the_quick_way_agrees(before in "[0-9.,x]{9}", cell in "[0-9]{0,5}[.:/é -]?[0-9]{1,5}\\.?") {
+            let line = format!("{before},{cell}");
+            prop_assert_eq!(decimal(line.as_bytes(), 10..line.len()), number(cell.as_bytes()));
         }
     }
 }

@@ -14,12 +14,14 @@ use crate::model::batch::{Batch, time_of_micros};
 use crate::model::filter::Filter;
 use crate::model::fold::{ColumnSet, Fold};
 use crate::model::log_lines::Damage;
-use crate::model::rows::{AnyRow, Row, with_row_type};
+use crate::model::rows::{AnyRow, Row, Table, with_row_type};
 
 /// Finds out what a file holds whose name does not tell.
 pub fn survey(file: &LogFile, hints: &Hints) -> Result<Survey> {
     let (mut survey, unwatched) = (Survey::default(), AtomicU64::new(0));
-    let mut widen = |row: AnyRow<'_>| survey.include(row.place().start, row.place().end);
+    let mut widen = |batch: &Batch| {
+        each_row(batch, &mut |row| survey.include(row.place().start, row.place().end));
+    };
     let (part, _) = read_recorded(file, &ColumnSet::times(), &unwatched, &mut widen)?;
     if part.is_whole {
         return Ok(Survey { tables: part.tables, ..survey });
@@ -39,12 +41,29 @@ impl FileReader<'_> {
     /// [`Self::read`] into a fold, many rows at a time where the file and the fold allow it.
     pub fn fold(&self, file: &LogFile, filter: &Filter, fold: &mut dyn Fold) -> Result<()> {
         let wanted = fold.wanted();
-        let has_batches = file.form != Form::Text && file.outranked.is_none();
-        if !has_batches || !filter.is_timeless() {
+        if file.outranked.is_some() || !filter.is_timeless() {
             return self.read(file, &wanted, filter, &mut |row| fold.add(row));
         }
         let columns = wanted.with_those(|_, name| filter.needs(name));
-        self.read_batches(file, &columns, filter, &mut |batch| fold_batch(batch, filter, fold))
+        let takes_all = *filter == Filter::default();
+        let passes = |row: AnyRow<'_>| takes_all || filter.accepts(row);
+        self.read_all(file, columns, filter, &mut |found| {
+            if let Found::Batch(batch) = found
+                && let Some(fold) = fold.as_batch_fold()
+                && is_all_in_range(batch, filter)
+            {
+                return batch.each_alike(|rows| {
+                    if with_row_type!(batch.table, R => passes(rows.first::<R>().as_any())) {
+                        fold.add_alike(rows);
+                    }
+                });
+            }
+            found.each_row(&mut |row| {
+                if passes(row) {
+                    fold.add(row);
+                }
+            });
+        })
     }
 
     /// Visits the wanted rows that pass the filter, then gives the file's warning.
@@ -57,17 +76,20 @@ impl FileReader<'_> {
     ) -> Result<()> {
         let takes_all = *filter == Filter::default();
         let mut filtered = |row: AnyRow<'_>| {
-            if wanted.has_table(row.table()) && (takes_all || filter.accepts(row)) {
+            if takes_all || filter.accepts(row) {
                 visit(row);
             }
         };
         let columns = wanted.with_those(|_, name| filter.needs(name));
         let Some(outranked) = &file.outranked else {
-            return self.read_all(file, columns, filter, &mut filtered);
+            return self
+                .read_all(file, columns, filter, &mut |found| found.each_row(&mut filtered));
         };
         let mut has_estimates = false;
         let mut rest = |row: AnyRow<'_>| has_estimates |= outranked.visit_rest(row, &mut filtered);
-        self.read_all(file, columns.with_those(RowSubject::needs), filter, &mut rest)?;
+        self.read_all(file, columns.with_those(RowSubject::needs), filter, &mut |found| {
+            found.each_row(&mut rest)
+        })?;
         if has_estimates && file.form != Form::Text {
             let note =
                 "finer rows cover some of its rows in part, and those keep an estimated share";
@@ -82,15 +104,22 @@ impl FileReader<'_> {
         file: &LogFile,
         columns: ColumnSet,
         filter: &Filter,
-        offer: &mut dyn FnMut(AnyRow<'_>),
+        offer: &mut dyn FnMut(Found<'_>),
     ) -> Result<()> {
+        // Files get joined, so one may have tables that are not wanted.
+        let mut offer = |found: Found<'_>| {
+            if columns.has_table(found.table()) {
+                offer(found);
+            }
+        };
         if file.form != Form::Text {
-            return self.read_batches(file, &columns, filter, &mut |batch| each_row(batch, offer));
+            return self.read_batches(file, &columns, filter, &mut |it| offer(Found::Batch(it)));
         }
         if let Some(recipe) = file.survey.as_ref().and_then(|survey| survey.recipe.as_ref()) {
-            return self.import(file, recipe, columns, offer);
+            return self.import(file, recipe, columns, &mut |row| offer(Found::Row(row)));
         }
-        let (part, damage) = read_recorded(file, &columns, self.progress, offer)?;
+        let (part, damage) =
+            read_recorded(file, &columns, self.progress, &mut |it| offer(Found::Batch(it)))?;
         if part.is_whole {
             self.warnings.damage(&file.path, file.offset(), damage);
             return Ok(());
@@ -98,7 +127,7 @@ impl FileReader<'_> {
         let Some(recipe) = survey_import(file, self.hints)?.recipe else { return Ok(()) };
         let mut already_visited = part.rows;
         self.import(file, &recipe, columns, &mut |row| match already_visited {
-            0 => offer(row),
+            0 => offer(Found::Row(row)),
             _ => already_visited -= 1,
         })
     }
@@ -119,23 +148,31 @@ impl FileReader<'_> {
     }
 }
 
-fn each_row(batch: &Batch, visit: &mut dyn FnMut(AnyRow<'_>)) {
-    with_row_type!(batch.table, R => batch.each_row(|row: &R| visit(row.as_any())));
+/// `import` gives single rows, and the other readers give batches.
+#[derive(Clone, Copy)]
+enum Found<'a> {
+    Row(AnyRow<'a>),
+    Batch(&'a Batch),
 }
 
-fn fold_batch(batch: &Batch, filter: &Filter, fold: &mut dyn Fold) {
-    match fold.as_batch_fold() {
-        Some(fold) if is_all_in_range(batch, filter) => batch.each_alike(|rows| {
-            if with_row_type!(batch.table, R => filter.accepts(rows.first::<R>().as_any())) {
-                fold.add_alike(rows);
-            }
-        }),
-        _ => each_row(batch, &mut |row| {
-            if filter.accepts(row) {
-                fold.add(row);
-            }
-        }),
+impl Found<'_> {
+    fn table(self) -> Table {
+        match self {
+            Self::Row(row) => row.table(),
+            Self::Batch(batch) => batch.table,
+        }
     }
+
+    fn each_row(self, visit: &mut dyn FnMut(AnyRow<'_>)) {
+        match self {
+            Self::Row(row) => visit(row),
+            Self::Batch(batch) => each_row(batch, visit),
+        }
+    }
+}
+
+fn each_row(batch: &Batch, visit: &mut dyn FnMut(AnyRow<'_>)) {
+    with_row_type!(batch.table, R => batch.each_row(|row: &R| visit(row.as_any())));
 }
 
 fn is_all_in_range(batch: &Batch, filter: &Filter) -> bool {
@@ -147,7 +184,7 @@ fn read_recorded(
     file: &LogFile,
     columns: &ColumnSet,
     progress: &AtomicU64,
-    visit: &mut dyn FnMut(AnyRow<'_>),
+    visit: &mut dyn FnMut(&Batch),
 ) -> Result<(RecordedPart, Damage)> {
     let mut lines = file.lines(progress)?;
     let part = recorded::read(&mut lines, columns, visit);
