@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-MANUAL = (Path(__file__).parents[3] / "docs/cluster.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/archive.md").read_text()
 FIGURES = ["gpu_hours", "idle_gpu_hours", "energy_kwh"]
 
 
