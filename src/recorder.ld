@@ -3,7 +3,7 @@
  *
  * The kernel maps a file in blocks of 64 KiB or more. Spread among the other commands' code, these
  * functions would keep most of the binary in memory. A pattern that matches nothing does no harm.
- * The names are mangled: each part of a path follows its length, or is joined by two dots.
+ * The names are in Rust's legacy mangling: each part of a path follows its length, or is joined by two dots.
  */
 SECTIONS {
   .text.recorder : {
@@ -18,7 +18,8 @@ SECTIONS {
     *(.text.*3cmd6record* .text.*cmd..record..* .text.*3cmd7logbook* .text.*3cmd9poll_loop* .text.*3cmd7signals*
       .text.*8analysis4step* .text.*analysis..step..* .text.*8analysis6shares* .text.*8analysis8activity*
       .text.*8analysis8interval* .text.*analysis..interval..* .text.*8analysis7journal* .text.*analysis..journal..*
-      .text.*8analysis6health* .text.*8analysis7cadence* .text.*8analysis5ticks* .text.*8analysis4mean*)
+      .text.*8analysis6health* .text.*8analysis7cadence* .text.*8analysis5ticks* .text.*8analysis4mean*
+      .text.*8analysis14running_totals*)
 
     /* Writing, and what all of these pass on. */
     *(.text.*5store5write* .text.*5store4lock* .text.*3csv6writer* .text.*3csv11byte_record*

@@ -10,12 +10,13 @@ use chrono::Utc;
 use super::logs::{self, remarks};
 use super::warn;
 use crate::analysis::explain::{
-    self, DevicesFold, Explanation, History, HoldersFold, JoinPlan, Scope, Whereabouts,
+    self, DevicesFold, EventHistory, Explanation, Holders, HoldersFold, JoinPlan, Scope,
+    Whereabouts,
 };
 use crate::cli::explain::{ExplainArgs, ExplainFormat};
 use crate::model::UsageError;
 use crate::model::filter::Filter;
-use crate::model::periods::Period;
+use crate::model::periods::{Period, Periods};
 use crate::model::rows::Table;
 use crate::render;
 use crate::store::output::{Output, cannot_write};
@@ -66,12 +67,12 @@ fn read(logs: &mut Logs, asked: &Filter, remarks: &mut Vec<String>) -> Result<Ex
         remarks.extend(remarks::unmatched_values(logs));
         logs.narrow(whereabouts.surroundings(asked));
     }
-    let lists_processes = logs::has_table(logs, Table::Processes);
-    let holders = logs::fold(logs, || HoldersFold::new(asked, lists_processes))?.finish();
+    let holders = holders(logs, asked)?;
     let plan = JoinPlan::new(&holders, scope, asked);
     let devices = logs::fold(logs, || DevicesFold::new(&plan))?;
     let subject = subject(asked, &holders.chosen_jobs_and_pods());
-    let history = if scope == Scope::Review { History::default() } else { history(logs, asked)? };
+    let history =
+        if scope == Scope::Review { EventHistory::default() } else { history(logs, asked)? };
     let explanation = explain::conclude(devices, history, subject, closed_range(asked));
     if explanation.is_empty() && holders.has_undated_rows {
         let remedy = "log the date and time too, or sum this log up with gpulogd report";
@@ -86,9 +87,20 @@ fn read(logs: &mut Logs, asked: &Filter, remarks: &mut Vec<String>) -> Result<Ex
     Ok(explanation)
 }
 
-fn history(logs: &Logs, asked: &Filter) -> Result<History> {
-    let filter = History::filter(logs.filter(), asked);
-    logs.widened(Table::Events, filter)?.fold(History::default)
+fn holders(logs: &Logs, asked: &Filter) -> Result<Holders> {
+    let (lists_processes, none) = (logs::has_table(logs, Table::Processes), Periods::default());
+    let first = logs::fold(logs, || HoldersFold::new(asked, lists_processes, &none))?;
+    let scattered = first.scattered();
+    if scattered.is_empty() {
+        return Ok(first.finish());
+    }
+    drop(first);
+    Ok(logs::fold(logs, || HoldersFold::new(asked, lists_processes, &scattered))?.finish())
+}
+
+fn history(logs: &Logs, asked: &Filter) -> Result<EventHistory> {
+    let filter = EventHistory::filter(logs.filter(), asked);
+    logs.widened(Table::Events, filter)?.fold(EventHistory::default)
 }
 
 /// As in `job slurm:4242`. `logged` has the full spelling of what may have been given as `4242`.

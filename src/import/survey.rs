@@ -14,6 +14,7 @@ use super::series::arrange::{Arranger, SeriesPlan};
 use super::series::evidence::{LocalGpu, SeriesEvidence};
 use super::series::observation::Observation;
 use crate::model::fold::ColumnSet;
+use crate::model::rows::AnyRow;
 use crate::model::rows::Table;
 
 const NAME_THE_COLUMNS: &str = "if each line is a sample, name its cells with --columns, as in \
@@ -55,6 +56,10 @@ impl Survey {
     pub fn include(&mut self, start: Option<DateTime<Utc>>, end: Option<DateTime<Utc>>) {
         self.earliest = self.earliest.into_iter().chain(start).min();
         self.latest = self.latest.max(end);
+    }
+
+    pub fn include_row(&mut self, row: AnyRow<'_>) {
+        self.include(row.place().start, row.place().end);
     }
 }
 

@@ -151,3 +151,8 @@ macro_rules! table {
 }
 
 pub(crate) use table;
+
+/// Whether it is one of the times that every row needs.
+pub fn places_the_row(column: &str) -> bool {
+    matches!(column, "timestamp" | "interval_start")
+}

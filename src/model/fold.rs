@@ -1,6 +1,7 @@
 //! What the reader hands to whatever sums its rows up.
 
 use super::batch::AlikeRows;
+use super::column::places_the_row;
 use super::rows::{AnyRow, Row, Table, with_row_type};
 
 /// Sums up rows that arrive in no particular order, one copy on each core.
@@ -57,13 +58,12 @@ impl ColumnSet {
 
     /// Adds these columns of `R`'s table. Panics on a name that the table lacks.
     pub fn with<R: Row>(mut self, names: &[&str]) -> Self {
-        let is_time = |name: &str| matches!(name, "timestamp" | "interval_start");
         assert_eq!(R::COLUMNS[0].name, "timestamp", "every table starts with that column");
         for name in names {
             assert!(R::COLUMNS.iter().any(|column| column.name == *name), "no column {name}");
         }
         for (position, column) in R::COLUMNS.iter().enumerate() {
-            if is_time(column.name) || names.contains(&column.name) {
+            if places_the_row(column.name) || names.contains(&column.name) {
                 self.0[R::TABLE as usize][position] = Want::Value;
             }
         }

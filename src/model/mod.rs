@@ -16,6 +16,7 @@ pub mod health;
 pub mod log_lines;
 pub mod moment;
 pub mod panics;
+pub mod parquet_notes;
 pub mod periods;
 pub mod poll;
 pub mod query;

@@ -22,5 +22,8 @@ pub fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     let was_caught = IS_CAUGHT.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CAUGHT.set(was_caught);
-    outcome.map_err(|cause| cause.downcast().map_or("no cause given".to_owned(), |text| *text))
+    outcome.map_err(|cause| match cause.downcast::<String>() {
+        Ok(message) => *message,
+        Err(cause) => cause.downcast_ref::<&str>().unwrap_or(&"no cause given").to_string(),
+    })
 }

@@ -61,7 +61,8 @@ unsafe extern "C" fn unmap_read_only_segments(
         let end = start + header.p_filesz as usize;
         let (start, end) = (start.next_multiple_of(page), end - end % page);
         if start < end {
-            // SAFETY: these pages were never writable, so the file gives the same bytes again.
+            // SAFETY: the kernel mapped these pages from the file, and they were never writable, so
+            // the file gives the same bytes again. Only a debugger's breakpoints are lost.
             unsafe { libc::madvise(start as *mut c_void, end - start, libc::MADV_DONTNEED) };
         }
     }

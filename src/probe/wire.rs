@@ -43,7 +43,7 @@ pub struct Request {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PollOptions {
-    /// The poll closes a row: read the details and every process list.
+    /// The poll closes a row. Unless that is a quick one, read the details and every process list.
     pub closing: bool,
     /// An earlier row of the same second has read what seldom changes, and this one repeats that.
     pub is_quick_row: bool,

@@ -13,3 +13,4 @@ pub mod time;
 pub mod time_csv;
 pub mod top;
 pub mod watch;
+mod words;

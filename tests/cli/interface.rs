@@ -1,6 +1,6 @@
-//! Everything that release 0.1.0 offered is still there.
+//! Everything that a release offered is still there.
 //!
-//! Each test lists what the binary offers, and compares that with what it listed for the release.
+//! Each test lists what the binary offers, and compares that with what it listed for each release.
 //! `SAVE_INTERFACE=DIR cargo test interface::` writes the lists of a new release.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,10 +14,24 @@ use crate::metrics::client::{Client, LISTEN};
 use crate::support::*;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
-const COMMANDS: [&str; 9] =
-    ["", "time", "watch", "report", "export", "status", "doctor", "completions", "man-pages"];
-const REPORT_KEYS: &str =
-    "gpu host day month user job container pod unit process day,user gpu,user";
+const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
+const COMMANDS: [&str; 13] = [
+    "",
+    "time",
+    "watch",
+    "top",
+    "report",
+    "explain",
+    "events",
+    "export",
+    "status",
+    "stop",
+    "doctor",
+    "completions",
+    "man-pages",
+];
+const REPORT_KEYS: &str = "gpu host model day week month weekday hour user account partition job \
+                           container pod unit process day,user gpu,user";
 const PRICES: &str = "--price-per-kwh 1 --price-per-gpu-hour 1";
 
 /// Names, by what offers them.
@@ -33,9 +47,10 @@ fn assert_still_offered(list: &str, offered: &Offered) {
         fs::write(Path::new(&directory).join(list), String::from_iter(offered.iter().map(line)))
             .unwrap();
     }
-    let released = fs::read_to_string(format!("{FIXTURES}/interface-0.1.0/{list}")).unwrap();
-    assert!(!released.is_empty());
-    for line in released.lines() {
+    let read = |release| fs::read_to_string(format!("{FIXTURES}/interface-{release}/{list}"));
+    let released = RELEASES.map(|release| read(release).unwrap());
+    assert!(released.iter().all(|list| !list.is_empty()));
+    for line in released.concat().lines() {
         let (subject, names) = line.split_once(": ").unwrap();
         let Some(now) = offered.get(subject) else { panic!("{subject} is gone") };
         for name in names.split(' ') {
@@ -169,6 +184,9 @@ fn json_keeps_its_keys() {
     for report in reports() {
         printed.insert(report.clone(), output_of(&format!("{report} --format json")).json());
     }
+    for command in ["explain format-1", "report format-1 --by user --figures all"] {
+        printed.insert(command.into(), output_of(&format!("{command} --format json")).json());
+    }
     let workload = Workload::idle();
     let machine = machine_with_everything(workload.pid());
     let doctor = run(&mut machine.command(&["doctor", "--json", "--kmsg", "kmsg"]));
@@ -203,6 +221,10 @@ fn csv_keeps_its_headers() {
     let header = |csv: &str| BTreeSet::from([csv.lines().next().unwrap().to_owned()]);
     let mut commands: Vec<_> = reports().iter().map(|it| format!("{it} --format csv")).collect();
     commands.push("export format-1 -o - --layout nvml-py".into());
+    commands.push("events format-1 --format csv".into());
+    commands.extend(
+        ["activity", "reservations"].map(|it| format!("export format-1 -o - --table {it}")),
+    );
     let machine = machine_with_everything(5_000_001);
     machine.record_rows(2, &[]);
     let mut headers = Offered::new();

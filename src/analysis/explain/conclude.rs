@@ -12,7 +12,7 @@ use super::failing::failing;
 use super::finding::{Finding, FindingKind, Neighbour};
 use super::gpu_list::GpuId;
 use super::gpu_use::GpuUse;
-use super::history::{self, History};
+use super::history::{self, EventHistory};
 use super::memory::raise;
 use super::readings::Readings;
 use super::rules::{self, Case, LEAST_JUDGED, Sharer};
@@ -23,7 +23,7 @@ use crate::model::periods::{Period, Periods};
 /// `asked` is the range of time, if both its ends were given. A review has no `history`.
 pub fn conclude(
     mut fold: DevicesFold,
-    history: History,
+    history: EventHistory,
     subject: String,
     asked: Option<Period>,
 ) -> Explanation {

@@ -29,9 +29,9 @@ const KEPT_EVENTS: [&str; 8] = [
 ];
 
 #[derive(Default)]
-pub struct History(Vec<EventRow>);
+pub struct EventHistory(Vec<EventRow>);
 
-impl History {
+impl EventHistory {
     /// The hosts and GPUs of the rows that are `read`, from well before them to the end of `asked`.
     pub fn filter(read: &Filter, asked: &Filter) -> Filter {
         let since = read.range.since.and_then(|since| since.checked_sub_signed(LOOK_BACK));
@@ -45,7 +45,7 @@ impl History {
     }
 }
 
-impl Fold for History {
+impl Fold for EventHistory {
     fn wanted(&self) -> ColumnSet {
         ColumnSet::default().with_all(Table::Events)
     }

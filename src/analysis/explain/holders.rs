@@ -11,7 +11,7 @@ use super::memory::PeakTogether;
 use super::tenancy::{Tenancy, Workload, best_name};
 use crate::model::filter::Filter;
 use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::Period;
+use crate::model::periods::{Period, Periods};
 use crate::model::rows::{AnyRow, GpuRow, Place, ProcessRow, ReservationRow, Row};
 
 /// Where no processes are listed, a GPU counts as held from this much memory or utilization. A
@@ -27,6 +27,8 @@ pub const GPU_NAMING_COLUMNS: [&str; 3] = ["host", "gpu_index", "gpu_uuid"];
 pub struct HoldersFold<'a> {
     asked: &'a Filter,
     lists_processes: bool,
+    /// What [`Self::scattered`] gave after the first reading, if this is the second.
+    scattered: &'a Periods,
     /// With the peak memory of all the chosen processes on each.
     gpus: GpuList<PeakTogether>,
     tenancies: HashMap<Box<[u8]>, Box<Tenancy>>,
@@ -93,13 +95,24 @@ impl Owner<'_> {
 
 impl<'a> HoldersFold<'a> {
     /// Unless the logs list processes, a GPU's own readings tell when it was held.
-    pub fn new(asked: &'a Filter, lists_processes: bool) -> Self {
+    pub fn new(asked: &'a Filter, lists_processes: bool, scattered: &'a Periods) -> Self {
         let (gpus, tenancies, names, key, has_undated_rows) = Default::default();
-        Self { asked, lists_processes, gpus, tenancies, names, key, has_undated_rows }
+        Self { asked, lists_processes, scattered, gpus, tenancies, names, key, has_undated_rows }
+    }
+
+    /// The intervals whose rows lay apart. If there are any, the peaks take a second reading.
+    pub fn scattered(&self) -> Periods {
+        let of_gpus = self.gpus.gpus.iter().map(|gpu| &gpu.value);
+        let mut scattered = Periods::default();
+        for peak in self.tenancies.values().map(|tenancy| &tenancy.peak).chain(of_gpus) {
+            scattered.add_all(&peak.scattered);
+        }
+        scattered
     }
 
     pub fn finish(self) -> Holders {
         let mut tenancies: Vec<_> = self.tenancies.into_values().collect();
+        tenancies.iter_mut().for_each(|tenancy| tenancy.place_partial_reservations());
         let gpu_of = |tenancy: &Tenancy| &self.gpus.gpus[tenancy.gpu].id;
         tenancies.sort_by(|a, b| {
             let one = (&a.workload.key, a.is_chosen, gpu_of(a), &a.mig_uuid);
@@ -149,9 +162,10 @@ impl<'a> HoldersFold<'a> {
             process_name: &row.process_name,
             ..Owner::default()
         };
-        let gpu = self.change(place, &owner, |tenancy| tenancy.add_process(row, interval));
+        let is_scattered = self.scattered.meet(interval);
+        let gpu = self.change(place, &owner, |it| it.add_process(row, interval, is_scattered));
         if owner.is_chosen {
-            self.gpus.gpus[gpu].value.add(row);
+            self.gpus.gpus[gpu].value.add(row, interval, is_scattered);
         }
     }
 
@@ -283,7 +297,7 @@ impl Fold for HoldersFold<'_> {
 
     fn merge(&mut self, other: Self) {
         self.has_undated_rows |= other.has_undated_rows;
-        let positions = self.gpus.merge(other.gpus, PeakTogether::merge);
+        let positions = self.gpus.merge(other.gpus, |ours, theirs| ours.merge(&theirs));
         for mut tenancy in other.tenancies.into_values() {
             tenancy.gpu = positions[tenancy.gpu];
             start_key(&mut self.key, tenancy.gpu, tenancy.is_chosen, &tenancy.mig_uuid);

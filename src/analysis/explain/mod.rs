@@ -6,7 +6,7 @@
 //! 2. [`HoldersFold`], over `processes` and `reservations`: who was on each GPU, and when.
 //! 3. [`DevicesFold`], over the other tables: what each GPU did while each of them was there.
 //!
-//! With a subject, [`History`] also reads the events of its hosts from before and after it.
+//! With a subject, [`EventHistory`] also reads the events of its hosts from before and after it.
 //! [`conclude`] then puts those figures to the rules.
 
 mod alarm;
@@ -41,8 +41,8 @@ pub use self::failing::FailingGpu;
 pub use self::finding::{Facts, Finding, FindingKind, Neighbour, SlowdownCause};
 pub use self::gpu_list::GpuId;
 pub use self::gpu_use::GpuUse;
-pub use self::history::History;
-pub use self::holders::HoldersFold;
+pub use self::history::EventHistory;
+pub use self::holders::{Holders, HoldersFold};
 pub use self::join_plan::JoinPlan;
 pub use self::privacy::hide_others;
 pub use self::tenancy::Workload;

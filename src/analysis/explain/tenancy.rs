@@ -13,6 +13,8 @@ pub const LOADING: i64 = 10 * MINUTE;
 pub const SHORTEST_PAUSE: i64 = 5 * MINUTE;
 /// Rows that are this close are taken to follow each other.
 pub const ROW_JITTER: i64 = 2 * SECOND;
+/// A row's seconds and its times come from two clocks, and may differ by this much.
+const ROUNDING: i64 = 5;
 /// A row is idle, or unused, if this much of it was.
 const WHOLE_ROW: f64 = 0.99;
 
@@ -79,6 +81,8 @@ pub struct Tenancy {
     pub reserved: Periods,
     /// When it is known that the reservation went unused.
     pub unused: Periods,
+    /// Rows that wait for [`Self::place_partial_reservations`].
+    pub partly_reserved: Vec<ReservedRow>,
     pub longest_row: i64,
     pub gpu_time_s: Option<f64>,
     pub reserved_time_s: Option<f64>,
@@ -88,6 +92,13 @@ pub struct Tenancy {
     pub lacks_some_sm_pct: bool,
     pub peak: PeakTogether,
     pub memory: MemoryCurve,
+}
+
+#[derive(Clone, Copy)]
+pub struct ReservedRow {
+    interval: Period,
+    duration_s: Option<f64>,
+    is_unused: bool,
 }
 
 /// The part of a row's interval that `seconds` cover, placed at its end or its start.
@@ -112,7 +123,7 @@ pub fn after_loading(periods: &Periods) -> Periods {
 
 impl Tenancy {
     #[inline]
-    pub fn add_process(&mut self, row: &ProcessRow, interval: Period) {
+    pub fn add_process(&mut self, row: &ProcessRow, interval: Period, is_scattered: bool) {
         let period = part_of(interval, row.duration_s, row.running != Some(0));
         self.hold(period, interval, row.gpu_memory_mib.or(row.gpu_memory_max_mib));
         self.knows_idleness |= row.idle_time_s.is_some() && period.millis() > 0;
@@ -123,7 +134,7 @@ impl Tenancy {
         accumulate(&mut self.energy_j, row.energy_j);
         accumulate(&mut self.sm_pct_seconds, row.sm_util_pct.map(|pct| pct * period.seconds()));
         self.lacks_some_sm_pct |= row.sm_util_pct.is_none() && period.millis() > 0;
-        self.peak.add(row);
+        self.peak.add(row, interval, is_scattered);
     }
 
     pub fn add_gpu_in_use(&mut self, row: &GpuRow, interval: Period) {
@@ -135,17 +146,39 @@ impl Tenancy {
         }
     }
 
-    /// A row does not say which end of its interval was reserved. Where the rows of a reservation
-    /// follow each other, one that touches the earlier ones is its last.
     #[inline]
     pub fn add_reservation(&mut self, row: &ReservationRow, interval: Period) {
-        let start = Period { end: interval.start, ..interval };
-        let period = part_of(interval, row.duration_s, !self.reserved.meet(start));
-        self.reserved.add_bridging(period, ROW_JITTER);
-        if is_whole(row.unused_time_s, row.reserved_time_s) {
-            self.unused.add_bridging(period, ROW_JITTER);
+        let is_unused = is_whole(row.unused_time_s, row.reserved_time_s);
+        let period = part_of(interval, row.duration_s, true);
+        if interval.millis() - period.millis() > ROUNDING {
+            self.partly_reserved.push(ReservedRow {
+                interval,
+                duration_s: row.duration_s,
+                is_unused,
+            });
+        } else {
+            self.reserve(period, is_unused);
         }
         accumulate(&mut self.reserved_time_s, row.reserved_time_s);
+    }
+
+    /// A row does not say which end of its interval was reserved. One that touches the earlier
+    /// ones is its reservation's last, so this needs all the rows.
+    pub fn place_partial_reservations(&mut self) {
+        let mut rows = std::mem::take(&mut self.partly_reserved);
+        rows.sort_by_key(|row| row.interval.start);
+        for ReservedRow { interval, duration_s, is_unused } in rows {
+            let is_last = self.reserved.meet(Period::at(interval.start));
+            self.reserve(part_of(interval, duration_s, !is_last), is_unused);
+        }
+    }
+
+    #[inline]
+    fn reserve(&mut self, period: Period, is_unused: bool) {
+        self.reserved.add_bridging(period, ROW_JITTER);
+        if is_unused {
+            self.unused.add_bridging(period, ROW_JITTER);
+        }
     }
 
     #[inline]
@@ -173,7 +206,8 @@ impl Tenancy {
         accumulate(&mut self.reserved_time_s, other.reserved_time_s);
         accumulate(&mut self.energy_j, other.energy_j);
         accumulate(&mut self.sm_pct_seconds, other.sm_pct_seconds);
-        self.peak.merge(other.peak);
+        self.peak.merge(&other.peak);
+        self.partly_reserved.extend_from_slice(&other.partly_reserved);
         self.memory.merge(&other.memory);
     }
 

@@ -15,13 +15,13 @@ use crate::model::reservation::ReservationKey;
 const LONGEST_UNKNOWN: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Occupancy {
+enum HoldState {
     Idle,
     Working,
     Unknown,
 }
 
-impl Occupancy {
+impl HoldState {
     /// From a share of one poll's time, and the part of it that was idle or unused.
     fn of(share_s: Option<f64>, idle_s: Option<f64>) -> Self {
         match (share_s, idle_s) {
@@ -47,16 +47,16 @@ impl IdleStretch {
     /// Gives its length when that first reaches `limit`.
     fn add(
         &mut self,
-        occupancy: Occupancy,
+        occupancy: HoldState,
         poll: &Poll,
         step: &Step,
         limit: Duration,
     ) -> Option<Duration> {
-        if occupancy == Occupancy::Working {
+        if occupancy == HoldState::Working {
             *self = Self::default();
         }
         self.seen_at = poll.at.steady;
-        if occupancy != Occupancy::Idle {
+        if occupancy != HoldState::Idle {
             return None;
         }
         let (now, covered) = (poll.at.steady, Duration::from_secs_f64(step.seconds));
@@ -93,7 +93,7 @@ impl IdleStretches {
         for share in &step.reserved {
             let reservation = &share.reservation;
             let stretch = self.reservations.entry(reservation.key()).or_default();
-            let occupancy = Occupancy::of(share.reserved_time_s, share.unused_time_s);
+            let occupancy = HoldState::of(share.reserved_time_s, share.unused_time_s);
             if let Some(lasted) = stretch.add(occupancy, poll, step, limit) {
                 let holder = IdleHolder::Reservation(Arc::clone(&reservation.holder));
                 let occurrence = Event::HeldIdle { holder, lasted }.at(poll.at.wall);
@@ -141,7 +141,7 @@ impl IdleStretches {
 
 /// One for each of the GPU's processes. A job's helpers often sit idle beside the process that does
 /// its work, which wastes nothing, so they count as working too.
-fn occupancies<'a>(poll: &'a Poll, gpu: &GpuReading, step: &Step) -> Vec<Occupancy> {
+fn occupancies<'a>(poll: &'a Poll, gpu: &GpuReading, step: &Step) -> Vec<HoldState> {
     let job_or_pod = |entry: &GpuProcess| -> Option<(&'a str, Option<InstanceId>)> {
         let Placement { job, pod, .. } = &poll.processes.get(&entry.pid)?.owner.placement;
         let name = [job, pod].into_iter().find(|name| !name.is_empty())?;
@@ -150,20 +150,20 @@ fn occupancies<'a>(poll: &'a Poll, gpu: &GpuReading, step: &Step) -> Vec<Occupan
     let mut occupancies: Vec<_> = step
         .shares
         .iter()
-        .map(|share| Occupancy::of(share.gpu_time_s, share.idle_time_s))
+        .map(|share| HoldState::of(share.gpu_time_s, share.idle_time_s))
         .collect();
-    if occupancies.iter().all(|occupancy| *occupancy == Occupancy::Working) {
+    if occupancies.iter().all(|occupancy| *occupancy == HoldState::Working) {
         return occupancies;
     }
     let mut at_work = BTreeSet::new();
     for (entry, occupancy) in gpu.processes().iter().zip(&occupancies) {
-        if *occupancy == Occupancy::Working {
+        if *occupancy == HoldState::Working {
             at_work.extend(job_or_pod(entry));
         }
     }
     for (entry, occupancy) in gpu.processes().iter().zip(&mut occupancies) {
         if job_or_pod(entry).is_some_and(|group| at_work.contains(&group)) {
-            *occupancy = Occupancy::Working;
+            *occupancy = HoldState::Working;
         }
     }
     occupancies
@@ -171,11 +171,11 @@ fn occupancies<'a>(poll: &'a Poll, gpu: &GpuReading, step: &Step) -> Vec<Occupan
 
 #[cfg(test)]
 mod tests {
-    use super::Occupancy::{Idle, Unknown, Working};
+    use super::HoldState::{Idle, Unknown, Working};
     use super::*;
 
     /// The minutes at which a limit of ten is reported, for spells of so many minutes.
-    fn reported_at(spells: &[(Occupancy, u64)]) -> Vec<u64> {
+    fn reported_at(spells: &[(HoldState, u64)]) -> Vec<u64> {
         let (mut stretch, mut poll) = (IdleStretch::default(), Poll::default());
         let (step, mut minutes) = (Step { seconds: 60.0, ..Step::default() }, Vec::new());
         for &(occupancy, length) in spells {

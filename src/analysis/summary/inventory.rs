@@ -15,15 +15,15 @@ use crate::model::rows::{AnyRow, GpuRow, Place, ReservationRow};
 pub const UNKNOWN_MODEL: &str = "(unknown)";
 
 /// By host. Those have few GPUs each.
-type ByHost<T> = HashMap<String, Vec<(GpuId, T)>, RandomState>;
+type ByHost<T> = HashMap<String, Vec<(GpuOfHost, T)>, RandomState>;
 
 #[derive(Debug)]
-struct GpuId {
+struct GpuOfHost {
     uuid: String,
     index: Option<i64>,
 }
 
-impl GpuId {
+impl GpuOfHost {
     fn is(&self, uuid: &str, index: Option<i64>) -> bool {
         self.uuid == uuid && (!uuid.is_empty() || self.index == index)
     }
@@ -55,7 +55,7 @@ impl Inventory {
         let gpus = self.gpus.get(place.host).map_or(&[][..], Vec::as_slice);
         let same = gpus.iter().find(|(id, _)| id.is(place.gpu_uuid, place.gpu_index));
         // Another tool may log the UUID in one file and only the index in the other.
-        let is_at_index = |id: &GpuId| {
+        let is_at_index = |id: &GpuOfHost| {
             let lacks_uuid = id.uuid.is_empty() || place.gpu_uuid.is_empty();
             lacks_uuid && id.index.is_some() && id.index == place.gpu_index
         };
@@ -125,7 +125,7 @@ impl InventoryFold {
         }
         let gpus = self.gpus.get_mut(host).expect("it was just inserted");
         let position = gpus.iter().position(|(id, _)| id.is(uuid, index)).unwrap_or_else(|| {
-            gpus.push((GpuId { uuid: uuid.to_owned(), index }, GpuRecord::default()));
+            gpus.push((GpuOfHost { uuid: uuid.to_owned(), index }, GpuRecord::default()));
             gpus.len() - 1
         });
         &mut gpus[position].1

@@ -174,7 +174,10 @@ fn compare(by: By, first: &Line, second: &Line) -> Ordering {
         By::Container => a.container().cmp(b.container()),
         By::Pod => a.pod().cmp(b.pod()),
         By::Unit => a.unit().cmp(b.unit()),
-        By::Process => (a.host(), a.pid, a.process_id()).cmp(&(b.host(), b.pid, b.process_id())),
+        By::Process => {
+            let theirs = (b.host(), b.pid, b.process_id(), b.user());
+            (a.host(), a.pid, a.process_id(), a.user()).cmp(&theirs)
+        }
     };
     if by.is_of_processes() { first.uncharged.cmp(&second.uncharged).then(order) } else { order }
 }

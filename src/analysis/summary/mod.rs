@@ -329,6 +329,7 @@ impl BatchFold for Summary {
                 _ if self.is_full() => return,
                 Table::Gpus => {
                     let more = by_column::of_gpus(rows);
+                    // A line takes its labels from its latest row, so this one stands for that.
                     let row = GpuRow { timestamp: more.usage.last, ..rows.first() };
                     self.gpus.add(row.as_any(), |sums| sums.merge(&more));
                     self.each_gpu.0.add(row.as_any(), |usage| usage.merge(&more.usage));

@@ -20,13 +20,13 @@ const ROW_DELAY: i64 = SECOND;
 #[derive(Default)]
 pub struct Occupancy {
     /// By the line's key followed by the GPU's.
-    visits: HashMap<Box<[u8]>, Box<Visit>, RandomState>,
+    visits: HashMap<Box<[u8]>, Box<LineOnGpu>, RandomState>,
     key: Vec<u8>,
     pub keeps_every_sum: bool,
 }
 
 #[derive(Default)]
-struct Visit {
+struct LineOnGpu {
     line_key_len: usize,
     memory: JointMemory,
     shares: InstanceLogs,
@@ -41,7 +41,7 @@ impl Occupancy {
         self.key.extend_from_slice(line_key);
         push_gpu(&mut self.key, place);
         if !self.visits.contains_key(&self.key[..]) {
-            let visit = Visit { line_key_len: line_key.len(), ..Visit::default() };
+            let visit = LineOnGpu { line_key_len: line_key.len(), ..LineOnGpu::default() };
             self.visits.insert(self.key[..].into(), Box::new(visit));
         }
         let visit = self.visits.get_mut(&self.key[..]).expect("it was just inserted");

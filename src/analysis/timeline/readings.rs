@@ -20,15 +20,15 @@ pub enum ActivityCurve {
 }
 
 #[derive(Clone)]
-pub struct Readings<const CURVES: usize> {
+pub struct BinReadings<const CURVES: usize> {
     pub covered: Spell,
     levels: [Level; CURVES],
 }
 
 /// In the order of [`Curve`].
-pub type GpuReadings = Readings<5>;
+pub type GpuReadings = BinReadings<5>;
 /// In the order of [`ActivityCurve`].
-pub type ActivityReadings = Readings<2>;
+pub type ActivityReadings = BinReadings<2>;
 
 /// NaN is unknown here, since `min` and `max` pass over it and a fleet has many bins.
 #[derive(Clone, Copy)]
@@ -89,14 +89,14 @@ impl ActivityReadings {
     }
 }
 
-impl<const CURVES: usize> Readings<CURVES> {
+impl<const CURVES: usize> BinReadings<CURVES> {
     pub fn point(&self, curve: usize) -> Option<Point> {
         let Level { weight, mean, low, peak, .. } = self.levels[curve];
         if weight > 0.0 { Some(Point { span: self.covered.span, low, mean, peak }) } else { None }
     }
 }
 
-impl<const CURVES: usize> Absorb for Readings<CURVES> {
+impl<const CURVES: usize> Absorb for BinReadings<CURVES> {
     fn absorb(&mut self, other: Self) {
         self.covered.absorb(other.covered);
         self.levels.iter_mut().zip(other.levels).for_each(|(mine, theirs)| mine.absorb(theirs));
@@ -104,7 +104,7 @@ impl<const CURVES: usize> Absorb for Readings<CURVES> {
 }
 
 pub fn series<const CURVES: usize>(
-    bins: &Bins<Readings<CURVES>>,
+    bins: &Bins<BinReadings<CURVES>>,
     curve: usize,
     width: Millis,
 ) -> Series {

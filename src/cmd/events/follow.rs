@@ -83,7 +83,7 @@ impl Follower<'_> {
         for file in &changed {
             // Unfiltered, so that the count of its rows does not depend on where the processes are.
             let one_file = logs.subset([file], Filter::default());
-            let progress = self.read.entry(plain_path(file)).or_default();
+            let progress = self.read.entry(file.plain_path()).or_default();
             let rows =
                 one_file.fold_in_order(EachEvent::new(&add).after(progress.rows))?.finish()?;
             *progress = Progress { size: file.size, rows: rows.max(progress.rows) };
@@ -93,7 +93,7 @@ impl Follower<'_> {
     }
 
     fn has_changed(&self, file: &LogFile) -> bool {
-        self.read.get(&plain_path(file)).is_none_or(|progress| progress.size != file.size)
+        self.read.get(&file.plain_path()).is_none_or(|progress| progress.size != file.size)
     }
 
     /// Has the filter keep the events of the chosen processes' GPUs. Returns the end of the latest
@@ -133,11 +133,4 @@ fn is_wanted(event: &EventRow, filter: &Filter, last_row: Option<DateTime<Utc>>)
     let is_after_the_rows = last_row.is_some() && event.timestamp > last_row;
     let at_last_row = EventRow { timestamp: last_row, ..event.clone() };
     is_after_the_rows && filter.accepts(AnyRow::Event(&at_last_row))
-}
-
-fn plain_path(file: &LogFile) -> PathBuf {
-    match file.path.extension() {
-        Some(extension) if extension == "gz" => file.path.with_extension(""),
-        _ => file.path.clone(),
-    }
 }

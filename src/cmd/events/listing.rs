@@ -90,11 +90,11 @@ fn sorter() -> RowSorter {
     RowSorter::new(&std::env::temp_dir())
 }
 
-type Visit<'a> = &'a (dyn Fn(&EventRow) -> Result<()> + Sync);
+type EventVisitor<'a> = &'a (dyn Fn(&EventRow) -> Result<()> + Sync);
 
 /// Visits the events of the logs, up to the first visit that fails.
 pub struct EachEvent<'a> {
-    visit: Visit<'a>,
+    visit: EventVisitor<'a>,
     /// How many to pass over at the start, which makes sense for a single file only.
     skipped: u64,
     read: u64,
@@ -102,7 +102,7 @@ pub struct EachEvent<'a> {
 }
 
 impl<'a> EachEvent<'a> {
-    pub fn new(visit: Visit<'a>) -> Self {
+    pub fn new(visit: EventVisitor<'a>) -> Self {
         Self { visit, skipped: 0, read: 0, failure: None }
     }
 

@@ -39,9 +39,10 @@ pub fn write<R: Row>(
             let remedy = "delete it to replace it";
             progress.suspend(|| warn(format_args!("kept {}: {reason}; {remedy}", path.display())));
         };
-        let mut count = 0;
-        let mut rows = rows.take::<R>(&group).inspect(|_| {
+        let (mut count, mut end) = (0, None);
+        let mut rows = rows.take::<R>(&group).inspect(|row| {
             count += 1;
+            end = end.max(row.as_ref().ok().and_then(|row| row.as_any().place().end));
             progress.inc(1);
         });
         let existing = File::open(&path).ok();
@@ -54,8 +55,12 @@ pub fn write<R: Row>(
         fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
         let mut out = Output::create(&path, inputs)?;
         parquet::write(&mut out, rows).with_context(|| cannot_write(&path))?;
-        if is_narrowed && existing.is_some_and(|existing| existing.rows() > count) {
+        if is_narrowed && existing.as_ref().is_some_and(|existing| existing.rows() > count) {
             keep(FILTERED);
+            continue;
+        }
+        if existing.and_then(|existing| existing.span()).is_some_and(|(_, kept)| Some(kept) > end) {
+            keep("it has later rows than these logs do");
             continue;
         }
         out.commit().with_context(|| cannot_write(&path))?;

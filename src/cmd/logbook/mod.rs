@@ -31,7 +31,7 @@ use crate::probe::clock;
 use crate::probe::host::procfs::ProcFs;
 use crate::probe::kmsg::KernelLog;
 use crate::store::lock;
-use crate::store::write::{Batch, IntervalBatches, WriterTasks};
+use crate::store::write::{IntervalBatches, WriteBatch, WriterTasks};
 
 /// When no one has asked for the stop, compression gets time to finish.
 const PATIENT_WAIT: Duration = Duration::from_secs(60);
@@ -50,7 +50,7 @@ pub struct Logbook {
     has_begun: bool,
     events: Vec<Occurrence>,
     rows: IntervalBatches,
-    batches: Vec<Batch>,
+    batches: Vec<WriteBatch>,
     tasks: WriterTasks,
 }
 
@@ -186,7 +186,7 @@ impl Logbook {
             }
             rows.push(row);
         }
-        let events = Batch::new(&rows, earliest.unwrap_or(now.wall), now.wall);
+        let events = WriteBatch::new(&rows, earliest.unwrap_or(now.wall), now.wall);
         let batches = events.into_iter().chain(self.batches.drain(..)).collect();
         let tasks = WriterTasks {
             state: self.state.take_if_changed(now),

@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use crate::config::Config;
 use crate::model::event::Event;
 use crate::model::state::WriteHealth;
-use crate::store::write::{Batch, RowStream, Store, StoreSettings, WriterTasks};
+use crate::store::write::{RowStream, Store, StoreSettings, WriteBatch, WriterTasks};
 
 pub enum RowSink {
     Files(Store),
@@ -30,7 +30,12 @@ impl RowSink {
         }
     }
 
-    pub fn submit(&self, batches: Vec<Batch>, tasks: WriterTasks, retention_time: DateTime<Utc>) {
+    pub fn submit(
+        &self,
+        batches: Vec<WriteBatch>,
+        tasks: WriterTasks,
+        retention_time: DateTime<Utc>,
+    ) {
         match self {
             Self::Files(store) => store.submit(batches, tasks, retention_time),
             Self::Stdout(stream) => stream.submit(batches),

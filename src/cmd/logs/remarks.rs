@@ -8,7 +8,7 @@ use super::earlier;
 use crate::analysis::summary::coverage::{EarlierHost, LastRows};
 use crate::cli::logs::LogArgs;
 use crate::import::OpenTo;
-use crate::model::filter::{Filter, FlagValues};
+use crate::model::filter::FlagValues;
 use crate::model::rows::Table;
 use crate::model::text::list_some;
 use crate::store::read::{LogFile, Logs};
@@ -163,8 +163,10 @@ pub fn no_rows(logs: &Logs) -> Result<String> {
 
 fn cause(logs: &Logs) -> String {
     let filter = logs.filter();
-    if *filter == Filter::default() {
-        return "the logs hold no rows".to_owned();
+    if filter.takes_all() {
+        let is_damaged = logs.warnings().iter().any(|warning| warning.rows_lost);
+        return if is_damaged { "no rows could be read" } else { "the logs hold no rows" }
+            .to_owned();
     }
     let has_rows_in_range = Table::ALL.into_iter().any(|table| filter.has_seen(table));
     if !has_rows_in_range {

@@ -14,7 +14,7 @@ use crate::import::text::TextLine;
 use crate::import::text::cells::{LineCells, Separator};
 use crate::import::text::header::{Header, squash};
 use crate::import::text::torn::LastCells;
-use crate::model::column::{Cell, Column, Field, Kind};
+use crate::model::column::{Cell, Column, Field, Kind, places_the_row};
 use crate::model::log_lines::CUT_SHORT;
 use crate::model::rows::{self, Row, Table, with_row_type};
 use crate::model::text::strip_formula_guard;
@@ -153,10 +153,11 @@ fn read_cell<'a, R>(
     quantity: Quantity,
     spelling: &mut Spelling,
 ) -> Result<Cell<'a>, Unreadable> {
-    let places_the_row = matches!(column.name, "timestamp" | "interval_start");
     match column.kind {
         Kind::Text | Kind::FreeText => Ok(Cell::Text(strip_formula_guard(text))),
-        Kind::Time if !places_the_row && number::is_unknown(text.trim()) => Ok(Cell::Unknown),
+        Kind::Time if !places_the_row(column.name) && number::is_unknown(text.trim()) => {
+            Ok(Cell::Unknown)
+        }
         Kind::Time => read_time(text.trim(), spelling).map(Cell::Time).ok_or(Unreadable),
         Kind::Decimal | Kind::Integer => {
             match (

@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 
 use super::bursts::{self, Bursts, Rhythm};
 use super::contradictions;
-use super::observation::{GpuId, Observation};
+use super::observation::{LoggedGpu, Observation};
 use crate::model::log_lines::Damage;
 
 /// What has to be known of a whole log before its first observation can become a row.
@@ -25,7 +25,7 @@ pub struct SeriesPlan {
     pub gpu_spacing: Option<TimeDelta>,
     pub process_spacing: Option<TimeDelta>,
     /// Fuller identities, where only some lines give them.
-    pub identities: HashMap<Arc<GpuId>, Arc<GpuId>>,
+    pub identities: HashMap<Arc<LoggedGpu>, Arc<LoggedGpu>>,
     pub notes: Vec<String>,
 }
 

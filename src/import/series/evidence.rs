@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use super::arrange::SeriesPlan;
 use super::bursts::{self, Rhythm};
 use super::contradictions::{Contradictions, Misnamed};
-use super::observation::{About, GpuId, Measure, Observation, TimeSource};
+use super::observation::{About, LoggedGpu, Measure, Observation, TimeSource};
 use super::spacing::{GAP_FACTOR, Spacing};
 use crate::import::input::Hints;
 
@@ -32,7 +32,7 @@ pub struct SeriesEvidence {
     pub count: u64,
     untimed: u64,
     /// Each GPU's model, and the time of its last line.
-    gpus: BTreeMap<Arc<GpuId>, (String, Option<DateTime<Utc>>)>,
+    gpus: BTreeMap<Arc<LoggedGpu>, (String, Option<DateTime<Utc>>)>,
     steps_back: u64,
     steps_on: u64,
     first_step_back: Option<u64>,
@@ -219,17 +219,17 @@ impl SeriesEvidence {
         self.contradictions.doubts().into_iter().for_each(note);
     }
 
-    fn identities(&self) -> HashMap<Arc<GpuId>, Arc<GpuId>> {
+    fn identities(&self) -> HashMap<Arc<LoggedGpu>, Arc<LoggedGpu>> {
         self.gpus.keys().filter_map(|gpu| Some((Arc::clone(gpu), self.fuller(gpu)?))).collect()
     }
 
     /// What other lines add to a GPU that has no UUID.
-    fn fuller(&self, gpu: &GpuId) -> Option<Arc<GpuId>> {
+    fn fuller(&self, gpu: &LoggedGpu) -> Option<Arc<LoggedGpu>> {
         if !gpu.uuid.is_empty() {
             return None;
         }
         let on_its_host = || self.gpus.keys().filter(|other| other.host == gpu.host);
-        let is_same = |other: &&Arc<GpuId>| {
+        let is_same = |other: &&Arc<LoggedGpu>| {
             gpu.index.is_some() && other.index == gpu.index
                 || !gpu.bus.is_empty() && other.bus == gpu.bus
         };
@@ -243,10 +243,10 @@ impl SeriesEvidence {
         }
         // nvidia-smi numbers GPUs in the order of their bus IDs.
         let before = on_its_host().filter(|other| is_known_by_bus(other) && other.bus < gpu.bus);
-        Some(Arc::new(GpuId { index: Some(before.count() as i64), ..gpu.clone() }))
+        Some(Arc::new(LoggedGpu { index: Some(before.count() as i64), ..gpu.clone() }))
     }
 }
 
-fn is_known_by_bus(gpu: &GpuId) -> bool {
+fn is_known_by_bus(gpu: &LoggedGpu) -> bool {
     gpu.index.is_none() && gpu.uuid.is_empty() && !gpu.bus.is_empty()
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::arrange::SeriesPlan;
-use super::observation::{About, GpuId, Observation};
+use super::observation::{About, LoggedGpu, Observation};
 use super::rows::{self, SinceLast};
 use super::spacing::GAP_FACTOR;
 use crate::model::rows::{AnyRow, GpuRow};
@@ -28,8 +28,8 @@ pub struct Intervals<'a> {
     plan: &'a SeriesPlan,
     host: &'a str,
     assumed: Option<Duration>,
-    previous: BTreeMap<Arc<GpuId>, Observation>,
-    queries: BTreeMap<Arc<GpuId>, ProcessQueries>,
+    previous: BTreeMap<Arc<LoggedGpu>, Observation>,
+    queries: BTreeMap<Arc<LoggedGpu>, ProcessQueries>,
 }
 
 impl<'a> Intervals<'a> {

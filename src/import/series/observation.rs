@@ -101,14 +101,14 @@ impl Deref for OptionalText {
 
 /// As much as a log says about which GPU a line is of.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct GpuId {
+pub struct LoggedGpu {
     pub host: OptionalText,
     pub index: Option<i64>,
     pub uuid: OptionalText,
     pub bus: OptionalText,
 }
 
-impl GpuId {
+impl LoggedGpu {
     pub fn is_anonymous(&self) -> bool {
         self.index.is_none() && self.uuid.is_empty() && self.bus.is_empty()
     }
@@ -168,7 +168,7 @@ pub struct Observation {
     pub block: u32,
     pub about: About,
     pub time: Option<LineTime>,
-    pub gpu: Arc<GpuId>,
+    pub gpu: Arc<LoggedGpu>,
     pub names: Arc<Names>,
     /// None on the line that `pmon` writes for a GPU with no process.
     pub pid: Option<i64>,
@@ -205,7 +205,7 @@ pub fn is_graphics(kind: &str, memory_mib: Option<f64>) -> bool {
 /// An observation, as far as its cells have been read.
 #[derive(Default)]
 pub struct Draft {
-    pub gpu: GpuId,
+    pub gpu: LoggedGpu,
     pub names: Names,
     pub pid: Option<i64>,
     pub reasons: Reasons,
@@ -244,7 +244,7 @@ impl Draft {
 /// One copy of the texts that many lines repeat.
 #[derive(Default)]
 pub struct SharedTexts {
-    gpus: HashSet<Arc<GpuId>>,
+    gpus: HashSet<Arc<LoggedGpu>>,
     names: HashSet<Arc<Names>>,
 }
 

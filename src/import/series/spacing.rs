@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::bursts::QUICK_QUERY;
-use super::observation::{GpuId, Observation, TimeSource};
+use super::observation::{LoggedGpu, Observation, TimeSource};
 
 const MOST_SERIES: usize = 16_384;
 /// A step of more than this many times the median is a gap, and counts as nothing.
@@ -17,7 +17,7 @@ const WIDE_STEP: TimeDelta = TimeDelta::minutes(15);
 /// From each sample to the next of the same GPU or process.
 #[derive(Default)]
 pub struct Spacing {
-    previous: HashMap<(Arc<GpuId>, Option<i64>), DateTime<Utc>>,
+    previous: HashMap<(Arc<LoggedGpu>, Option<i64>), DateTime<Utc>>,
     /// Counts by microseconds, to four digits.
     forward: BTreeMap<i64, u64>,
     /// How many stretches of [`WIDE_STEP`] have samples, and when the last began.

@@ -60,8 +60,12 @@ impl Filter {
         self.hosts.is_empty() || self.hosts.iter().any(|pattern| pattern.matches(host))
     }
 
+    pub fn takes_all(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// Whether rows in the range pass or fail by their text and whole numbers alone.
-    pub fn is_timeless(&self) -> bool {
+    pub fn judges_alike_rows_alike(&self) -> bool {
         self.stays.is_none() && self.processes.accounts.is_empty()
     }
 

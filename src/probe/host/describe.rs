@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::gauge::{GaugeKind, UsageGauge};
 use super::procfs::{ProcFs, Stat, number_after, size_after};
+use super::usage_gauge::{GaugeKind, UsageGauge};
 use super::view::View;
 use super::{CommandLine, cgroup, jobs, pid_one};
 use crate::model::poll::Placement;

@@ -6,9 +6,9 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use super::describe::{self, CommandAndJob, ProcAnswer};
-use super::gauge::GaugeKind;
 use super::pool::{self, Pool, Urgency};
 use super::procfs::ProcFs;
+use super::usage_gauge::GaugeKind;
 use super::view::View;
 use super::{CommandLine, users};
 

@@ -2,7 +2,6 @@
 
 pub(super) mod cgroup;
 mod describe;
-mod gauge;
 mod jobs;
 pub(super) mod lookups;
 mod pid_one;
@@ -10,6 +9,7 @@ pub(super) mod pool;
 pub mod procfs;
 mod redact;
 mod tracked;
+mod usage_gauge;
 pub(super) mod users;
 mod view;
 
@@ -21,11 +21,11 @@ pub use redact::CommandLine;
 pub use view::Limit;
 
 use self::describe::{Description, ProcAnswer};
-use self::gauge::GaugeKind;
 use self::lookups::{LookupResult, Lookups};
 use self::pool::Urgency;
 use self::procfs::ProcFs;
 use self::tracked::{Boot, DueRead, ProcessPresence, Tracked};
+use self::usage_gauge::GaugeKind;
 use self::users::UserNames;
 use self::view::View;
 use crate::model::moment::Moment;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::describe::{CommandAndJob, Description, Vitals};
-use super::gauge::UsageGauge;
 use super::jobs;
 use super::procfs::ticks_to_duration;
+use super::usage_gauge::UsageGauge;
 use crate::model::poll::{Attribution, HostProcess, Usage};
 use crate::model::units::Bytes;
 

@@ -56,7 +56,7 @@ pub enum Need {
 #[derive(Default)]
 pub struct Budget {
     pub now: Duration,
-    closing: bool,
+    is_full_row: bool,
     unpaced: bool,
     /// Seconds short of full savings.
     spent: f64,
@@ -66,25 +66,25 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn begin_poll(&mut self, now: Duration, gpus: u32, closing: bool, unpaced: bool) {
+    pub fn begin_poll(&mut self, now: Duration, gpus: u32, is_full_row: bool, unpaced: bool) {
         let rate = BUDGET / f64::from(gpus.max(1));
         let step = now.saturating_sub(self.now);
         let spent = (self.spent - rate * step.as_secs_f64()).max(0.0);
         let capacity = rate * SAVINGS.as_secs_f64();
-        *self = Self { now, closing, unpaced, spent, capacity, step };
+        *self = Self { now, is_full_row, unpaced, spent, capacity, step };
     }
 
     pub fn allows(&self, pace: &Pace, need: Need) -> bool {
         let reaches = |limit| pace.age(self.now).saturating_add(self.step / 2) >= limit;
         if pace.is_cheap() {
             let can_wait = matches!(need, Need::Utilization { unknown_work: false, .. });
-            return !can_wait || self.closing || self.unpaced || reaches(SAMPLING_PERIOD);
+            return !can_wait || self.is_full_row || self.unpaced || reaches(SAMPLING_PERIOD);
         }
         let has_credit = self.unpaced || self.spent < self.capacity;
         // A row uses most of the savings, and a process may start right after one.
         let has_overdraft = self.unpaced || self.spent < self.capacity * 1.5;
         let has_spare = self.unpaced || self.spent < self.capacity / 2.0;
-        let for_row = self.closing && (has_credit || reaches(STALE));
+        let for_row = self.is_full_row && (has_credit || reaches(STALE));
         match need {
             Need::ListInUse { memory_changed } => {
                 for_row || reaches(STALE) || memory_changed && has_overdraft

@@ -95,11 +95,11 @@ fn read(path: &Path) -> Result<Option<JobFile>, String> {
     Ok(Some(JobFile { entry, start_by: time("start_by")?, run }))
 }
 
-type Values<'a> = BTreeMap<&'static str, &'a str>;
+type JobFields<'a> = BTreeMap<&'static str, &'a str>;
 
 /// Those of the known keys that have a value.
-fn values(content: &str) -> Result<Values<'_>, String> {
-    let mut values = Values::new();
+fn values(content: &str) -> Result<JobFields<'_>, String> {
+    let mut values = JobFields::new();
     for line in content.split(['\n', '\r']).map(str::trim) {
         if line.is_empty() || line.starts_with('#') {
             continue;
@@ -120,7 +120,7 @@ fn values(content: &str) -> Result<Values<'_>, String> {
 }
 
 fn parsed<T: std::str::FromStr>(
-    values: &Values<'_>,
+    values: &JobFields<'_>,
     key: &str,
     expected: &str,
 ) -> Result<Option<T>, String> {

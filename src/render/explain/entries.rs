@@ -8,7 +8,7 @@ use super::phrases::{self, listed};
 use crate::analysis::explain::{AlarmCause, Facts, Finding, FindingKind, GpuId};
 use crate::model::event::Severity;
 use crate::model::zone::Zone;
-use crate::render::html::words::figure;
+use crate::render::words::figure;
 
 const MOST_GPUS_NAMED: usize = 7;
 

@@ -5,7 +5,7 @@ use chrono::DateTime;
 use crate::analysis::explain::{AlarmCause, GpuId, Workload};
 use crate::model::periods::{MINUTE, Period};
 use crate::model::zone::Zone;
-use crate::render::html::words::shortened;
+use crate::render::words::shortened;
 
 const LONGEST_NAME: usize = 80;
 

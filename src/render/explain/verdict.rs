@@ -4,7 +4,7 @@ use super::entries::{entries, hours_at_stake};
 use super::phrases::{self, capitalized, listed};
 use crate::analysis::explain::{Caveat, Explanation, FailingGpu, Scope};
 use crate::model::zone::Zone;
-use crate::render::html::words::{counted, figure};
+use crate::render::words::{counted, figure};
 
 pub fn title(explanation: &Explanation) -> String {
     match explanation.scope {

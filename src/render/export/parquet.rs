@@ -15,6 +15,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedW
 use parquet::schema::types::Type;
 
 use crate::model::column::{Cell, Column, Kind};
+use crate::model::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, push_checksum};
 use crate::model::rows::{LOG_FORMAT, Row};
 
 const BATCH_ROWS: usize = 1024;
@@ -27,10 +28,11 @@ const GROUP_BYTES: u64 = 24 << 20;
 pub fn write<R: Row>(out: impl Write + Send, rows: impl Iterator<Item = Result<R>>) -> Result<()> {
     let write = || {
         let mut file = SerializedFileWriter::new(out, schema::<R>()?, properties())?;
-        let mut rows = rows.peekable();
+        let (mut rows, mut checksums) = (rows.peekable(), String::new());
         while rows.peek().is_some() {
-            write_group(&mut file, rows.by_ref().take(GROUP_ROWS))?;
+            write_group(&mut file, rows.by_ref().take(GROUP_ROWS), &mut checksums)?;
         }
+        file.append_key_value_metadata(KeyValue::new(CHECKSUMS_KEY.to_owned(), checksums));
         file.close()?;
         anyhow::Ok(())
     };
@@ -59,8 +61,9 @@ fn schema<R: Row>() -> Result<Arc<Type>> {
 }
 
 fn properties() -> Arc<WriterProperties> {
-    let format = KeyValue::new("gpulogd.log_format".to_owned(), LOG_FORMAT.to_string());
+    let format = KeyValue::new(FORMAT_KEY.to_owned(), LOG_FORMAT.to_string());
     let properties = WriterProperties::builder()
+        .set_created_by(format!("{WRITER} {} (build parquet-rs)", env!("CARGO_PKG_VERSION")))
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_dictionary_page_size_limit(256 << 10)
         .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -72,6 +75,7 @@ fn properties() -> Arc<WriterProperties> {
 fn write_group<R: Row>(
     file: &mut SerializedFileWriter<impl Write + Send>,
     mut rows: impl Iterator<Item = Result<R>>,
+    checksums: &mut String,
 ) -> Result<()> {
     let mut chunks: Vec<_> = R::COLUMNS.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
     let descriptors = file.schema_descr().columns().iter().cloned();
@@ -93,7 +97,9 @@ fn write_group<R: Row>(
     let closed = writers.into_iter().map(ColumnWriter::close).collect::<Result<Vec<_>, _>>()?;
     let mut group = file.next_row_group()?;
     for (chunk, closed) in chunks.into_iter().zip(closed) {
-        group.append_column(&Bytes::from(chunk.into_inner()?), closed)?;
+        let chunk = Bytes::from(chunk.into_inner()?);
+        push_checksum(checksums, &chunk);
+        group.append_column(&chunk, closed)?;
     }
     group.close()?;
     Ok(())

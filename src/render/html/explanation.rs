@@ -7,7 +7,6 @@ use super::chart;
 use super::document::document;
 use super::holders::{fault_legend, marks};
 use super::table::rows;
-use super::words::{counted, figure, shortened};
 use crate::analysis::explain::{
     Explanation, Facts, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Quantity, Scope,
 };
@@ -21,6 +20,7 @@ use crate::render::explain::tables::{
     event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus,
 };
 use crate::render::explain::verdict::{extent, failing_gpu, title, verdict};
+use crate::render::words::{counted, figure, shortened};
 
 /// These keep the page small enough to mail.
 const MOST_ENTRIES: usize = 2000;

@@ -11,11 +11,11 @@ use super::axis::Axis;
 use super::canvas::{Frame, Xy, drawing, paths};
 use super::heat::colour_class;
 use super::usage::{HoursByUse, PARTS};
-use super::words::counted;
 use crate::analysis::summary::totals::Totals;
 use crate::analysis::timeline::drawing::Span;
 use crate::model::periods::HOUR;
 use crate::model::zone::Zone;
+use crate::render::words::counted;
 
 /// In hours. The first that gives few enough steps is taken.
 const STEPS: [i64; 8] = [1, 2, 3, 6, 12, 24, 7 * 24, 28 * 24];

@@ -10,11 +10,11 @@ use super::axis::Axis;
 use super::chart::charts;
 use super::heat::heat_map;
 use super::holders::{Palette, fault_legend, lane, marks};
-use super::words::{counted, figure, percent, shortened};
 use super::{MOST_GPUS_UNFOLDED, Page};
 use crate::analysis::summary::totals::Figures;
 use crate::analysis::timeline::drawing::{GpuTimeline, Host, Timeline};
 use crate::model::units::show_duration;
+use crate::render::words::{counted, figure, percent, shortened};
 
 pub struct Gpus<'a> {
     timeline: &'a Timeline,

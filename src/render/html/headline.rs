@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::usage::HoursByUse;
-use super::words::{UNKNOWN, counted, figure, grouped, percent};
 use crate::analysis::summary::totals::{MoreFigures, Totals};
 use crate::render::report::cost_notes;
+use crate::render::words::{UNKNOWN, counted, figure, grouped, percent};
 
 /// How the GPU-hours divide. `None` is unknown.
 #[derive(Default)]

@@ -5,8 +5,8 @@ use maud::{Markup, html};
 use super::axis::Axis;
 use super::canvas::{drawing, paths};
 use super::holders::{fault_legend, marks};
-use super::words::shortened;
 use crate::analysis::timeline::drawing::{Host, Span};
+use crate::render::words::shortened;
 
 /// The style sheet's classes, with the lowest utilization of each.
 const LEVELS: [(&str, f32, &str); 6] = [

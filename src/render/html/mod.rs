@@ -14,7 +14,6 @@ mod lists;
 mod splits;
 mod table;
 mod usage;
-pub(super) mod words;
 
 use maud::{Markup, html};
 
@@ -22,7 +21,6 @@ use self::document::document;
 pub use self::explanation::explanation_page;
 use self::gpus::Gpus;
 use self::holders::Palette;
-use self::words::{counted, figure, percent, shortened};
 use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{Overview, Totals};
 use crate::analysis::timeline::drawing::{Events, Timeline};
@@ -30,6 +28,7 @@ use crate::model::filter::Filter;
 use crate::model::units::show_duration;
 use crate::model::zone::Zone;
 use crate::render::report::shortfall;
+use crate::render::words::{counted, figure, percent, shortened};
 
 /// Past this many GPUs the page leads with a heat map, and folds each host's charts away.
 pub const MOST_GPUS_UNFOLDED: usize = 16;

@@ -6,9 +6,9 @@ use super::Page;
 use super::lists::shares;
 use super::table::{figures, table, text};
 use super::usage::HoursByUse;
-use super::words::{figure, shortened};
 use crate::analysis::summary::totals::Line;
 use crate::model::accounts::NO_KEY;
+use crate::render::words::{figure, shortened};
 
 const MOST_BARS: usize = 10;
 

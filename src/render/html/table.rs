@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::words::{UNKNOWN, grouped};
 use crate::render::report::grid::{self, GridColumn};
+use crate::render::words::{UNKNOWN, grouped};
 
 /// The rest are a click away.
 const FIRST_ROWS: usize = 10;

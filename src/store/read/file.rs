@@ -12,7 +12,7 @@ use chrono::{DateTime, Utc};
 use super::open::{self, ReadAt};
 use super::outranked::Outranked;
 use super::parquet::ParquetFile;
-use super::parquet::layout::Dataset;
+use super::parquet::paths::Dataset;
 use super::sections::Section;
 use crate::import::{OpenTo, Survey};
 use crate::model::csv_line;
@@ -91,7 +91,12 @@ impl LogFile {
     }
 
     pub(super) fn is_compressed(&self) -> bool {
-        self.form != Form::Text || self.path.extension().is_some_and(|extension| extension == "gz")
+        self.form != Form::Text || open::is_gz(&self.path)
+    }
+
+    /// It stays the same when the file is gzipped.
+    pub fn plain_path(&self) -> PathBuf {
+        open::without_gz(&self.path)
     }
 
     pub(super) fn dataset(&self) -> Option<Dataset> {

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use super::cuts::Cuts;
 use super::plain;
 use crate::model::batch::{Batch, BatchColumn, ColumnCells};
-use crate::model::column::Kind;
+use crate::model::column::{Kind, places_the_row};
 use crate::model::fold::ColumnSet;
 use crate::model::rows::Table;
 use crate::model::text::strip_formula_guard;
@@ -129,7 +129,7 @@ struct TimeReader {
 
 impl TimeReader {
     fn of(column: &str) -> Self {
-        Self { may_be_empty: !matches!(column, "timestamp" | "interval_start"), above: None }
+        Self { may_be_empty: !places_the_row(column), above: None }
     }
 
     #[inline]

@@ -1,9 +1,9 @@
 //! Finds log files and reads them back as rows. What the recorder did not write goes to `import`.
 
 mod accounts;
-mod archive;
-mod coverage;
 mod cuts;
+mod estimates;
+mod extent;
 mod file;
 mod find;
 mod line_batch;
@@ -11,6 +11,7 @@ mod open;
 mod options;
 mod outranked;
 mod parquet;
+mod parquet_rows;
 mod plain;
 mod reader;
 mod recorded;
@@ -80,17 +81,6 @@ impl Logs {
     /// The bytes on disk of the files that hold the wanted tables.
     pub fn size(&self, wanted: ColumnSet) -> u64 {
         self.holding(wanted).map(|file| file.size).sum()
-    }
-
-    /// Roughly how many rows those files have, going by their sizes.
-    pub fn estimated_rows(&self, wanted: ColumnSet) -> u64 {
-        const BYTES_PER_PLAIN_ROW: u64 = 300;
-        const BYTES_PER_PACKED_ROW: u64 = 22;
-        let rows = |file: &LogFile| match file.is_compressed() {
-            true => file.size / BYTES_PER_PACKED_ROW,
-            false => file.size / BYTES_PER_PLAIN_ROW,
-        };
-        self.holding(wanted).map(rows).sum()
     }
 
     /// The bytes on disk read so far, by all threads.

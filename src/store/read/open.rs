@@ -32,6 +32,14 @@ pub fn gzipped(path: &Path) -> PathBuf {
     name.into()
 }
 
+pub fn is_gz(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "gz")
+}
+
+pub fn without_gz(path: &Path) -> PathBuf {
+    if is_gz(path) { path.with_extension("") } else { path.to_owned() }
+}
+
 /// Says which group may read the file, if that is what stands in the way.
 pub fn cannot_read(path: &Path, error: &io::Error) -> anyhow::Error {
     // A directory on the way may be what is closed.

@@ -11,7 +11,7 @@ const POWERS_OF_TEN: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
 /// The cell at `place` in `line`. NaN if it is empty.
-#[inline]
+#[inline(always)]
 pub fn decimal(line: &[u8], place: Range<usize>) -> Option<f64> {
     if let Some(ending) = line[..place.end].last_chunk()
         && let Some(number) = short_decimal(ending, place.len())
@@ -32,7 +32,7 @@ pub fn integer(cell: &[u8]) -> Option<f64> {
 
 /// The last `length` of these bytes, if they are a point among at most eight digits. It works on
 /// all the digits at once, in one word whose lowest byte is the first digit.
-#[inline]
+#[inline(always)]
 fn short_decimal(ending: &[u8; 9], length: usize) -> Option<f64> {
     const EACH_BYTE: u64 = u64::MAX / 255;
     let last_eight = u64::from_le_bytes(*ending.last_chunk()?);

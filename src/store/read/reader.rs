@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::file::{Form, LogFile};
 use super::open::cannot_read;
 use super::outranked::RowSubject;
+use super::parquet_rows::ParquetReading;
 use super::recorded::{self, RecordedPart};
 use super::warning::Warnings;
 use crate::import::{self, Hints, ImportFile, Survey};
@@ -20,13 +21,24 @@ use crate::model::rows::{AnyRow, Row, Table, with_row_type};
 pub fn survey(file: &LogFile, hints: &Hints) -> Result<Survey> {
     let (mut survey, unwatched) = (Survey::default(), AtomicU64::new(0));
     let mut widen = |batch: &Batch| {
-        each_row(batch, &mut |row| survey.include(row.place().start, row.place().end));
+        each_row(batch, &mut |row| survey.include_row(row));
     };
     let (part, _) = read_recorded(file, &ColumnSet::times(), &unwatched, &mut widen)?;
     if part.is_whole {
         return Ok(Survey { tables: part.tables, ..survey });
     }
     survey_import(file, hints)
+}
+
+/// Visits every row. Damage is left for the reading that uses the rows to report.
+pub fn read_quietly(
+    file: &LogFile,
+    hints: &Hints,
+    columns: &ColumnSet,
+    visit: &mut dyn FnMut(AnyRow<'_>),
+) -> Result<()> {
+    let reader = FileReader { hints, warnings: &Warnings::default(), progress: &AtomicU64::new(0) };
+    reader.read(file, columns, &Filter::default(), visit)
 }
 
 /// What the reading of all files shares.
@@ -41,11 +53,11 @@ impl FileReader<'_> {
     /// [`Self::read`] into a fold, many rows at a time where the file and the fold allow it.
     pub fn fold(&self, file: &LogFile, filter: &Filter, fold: &mut dyn Fold) -> Result<()> {
         let wanted = fold.wanted();
-        if file.outranked.is_some() || !filter.is_timeless() {
+        if file.outranked.is_some() || !filter.judges_alike_rows_alike() {
             return self.read(file, &wanted, filter, &mut |row| fold.add(row));
         }
         let columns = wanted.with_those(|_, name| filter.needs(name));
-        let takes_all = *filter == Filter::default();
+        let takes_all = filter.takes_all();
         let passes = |row: AnyRow<'_>| takes_all || filter.accepts(row);
         self.read_all(file, columns, filter, &mut |found| {
             if let Found::Batch(batch) = found
@@ -74,7 +86,7 @@ impl FileReader<'_> {
         filter: &Filter,
         visit: &mut dyn FnMut(AnyRow<'_>),
     ) -> Result<()> {
-        let takes_all = *filter == Filter::default();
+        let takes_all = filter.takes_all();
         let mut filtered = |row: AnyRow<'_>| {
             if takes_all || filter.accepts(row) {
                 visit(row);
@@ -113,7 +125,8 @@ impl FileReader<'_> {
             }
         };
         if file.form != Form::Text {
-            return self.read_batches(file, &columns, filter, &mut |it| offer(Found::Batch(it)));
+            let reading = ParquetReading { columns: &columns, filter, warnings: self.warnings };
+            return reading.read(file, self.progress, &mut |it| offer(Found::Batch(it)));
         }
         if let Some(recipe) = file.survey.as_ref().and_then(|survey| survey.recipe.as_ref()) {
             return self.import(file, recipe, columns, &mut |row| offer(Found::Row(row)));

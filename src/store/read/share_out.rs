@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::file::{Form, LogFile, Part};
 use super::warning::Warnings;
-use super::{archive, sections};
+use super::{parquet_rows, sections};
 
 /// The files, or parts of them, the largest first so that the small ones fill the gaps at the end.
 pub fn among<'a>(
@@ -38,7 +38,7 @@ fn parts(file: &LogFile, warnings: &Warnings) -> Result<Option<Vec<LogFile>>> {
 }
 
 fn row_groups(file: &LogFile, warnings: &Warnings) -> Result<Option<Vec<LogFile>>> {
-    let Some(parquet) = archive::open(file, warnings)?.map(Arc::new) else { return Ok(None) };
+    let Some(parquet) = parquet_rows::open(file, warnings)?.map(Arc::new) else { return Ok(None) };
     let part = |group| LogFile {
         size: parquet.size_of(group),
         part: Part::RowGroup(Arc::clone(&parquet), group),

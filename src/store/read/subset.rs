@@ -1,12 +1,10 @@
-//! Other ways through logs that have been found.
+//! Logs that have been found, under another filter.
 
 use std::mem;
 use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
 
-use super::file::Form;
-use super::reader;
 use super::warning::Warnings;
 use super::{LogFile, Logs, Options, find};
 use crate::model::filter::Filter;
@@ -55,27 +53,6 @@ impl Logs {
     /// Those that the range and the hosts do not rule out.
     pub fn files_to_read(&self) -> &[LogFile] {
         &self.files
-    }
-
-    /// Whether no file to read has been resaved or is another tool's. It may read them all.
-    pub fn are_as_recorded(&self) -> bool {
-        let mut texts = self.files.iter().filter(|file| file.form == Form::Text);
-        texts.all(|file| match (&file.survey, &file.sections) {
-            (Some(survey), None) => survey.recipe.is_none(),
-            _ => reader::survey(file, &self.options.hints).is_ok_and(|s| s.recipe.is_none()),
-        })
-    }
-
-    /// Whether the range and the hosts leave most of the rows in the files to read.
-    pub fn are_mostly_wanted(&self) -> bool {
-        let filter = self.filter();
-        let is_wanted = |file: &LogFile| {
-            let mut ends = [file.earliest, file.latest].into_iter().flatten();
-            ends.all(|end| filter.range.contains(Some(end)))
-                && (filter.hosts.is_empty() || file.only_host().is_some())
-        };
-        let wanted: u64 = self.files.iter().filter(|file| is_wanted(file)).map(|it| it.size).sum();
-        wanted * 2 > self.files.iter().map(|file| file.size).sum()
     }
 
     /// The files were chosen by the range and the hosts, so those must stay as they are.

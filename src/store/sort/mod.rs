@@ -3,7 +3,7 @@
 //! Merging the log files directly would take a descriptor and a buffer for each of thousands of
 //! hosts, and would trust files that a spreadsheet has reordered.
 
-mod batch;
+mod buffer;
 mod key;
 mod merge;
 mod packed;
@@ -16,7 +16,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
-use batch::SortBuffer;
+use buffer::SortBuffer;
 pub use key::Key;
 use merge::RunMerge;
 pub use rows::{KeyPrefix, RowSorter, SortedRows};

@@ -14,17 +14,16 @@ pub const ROOM: Bytes = Bytes(16 << 20);
 const MOST_SPARED_EVENTS: usize = 5000;
 
 /// Lines of one table that go to one file in one write.
-pub struct Batch {
+pub struct WriteBatch {
     pub table: Table,
     /// Their `interval_start`, which decides the file.
     pub start: DateTime<Utc>,
     pub end: DateTime<Utc>,
     pub rows: u64,
     pub lines: Vec<u8>,
-    pub header: fn() -> String,
 }
 
-impl Batch {
+impl WriteBatch {
     /// None if there are no rows.
     pub fn new<R: Row>(rows: &[R], start: DateTime<Utc>, end: DateTime<Utc>) -> Option<Self> {
         if rows.is_empty() {
@@ -33,14 +32,7 @@ impl Batch {
         let mut lines = Vec::with_capacity(rows.len() * 400);
         csv_line::push_rows(&mut lines, rows);
         lines.shrink_to_fit();
-        Some(Self {
-            table: R::TABLE,
-            start,
-            end,
-            rows: rows.len() as u64,
-            lines,
-            header: csv_line::header::<R>,
-        })
+        Some(Self { table: R::TABLE, start, end, rows: rows.len() as u64, lines })
     }
 }
 
@@ -53,14 +45,14 @@ pub struct Dropped {
 
 #[derive(Default)]
 pub struct Backlog {
-    batches: VecDeque<Batch>,
+    batches: VecDeque<WriteBatch>,
     bytes: usize,
     /// Since this was last taken.
     pub dropped: Option<Dropped>,
 }
 
 impl Backlog {
-    pub fn push(&mut self, batch: Batch) {
+    pub fn push(&mut self, batch: WriteBatch) {
         self.bytes += batch.lines.len();
         self.batches.push_back(batch);
         while self.bytes as u64 > ROOM.0 {
@@ -75,13 +67,13 @@ impl Backlog {
         }
     }
 
-    pub fn pop(&mut self) -> Option<Batch> {
+    pub fn pop(&mut self) -> Option<WriteBatch> {
         let batch = self.batches.pop_front()?;
         self.bytes -= batch.lines.len();
         Some(batch)
     }
 
-    pub fn put_back(&mut self, batch: Batch) {
+    pub fn put_back(&mut self, batch: WriteBatch) {
         self.bytes += batch.lines.len();
         self.batches.push_front(batch);
     }
@@ -111,13 +103,12 @@ mod tests {
         let mut backlog = Backlog::default();
         for second in 0..20 {
             let table = if second == 0 { Table::Events } else { Table::Gpus };
-            backlog.push(Batch {
+            backlog.push(WriteBatch {
                 table,
                 start: at(second),
                 end: at(second + 1),
                 rows: 10,
                 lines: vec![0; 1 << 20],
-                header: String::new,
             });
         }
         assert_eq!(backlog.dropped, Some(Dropped { rows: 40, from: at(1), to: at(5) }));

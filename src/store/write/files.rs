@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 
-use super::backlog::Batch;
+use super::backlog::WriteBatch;
 use super::segment::{self, Segment};
 use super::settings::StoreSettings;
 use super::shared::SharedStore;
@@ -43,7 +43,7 @@ impl Files {
     }
 
     /// Writes all of `batch` or none of it.
-    pub fn append(&mut self, batch: &Batch, settings: &StoreSettings) -> Result<()> {
+    pub fn append(&mut self, batch: &WriteBatch, settings: &StoreSettings) -> Result<()> {
         if batch.table == Table::Gpus {
             self.close_expired(batch.start, settings);
         }
@@ -94,7 +94,7 @@ impl Files {
         }
     }
 
-    fn create(&mut self, batch: &Batch) -> Result<()> {
+    fn create(&mut self, batch: &WriteBatch) -> Result<()> {
         self.keep_lock()?;
         let SharedStore { dir, host, .. } = &*self.shared;
         let name = segment::free_name(dir, host, batch, self.latest_names.get(&batch.table));

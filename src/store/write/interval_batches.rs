@@ -2,9 +2,9 @@
 
 use chrono::{DateTime, Utc};
 
-use super::backlog::Batch;
-use crate::model::csv_line::{self, CsvLines};
-use crate::model::rows::{AnyRow, Table, with_row, with_row_type};
+use super::backlog::WriteBatch;
+use crate::model::csv_line::CsvLines;
+use crate::model::rows::{AnyRow, Table, with_row};
 
 /// It is kept from one interval to the next, for its buffers.
 #[derive(Default)]
@@ -29,16 +29,15 @@ impl IntervalBatches {
 
     /// One for each table that has rows in the interval that ends at `end`. `gpus` is last, so that
     /// whoever sees an interval there finds it in the other tables too.
-    pub fn take(&mut self, end: DateTime<Utc>) -> impl Iterator<Item = Batch> {
+    pub fn take(&mut self, end: DateTime<Utc>) -> impl Iterator<Item = WriteBatch> {
         Table::ALL.into_iter().rev().filter_map(move |table| {
             let pending = self.0[table as usize].as_mut()?;
-            Some(Batch {
+            Some(WriteBatch {
                 table,
                 start: pending.start.take()?,
                 end,
                 rows: std::mem::take(&mut pending.rows),
                 lines: pending.lines.take(),
-                header: with_row_type!(table, R => csv_line::header::<R>),
             })
         })
     }

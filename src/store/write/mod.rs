@@ -23,7 +23,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use rustix::fs::{Access, AtFlags, CWD};
 
-pub use backlog::Batch;
+pub use backlog::WriteBatch;
 pub use interval_batches::IntervalBatches;
 pub use retention::Retention;
 pub use settings::StoreSettings;
@@ -80,7 +80,12 @@ impl Store {
     }
 
     /// `retention_time` is the present, as far as the ages of files go.
-    pub fn submit(&self, batches: Vec<Batch>, tasks: WriterTasks, retention_time: DateTime<Utc>) {
+    pub fn submit(
+        &self,
+        batches: Vec<WriteBatch>,
+        tasks: WriterTasks,
+        retention_time: DateTime<Utc>,
+    ) {
         let mut state = self.shared.lock();
         state.retention_time = (retention_time, Instant::now());
         if batches.is_empty() && tasks.is_empty() {

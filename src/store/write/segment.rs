@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, SubsecRound, Utc};
 
-use super::backlog::Batch;
+use super::backlog::WriteBatch;
 use super::settings::StoreSettings;
+use crate::model::csv_line;
 use crate::model::file_name::FileName;
 use crate::model::rows::Table;
 use crate::store::listing::temporary_path;
@@ -30,7 +31,12 @@ pub struct Segment {
 }
 
 /// The first name for `batch` that is free both plain and gzipped.
-pub fn free_name(dir: &Path, host: &str, batch: &Batch, previous: Option<&FileName>) -> FileName {
+pub fn free_name(
+    dir: &Path,
+    host: &str,
+    batch: &WriteBatch,
+    previous: Option<&FileName>,
+) -> FileName {
     let start = batch.start.trunc_subsecs(0);
     // Retention may have freed an earlier number, which would then sort out of order.
     let sequence = match previous {
@@ -68,9 +74,9 @@ pub fn publish(temporary: &Path, path: &Path) -> io::Result<()> {
 
 impl Segment {
     /// The file appears with its header and first rows, so no reader ever sees it without.
-    pub fn create(dir: &Path, name: FileName, batch: &Batch) -> io::Result<Self> {
+    pub fn create(dir: &Path, name: FileName, batch: &WriteBatch) -> io::Result<Self> {
         let (temporary, path) = (temporary_path(dir, &name), dir.join(name.to_string()));
-        let contents = [(batch.header)().as_bytes(), &batch.lines].concat();
+        let contents = [csv_line::header_of(batch.table).as_bytes(), &batch.lines].concat();
         let mut file = File::create_new(&temporary)?;
         let mut fill_and_publish = || {
             file.write_all(&contents)?;
@@ -97,7 +103,7 @@ impl Segment {
         !self.is_torn && at >= settings.rotate.next_after(self.latest)
     }
 
-    pub fn accepts(&self, batch: &Batch, settings: &StoreSettings) -> bool {
+    pub fn accepts(&self, batch: &WriteBatch, settings: &StoreSettings) -> bool {
         // After the clock steps back, a new file keeps each one in order.
         let earliest = if batch.table == Table::Events { self.name.start } else { self.latest };
         batch.start >= earliest
@@ -116,7 +122,7 @@ impl Segment {
         is_same && (found.len() == self.length || self.is_torn)
     }
 
-    pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
+    pub fn append(&mut self, batch: &WriteBatch) -> io::Result<()> {
         if let Err(error) = self.file.write_all_at(&batch.lines, self.length) {
             self.is_torn = true;
             let _ = self.mend();
@@ -153,16 +159,9 @@ mod tests {
     use crate::model::units::Bytes;
     use crate::store::write::Retention;
 
-    fn batch(start: &str, rows: u64) -> Batch {
+    fn batch(start: &str, rows: u64) -> WriteBatch {
         let start = format!("2026-03-{start}Z").parse().unwrap();
-        Batch {
-            table: Table::Gpus,
-            start,
-            end: start,
-            rows,
-            lines: b"row\n".to_vec(),
-            header: || "header\n".into(),
-        }
+        WriteBatch { table: Table::Gpus, start, end: start, rows, lines: b"row\n".to_vec() }
     }
 
     #[test]
@@ -171,16 +170,17 @@ mod tests {
         let first = batch("28T12:00:00", 8);
         let segment =
             Segment::create(dir.path(), free_name(dir.path(), "h", &first, None), &first).unwrap();
+        let with_two_rows = csv_line::header_of(Table::Gpus).len() as u64 + 8;
         let mut settings = StoreSettings {
             rotate: Calendar::Every(DAY),
-            max_file_size: Bytes(15),
+            max_file_size: Bytes(with_two_rows),
             retention: Retention::default(),
         };
         assert!(segment.accepts(&batch("28T23:59:59.999", 8), &settings));
         assert!(!segment.accepts(&batch("29T00:00:00", 8), &settings));
         assert!(!segment.accepts(&batch("28T11:59:59", 8), &settings));
         assert!(!segment.accepts(&batch("28T13:00:00", ROW_LIMIT - 8), &settings));
-        settings.max_file_size = Bytes(14);
+        settings.max_file_size = Bytes(with_two_rows - 1);
         assert!(!segment.accepts(&batch("28T13:00:00", 8), &settings));
     }
 

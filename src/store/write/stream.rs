@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::backlog::{self, Backlog, Batch, Dropped};
+use super::backlog::{self, Backlog, Dropped, WriteBatch};
 use crate::model::csv_line;
 use crate::model::event::Event;
 use crate::model::event::details::RowLoss;
@@ -51,7 +51,7 @@ impl RowStream {
     }
 
     /// Keeps those of its table.
-    pub fn submit(&self, batches: Vec<Batch>) {
+    pub fn submit(&self, batches: Vec<WriteBatch>) {
         let mut state = self.shared.lock();
         state.has_begun = true;
         for batch in batches.into_iter().filter(|batch| batch.table == self.table) {
@@ -123,7 +123,7 @@ impl SharedStream {
 }
 
 impl StreamState {
-    fn note_written(&mut self, batch: &Batch) {
+    fn note_written(&mut self, batch: &WriteBatch) {
         self.health.rows_written += batch.rows;
         self.health.last_row = Some(batch.end);
         if let Some(Dropped { rows, from, to }) = self.backlog.dropped.take() {

@@ -8,6 +8,8 @@ use crate::export::site::{Site, gpu, process};
 use crate::support::{assert_mentions, run};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+/// These are meant to match nothing.
+const EMPTY: [&str; 3] = ["--since 2026-05-01", "--until 2026-02-01", "--host absent"];
 
 fn cluster() -> Site {
     let site = Site::new();
@@ -22,7 +24,8 @@ fn cluster() -> Site {
 fn assert_same(site: &Site, command: &str, [csv, parquet]: [&str; 2]) {
     let expected = site.run(&command.replace("{}", csv)).expect_code(0);
     let found = site.run(&command.replace("{}", parquet)).expect_code(0);
-    assert!(expected.stdout.lines().count() > 1 || !expected.stderr.is_empty(), "{command}");
+    let has_rows = expected.stdout.lines().count() > 1 && !expected.stderr.contains("no rows");
+    assert_eq!(has_rows, !EMPTY.iter().any(|flags| command.contains(flags)), "{command}");
     assert_eq!(found.stdout, expected.stdout, "{command}");
     assert_eq!(found.stderr, expected.stderr, "{command}");
 }
@@ -36,6 +39,7 @@ fn reports() {
         "--by host,day --timezone Asia/Kathmandu",
         "--by job,hour --host demo-02",
         "--by process --gpus 1,3",
+        "--by process --figures reserved_gpu_hours",
         "--by model,weekday",
         "--by account --figures all --bill reserved --price-per-gpu-hour 2",
         "--by user --since 2026-03-02T07:13:00Z --until 2026-03-03T01:00:00Z",
@@ -74,6 +78,20 @@ fn explanations_events_and_exports() {
     ] {
         assert_same(&site, command, ["logs", "tree"]);
     }
+}
+
+#[test]
+fn rows_in_any_order_are_explained_alike() {
+    let site = cluster();
+    fs::create_dir(site.path("shuffled")).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for table in ["gpus", "processes", "mig", "activity", "reservations", "events"] {
+        let sorted = site.run(&format!("export logs -o - --table {table}")).stdout;
+        let mut lines: Vec<_> = sorted.split_inclusive('\n').collect();
+        random.shuffle(&mut lines[1..]);
+        fs::write(site.path(&format!("shuffled/{table}.csv")), lines.concat()).unwrap();
+    }
+    assert_same(&site, "explain {} --format json", ["logs", "shuffled"]);
 }
 
 #[test]

@@ -69,3 +69,36 @@ fn an_export_among_the_logs_can_be_run_again() {
     assert_mentions(&refusal.stderr, &["the output", "another"]);
     assert_eq!(hours(&site, "tree"), (2.0, vec![]));
 }
+
+#[test]
+fn exports_that_are_named_like_parts_count_once() {
+    let site = archived(2);
+    for (directory, names) in
+        [("dated", ["20260301", "20260302"]), ("counted", ["data-1", "data-2"])]
+    {
+        std::fs::create_dir(site.path(directory)).unwrap();
+        for name in names {
+            site.run(&format!("export logs --table processes -o {directory}/{name}.parquet"))
+                .expect_code(0);
+        }
+        assert_eq!(hours(&site, directory).0, 4.0);
+    }
+}
+
+#[test]
+fn an_archive_below_the_output_is_read() {
+    let site = archived(2);
+    site.run(&ARCHIVE.replace("tree", "site/old")).expect_code(0);
+    site.run("export site/old --partitioned -o site").expect_code(0);
+    assert_eq!(hours(&site, "site/processes"), (4.0, vec![]));
+}
+
+#[test]
+fn a_shorter_copy_of_a_day_does_not_replace_the_whole_day() {
+    let site = archived(1);
+    site.run("export logs --table processes --until 2026-03-01T00:30:00Z -o half.parquet")
+        .expect_code(0);
+    let export = site.run("export half.parquet --partitioned -o tree").expect_code(0);
+    assert_mentions(&export.stderr, &["kept", "a.parquet", "later rows"]);
+    assert_eq!(hours(&site, "tree"), (2.0, vec![]));
+}

@@ -106,3 +106,17 @@ fn a_closed_pipe_is_a_quiet_success_in_every_format() {
         assert_eq!((done.status.code(), &*stderr), (Some(0), ""), "{format}");
     }
 }
+
+#[test]
+fn a_large_workbook_is_announced_with_its_remedy() {
+    let site = Site::new();
+    let log = site.log("a", 0, &[gpu("a", 0, 0)]);
+    assert_eq!(site.run("export logs -o small.xlsx").expect_code(0).stderr, "");
+    // The notice goes by the files' sizes, and a hole is quick to read.
+    let file = std::fs::File::options().append(true).open(site.path(&log)).unwrap();
+    file.set_len(180_000_000).unwrap();
+    let large = site.run("export logs -o large.xlsx").expect_code(0);
+    assert_mentions(large.stderr.lines().next().unwrap(), &["0.6 million rows", "--resample 1h"]);
+    let resampled = site.run("export logs --resample 1h -o large.xlsx").expect_code(0);
+    assert!(!resampled.stderr.contains("million"), "{}", resampled.stderr);
+}

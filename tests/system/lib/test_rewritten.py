@@ -81,6 +81,30 @@ def pandas_from_csv(source, out):
     pd.concat(map(pd.read_csv, files)).to_parquet(f"{out}.parquet")
 
 
+def pyarrow_other_types(source, out):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def retyped(column):
+        if column.null_count == len(column):
+            return pa.nulls(len(column), pa.bool_())
+        if pa.types.is_timestamp(column.type):
+            return column.cast(pa.timestamp("us")).cast(pa.string())
+        return column.cast(pa.decimal128(18, 4)) if pa.types.is_floating(column.type) else column
+
+    table = pq.read_table(source).drop_columns("date")
+    pq.write_table(pa.table(list(map(retyped, table.columns)), table.column_names), f"{out}.parquet")
+
+
+def pandas_backup_without_statistics(source, out):
+    import pandas as pd
+
+    frame = pd.read_parquet(source).drop(columns="date")
+    file = out.parent / f"backup/date=2027-01-15/{out.name}.parquet"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    frame.to_parquet(file, use_deprecated_int96_timestamps=True)
+
+
 def duckdb_file(source, out):
     import duckdb
 
@@ -129,6 +153,8 @@ def spark_days(source, out):
         pandas_shuffled_in_nanoseconds,
         pandas_in_place,
         pandas_from_csv,
+        pandas_backup_without_statistics,
+        pyarrow_other_types,
         duckdb_file,
         duckdb_days,
         duckdb_hosts,
@@ -161,4 +187,4 @@ def test_what_is_not_a_log_or_lacks_columns_or_has_impossible_values(site, tmp_p
         assert words in found.stderr
 
     frame.to_parquet(tmp_path / "gpus.parquet", compression="brotli")
-    assert "use snappy, zstd or gzip" in gpulogd("report", tmp_path, "--by=gpu").stderr
+    assert "is brotli, which gpulogd does not read" in gpulogd("report", tmp_path, "--by=gpu").stderr

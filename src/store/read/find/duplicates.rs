@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use crate::model::file_name::FileName;
 use crate::store::read::file::LogFile;
+use crate::store::read::open::{is_gz, without_gz};
 
 /// What copies of a file have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -65,14 +66,6 @@ fn distinct(mut files: Vec<LogFile>) -> Result<Vec<LogFile>> {
         }
     }
     Ok(kept.into_iter().map(|(_, file)| file).collect())
-}
-
-fn is_gz(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "gz")
-}
-
-pub fn without_gz(path: &Path) -> PathBuf {
-    if is_gz(path) { path.with_extension("") } else { path.to_owned() }
 }
 
 /// A gzip file ends with the length of its text.

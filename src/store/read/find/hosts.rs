@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::duplicates::without_gz;
 use crate::model::rows::Table;
 use crate::store::read::file::LogFile;
 
@@ -17,7 +16,7 @@ pub fn name(files: &mut [LogFile]) {
     if tables.into_iter().all(|table| are_one_machine(of_table(table).collect())) {
         return;
     }
-    let stem = |file: &LogFile| without_gz(&file.path).with_extension("");
+    let stem = |file: &LogFile| file.plain_path().with_extension("");
     let short = |file: &LogFile| stem(file).file_name().map(PathBuf::from).unwrap_or_default();
     let short_will_do = tables.into_iter().all(|table| {
         of_table(table).map(short).collect::<HashSet<_>>().len() == of_table(table).count()

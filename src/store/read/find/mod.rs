@@ -1,8 +1,14 @@
 //! Turns paths into the log files that have to be read.
+//!
+//! 1. `walk` lists the files.
+//! 2. Each gets its tables, host and times: from the recorder's name for it (`misnamed` checks
+//!    that), from `identify` if it is Parquet, and otherwise from a survey of its text.
+//! 3. `skip` sets aside those that the filter rules out, and `duplicates` drops second copies.
+//! 4. `rivals` finds those that share time, and `rank` says whose rows count.
 
-mod archived;
 mod duplicates;
 mod hosts;
+mod identify;
 mod misnamed;
 pub mod rank;
 mod rivals;
@@ -16,9 +22,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-use super::archive::UNKNOWN_TABLE;
 use super::file::{Form, LogFile};
 use super::options::Options;
+use super::parquet_rows::UNKNOWN_TABLE;
 use super::warning::Warnings;
 use super::{open, parquet, reader, sections};
 use crate::import::{Hints, KNOWN_FORMATS, Refusal, Survey};
@@ -33,8 +39,8 @@ pub fn files(
     let mut found = walk::all(paths, options, warnings)?;
     let unlisted: Vec<_> = found.extract_if(.., |file| file.is_unlisted()).collect();
     let archive = found.extract_if(.., is_parquet).collect();
-    let archive = archived::identify(archive, &options.filter, warnings)?;
-    let (archive, other_days_and_hosts) = skip::archived(archive, &options.filter);
+    let archive = identify::parquet(archive, &options.filter, warnings)?;
+    let (archive, other_days_and_hosts) = skip::parquet(archive, &options.filter);
     misnamed::forget_wrong_hosts(&mut found);
     let (recorded, mut others): (_, Vec<_>) =
         found.into_iter().partition(|file| file.name.is_some());
@@ -74,7 +80,7 @@ pub fn narrowed(mut files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<
     let recorded = files.extract_if(.., |file| file.name.is_some()).collect();
     let archive = files.extract_if(.., |file| file.form != Form::Text).collect();
     let (mut needed, mut passed_over) = skip::recorded(recorded, filter);
-    let (archive, outside) = skip::archived(archive, filter);
+    let (archive, outside) = skip::parquet(archive, filter);
     needed.extend(archive.into_iter().chain(files));
     passed_over.extend(outside);
     (needed, passed_over)
@@ -91,7 +97,7 @@ pub fn listed<'a>(
     let unheard = Warnings::default();
     let mut found = walk::all(&days, options, &unheard)?;
     found.retain(|file| file.form == Form::UNOPENED_PARQUET);
-    files.extend(archived::identify(found, &options.filter, &unheard)?);
+    files.extend(identify::parquet(found, &options.filter, &unheard)?);
     Ok(files)
 }
 

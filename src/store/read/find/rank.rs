@@ -1,17 +1,15 @@
 //! Counts each GPU's time once where several files hold it, as when an export lies among the logs.
 //!
-//! The recorder's files come first, then other files in its columns, the finest first, and then
-//! other tools' logs. Only files that share time with another are read for this.
+//! The recorder's files come first, then other files in its columns, the finest first and damaged
+//! Parquet last, and then other tools' logs. Only files that share time with another are read for this.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use super::rivals::sharing_time;
-use crate::model::filter::Filter;
 use crate::model::fold::ColumnSet;
 use crate::model::periods::{Period, Periods};
 use crate::model::rows::AnyRow;
@@ -19,8 +17,9 @@ use crate::model::text::list_some;
 use crate::store::read::file::{Form, LogFile};
 use crate::store::read::options::Options;
 use crate::store::read::outranked::{Outranked, RankedTime, RowSubject, SLACK_MILLIS};
-use crate::store::read::reader::FileReader;
+use crate::store::read::parquet::paths::Dataset;
 use crate::store::read::warning::Warnings;
+use crate::store::read::{parquet_rows, reader};
 
 const MOST_NAMED: usize = 20;
 
@@ -37,9 +36,16 @@ pub fn apply(
     }
     let read = |&position: &usize| Ok((position, TimesInFile::of(&files[position], options)?));
     let mut sources: Vec<_> = contested.par_iter().map(read).collect::<Result<_>>()?;
+    let flawed = flawed_parquet(files, &contested)?;
     sources.sort_by_key(|(position, content)| {
-        (files[*position].is_another_tools(), content.mean_row_seconds(), *position)
+        let is_flawed = flawed.contains(position);
+        (files[*position].is_another_tools(), is_flawed, content.mean_row_seconds(), *position)
     });
+    let datasets = sources.iter().map(|(position, _)| match flawed.contains(position) {
+        true => None,
+        false => files[*position].dataset(),
+    });
+    let ranks = ranks(datasets);
 
     let mut time = RankedTime::default();
     for (position, content) in &sources {
@@ -56,7 +62,6 @@ pub fn apply(
             .iter()
             .for_each(|content| content.claim(0, &mut time));
     }
-    let ranks = ranks(sources.iter().map(|(position, _)| &files[*position]));
     for (&rank, (_, content)) in ranks.iter().zip(&sources) {
         content.claim(rank, &mut time);
     }
@@ -94,14 +99,27 @@ pub fn apply(
     Ok(())
 }
 
+/// The positions of the files that must not keep a whole copy of their rows from being read.
+fn flawed_parquet(files: &[LogFile], contested: &[usize]) -> Result<HashSet<usize>> {
+    let dataset = files[contested[0]].dataset();
+    if dataset.is_some() && contested.iter().all(|position| files[*position].dataset() == dataset) {
+        // Only the recorder's files compete with them, and those come first anyway.
+        return Ok(HashSet::new());
+    }
+    let parquet = contested.par_iter().filter(|position| files[**position].form != Form::Text);
+    let judge =
+        |&position: &usize| Ok(parquet_rows::is_flawed(&files[position])?.then_some(position));
+    parquet.map(judge).filter_map(Result::transpose).collect()
+}
+
 /// From 1 up, in the order given. The parts of one dataset share a rank, and so do not compete.
-fn ranks<'a>(files: impl Iterator<Item = &'a LogFile>) -> Vec<usize> {
+fn ranks(datasets: impl Iterator<Item = Option<Dataset>>) -> Vec<usize> {
     let mut of_datasets = HashMap::new();
-    let rank = |(next, file): (usize, &LogFile)| match file.dataset() {
+    let rank = |(next, dataset)| match dataset {
         Some(dataset) => *of_datasets.entry(dataset).or_insert(next),
         None => next,
     };
-    (1..).zip(files).map(rank).collect()
+    (1..).zip(datasets).map(rank).collect()
 }
 
 /// What one file has rows of, and for when.
@@ -122,11 +140,8 @@ impl TimesInFile {
                 content.millis = content.millis.saturating_add(period.millis());
             }
         };
-        // Damage is for the reading that uses the rows to report.
-        let (warnings, progress) = (&Warnings::default(), &AtomicU64::new(0));
         let columns = ColumnSet::times().with_those(RowSubject::needs);
-        let reader = FileReader { hints: &options.hints, warnings, progress };
-        reader.read(file, &columns, &Filter::default(), &mut include)?;
+        reader::read_quietly(file, &options.hints, &columns, &mut include)?;
         Ok(content)
     }
 

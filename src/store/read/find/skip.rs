@@ -75,7 +75,7 @@ fn last_time(file: &LogFile) -> Option<DateTime<Utc>> {
 }
 
 /// Splits Parquet files.
-pub fn archived(files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
+pub fn parquet(files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
     files.into_iter().partition(|file| {
         let is_in_range = match (file.earliest, file.latest) {
             (Some(first), Some(last)) => filter.range.meets(first, last),

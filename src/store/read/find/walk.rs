@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::archived;
+use super::identify;
 use crate::model::file_name::FileName;
 use crate::model::range::Range;
 use crate::store::read::file::{Form, LogFile};
 use crate::store::read::open::{self, cannot_read};
 use crate::store::read::options::Options;
-use crate::store::read::parquet::layout;
+use crate::store::read::parquet::paths::{self, TreeFile};
 use crate::store::read::warning::Warnings;
 
 pub fn all(paths: &[PathBuf], options: &Options, warnings: &Warnings) -> Result<Vec<LogFile>> {
@@ -102,7 +102,7 @@ impl Walk<'_> {
         };
         for (name, kind) in list(directory).map_err(failed)? {
             let is_output =
-                self.output.as_ref().is_some_and(|it| canonical.join(&name).starts_with(it));
+                self.output.as_ref().is_some_and(|it| is_written_by(it, &canonical.join(&name)));
             let path = directory.join(&name);
             let target = if kind.is_symlink() {
                 fs::metadata(&path).map(|target| target.file_type())
@@ -128,10 +128,10 @@ impl Walk<'_> {
 
     /// A year of a large site's archive takes longer to list than a day of it takes to read.
     fn subdirectory(&mut self, path: PathBuf) {
-        let Some((table, day)) = layout::table_and_day(&path) else {
+        let Some((table, day)) = paths::table_and_day(&path) else {
             return self.pending.push(path);
         };
-        let (first, last) = archived::around(day);
+        let (first, last) = identify::around(day);
         if self.range.meets(first, last) {
             return self.pending.push(path);
         }
@@ -156,7 +156,7 @@ fn list(directory: &Path) -> io::Result<BTreeMap<OsString, FileType>> {
             let name = entry.file_name();
             let is_data = !name.as_encoded_bytes().starts_with(b".")
                 && name != "lost+found"
-                && !layout::is_bookkeeping(&name);
+                && !paths::is_bookkeeping(&name);
             if is_data && let Ok(kind) = entry.file_type() {
                 entries.insert(name, kind);
             }
@@ -170,6 +170,11 @@ fn list(directory: &Path) -> io::Result<BTreeMap<OsString, FileType>> {
         }
     }
     Ok(entries)
+}
+
+/// Whether an export to `output` may replace the file: that file itself, or one in its tree.
+fn is_written_by(output: &Path, file: &Path) -> bool {
+    file == output || file.ancestors().nth(3) == Some(output) && TreeFile::at(file).is_some()
 }
 
 fn has_parquets_name(path: &Path) -> bool {

@@ -6,15 +6,16 @@ use anyhow::{Result, bail, ensure};
 use parquet::basic::{Compression, ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{
-    ByteArrayType, DataType, DoubleType, FloatType, Int32Type, Int64Type, Int96Type,
+    ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type,
+    Int96Type,
 };
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::dictionary;
 use super::source::Source;
+use super::{coerce, dictionary};
 use crate::model::batch::ColumnCells;
 
 /// Gives so many rows' cells, in place of the last.
@@ -40,13 +41,15 @@ pub fn decoder(
             | Compression::ZSTD(_)
             | Compression::GZIP(_)
     ) {
-        bail!("it has a compression that gpulogd does not read: use snappy, zstd or gzip");
+        let codec = chunk.compression().to_string();
+        let codec = codec.split(['(', '_']).next().unwrap_or_default().to_lowercase();
+        bail!("its compression is {codec}, which gpulogd does not read: use snappy, zstd or gzip");
     }
     let column = chunk.column_descr();
     let pages = || SerializedPageReader::new(Arc::clone(source), chunk, rows, None);
     macro_rules! values {
         ($type:ty) => {
-            Values::<$type>::new(ColumnReaderImpl::new(
+            ValueReader::<$type>::new(ColumnReaderImpl::new(
                 chunk.column_descr_ptr(),
                 Box::new(pages()?),
             ))
@@ -56,7 +59,7 @@ pub fn decoder(
     let decoder = match (column.physical_type(), time_unit(column)) {
         (Physical::BYTE_ARRAY, _) => {
             let decoder = match dictionary::as_codes(column, pages()?)? {
-                Some((codes, texts)) => coded_texts(Values::new(codes), texts),
+                Some((codes, texts)) => coded_texts(ValueReader::new(codes), texts),
                 None => plain_texts(values!(ByteArrayType)),
             };
             return Ok((decoder, Stored::Texts));
@@ -78,9 +81,25 @@ pub fn decoder(
         (Physical::INT32, _) => numbers(values!(Int32Type), None, move |n| f64::from(*n) / divisor),
         (Physical::DOUBLE, _) => numbers(values!(DoubleType), bounds, |number| *number),
         (Physical::FLOAT, _) => numbers(values!(FloatType), None, |number| f64::from(*number)),
+        (Physical::FIXED_LEN_BYTE_ARRAY, _)
+            if column.converted_type() == ConvertedType::DECIMAL =>
+        {
+            numbers(values!(FixedLenByteArrayType), None, move |n| big_endian(n.data()) / divisor)
+        }
+        _ if is_all_null(chunk) => return Ok((coerce::constant(""), Stored::Texts)),
         (other, _) => bail!("its type is {other}: cast it to a number, a time or text"),
     };
     Ok((decoder, Stored::Numbers))
+}
+
+fn is_all_null(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.statistics().and_then(Statistics::null_count_opt) == Some(chunk.num_values() as u64)
+}
+
+/// In two's complement.
+fn big_endian(bytes: &[u8]) -> f64 {
+    let sign = if bytes.first() >= Some(&0x80) { -1.0 } else { 0.0 };
+    bytes.iter().fold(sign, |number, byte| number * 256.0 + f64::from(*byte))
 }
 
 pub fn time_unit(column: &ColumnDescriptor) -> Option<TimeUnit> {
@@ -121,13 +140,13 @@ pub fn bounds(chunk: &ColumnChunkMetaData) -> Option<(f64, f64)> {
 }
 
 fn numbers<T: DataType>(
-    mut values: Values<T>,
+    mut values: ValueReader<T>,
     bounds: Option<(f64, f64)>,
     number: impl Fn(&T::T) -> f64 + 'static,
 ) -> Decoder {
     Box::new(move |rows, cells| {
         values.read(rows, &mut cells.numbers, f64::NAN, &number)?;
-        // Pages have no checksum, but damage seldom leaves every value within these.
+        // In a file without checksums, this is the only sign of some damage.
         if let Some((lowest, highest)) = bounds {
             let is_outside = |number: &f64| (*number < lowest) | (*number > highest);
             let is_any_outside = cells.numbers.iter().fold(false, |any, it| any | is_outside(it));
@@ -137,7 +156,7 @@ fn numbers<T: DataType>(
     })
 }
 
-fn coded_texts(mut codes: Values<Int32Type>, mut texts: Vec<String>) -> Decoder {
+fn coded_texts(mut codes: ValueReader<Int32Type>, mut texts: Vec<String>) -> Decoder {
     Box::new(move |rows, cells| {
         if !texts.is_empty() {
             cells.texts = std::mem::take(&mut texts);
@@ -146,7 +165,7 @@ fn coded_texts(mut codes: Values<Int32Type>, mut texts: Vec<String>) -> Decoder 
     })
 }
 
-fn plain_texts(mut values: Values<ByteArrayType>) -> Decoder {
+fn plain_texts(mut values: ValueReader<ByteArrayType>) -> Decoder {
     Box::new(move |rows, ColumnCells { codes, texts, .. }| {
         *texts = vec![String::new()];
         values.read(rows, codes, 0, |text| {
@@ -159,14 +178,14 @@ fn plain_texts(mut values: Values<ByteArrayType>) -> Decoder {
 }
 
 /// The crate's reader, which gives the values and the places of the nulls apart.
-struct Values<T: DataType> {
+struct ValueReader<T: DataType> {
     reader: ColumnReaderImpl<T>,
     present: Vec<T::T>,
     /// 0 for each null.
     levels: Vec<i16>,
 }
 
-impl<T: DataType> Values<T> {
+impl<T: DataType> ValueReader<T> {
     fn new(reader: ColumnReaderImpl<T>) -> Self {
         Self { reader, present: Vec::new(), levels: Vec::new() }
     }

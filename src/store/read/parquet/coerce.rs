@@ -4,7 +4,7 @@
 //! log that was loaded from CSV may have kept its times as text.
 
 use anyhow::{Result, bail};
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDateTime, Utc};
 
 use super::chunk::{Decoder, Stored};
 use crate::model::batch::ColumnCells;
@@ -42,7 +42,10 @@ pub fn constant(text: &str) -> Decoder {
 }
 
 fn time(text: &str) -> Option<f64> {
-    Some(text.parse::<DateTime<Utc>>().ok()?.timestamp_micros() as f64)
+    let without_a_zone =
+        |_| text.replace(' ', "T").parse().map(|time: NaiveDateTime| time.and_utc());
+    let time = text.parse::<DateTime<Utc>>().or_else(without_a_zone).ok()?;
+    Some(time.timestamp_micros() as f64)
 }
 
 fn parse(stored: &ColumnCells, cells: &mut ColumnCells, number: fn(&str) -> Option<f64>) {

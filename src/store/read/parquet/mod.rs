@@ -3,7 +3,7 @@
 mod chunk;
 mod coerce;
 mod dictionary;
-pub mod layout;
+pub mod paths;
 mod row_group;
 mod source;
 
@@ -11,7 +11,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use chrono::{DateTime, Utc};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
@@ -22,7 +22,9 @@ pub use self::source::has_magic;
 use crate::import::{HeaderOf, table_of_names};
 use crate::model::batch::time_of_micros;
 use crate::model::filter::Filter;
+use crate::model::fold::ColumnSet;
 use crate::model::panics;
+use crate::model::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, checksum_at};
 use crate::model::rows::Table;
 
 /// Why a Parquet file gives no rows.
@@ -52,8 +54,8 @@ impl ParquetFile {
         })?;
         let columns = footer.file_metadata().schema_descr().columns();
         let mut names: Vec<_> = columns.iter().map(|column| column.path().string()).collect();
-        let mut partitions = layout::partitions(path);
-        partitions.retain(|(name, _)| name != layout::DAY_KEY && !names.contains(name));
+        let mut partitions = paths::partitions(path);
+        partitions.retain(|(name, _)| name != paths::DAY_KEY && !names.contains(name));
         names.extend(partitions.iter().map(|(name, _)| name.clone()));
         let table = match table_of_names(&names, path, None) {
             HeaderOf::Known(table) => table,
@@ -93,6 +95,40 @@ impl ParquetFile {
             span = Some((start.min(first), end.max(last)));
         }
         span
+    }
+
+    /// When its first row starts.
+    pub fn first_start(&self) -> Option<DateTime<Utc>> {
+        self.footer.row_groups().first()?;
+        let mut reader = RowGroupReader::new(self, 0, &ColumnSet::times()).ok()?;
+        time_of_micros(*reader.next_batch().ok()??.numbers(self.table.start_column()).first()?)
+    }
+
+    /// pyarrow keeps our notes when it writes a file again, so the writer's name decides.
+    pub fn is_our_export(&self) -> bool {
+        let writer = self.footer.file_metadata().created_by().unwrap_or_default();
+        let is_first_release = writer.starts_with("parquet-rs") && self.note(FORMAT_KEY).is_some();
+        writer.starts_with(WRITER) || is_first_release
+    }
+
+    fn note(&self, key: &str) -> Option<&str> {
+        let notes = self.footer.file_metadata().key_value_metadata()?;
+        notes.iter().find(|note| note.key == key)?.value.as_deref()
+    }
+
+    /// Fails if the column's bytes in the row group are not those that `export` wrote.
+    fn verify(&self, group: usize, leaf: usize) -> Result<()> {
+        let writer = self.footer.file_metadata().created_by().unwrap_or_default();
+        let Some(checksums) = self.note(CHECKSUMS_KEY).filter(|_| writer.starts_with(WRITER))
+        else {
+            return Ok(());
+        };
+        let group_and_leaf = group * self.footer.row_group(group).num_columns() + leaf;
+        let (start, length) = self.footer.row_group(group).column(leaf).byte_range();
+        let is_intact =
+            Some(self.source.checksum(start, length)?) == checksum_at(checksums, group_and_leaf);
+        ensure!(is_intact, "its checksum is wrong");
+        Ok(())
     }
 
     /// The host of all its rows, if the footer or the path shows that there is only one.

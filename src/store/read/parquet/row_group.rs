@@ -27,8 +27,8 @@ pub struct RowGroupReader {
 }
 
 impl RowGroupReader {
-    pub fn new(file: &ParquetFile, group: usize, wanted: &ColumnSet) -> Result<Self> {
-        let group = file.footer.row_group(group);
+    pub fn new(file: &ParquetFile, number: usize, wanted: &ColumnSet) -> Result<Self> {
+        let group = file.footer.row_group(number);
         let rows = usize::try_from(group.num_rows()).context("its count of rows is damaged")?;
         let (mut columns, mut decoders, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for (position, (name, kind, _)) in file.table.column_reference().into_iter().enumerate() {
@@ -37,7 +37,10 @@ impl RowGroupReader {
             }
             let decoder = guarded(|| {
                 let (decoder, stored) = match (file.leaf(name), file.partition(name)) {
-                    (Some(leaf), _) => chunk::decoder(&file.source, group.column(leaf), rows)?,
+                    (Some(leaf), _) => {
+                        file.verify(number, leaf)?;
+                        chunk::decoder(&file.source, group.column(leaf), rows)?
+                    }
                     (None, Some(text)) => (coerce::constant(text), Stored::Texts),
                     (None, None) => {
                         missing.push(name);

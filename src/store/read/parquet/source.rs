@@ -1,11 +1,12 @@
 //! A Parquet file's bytes, for several threads at once.
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use flate2::CrcReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
 
@@ -30,6 +31,12 @@ pub struct Source {
 impl Source {
     pub fn new(file: Arc<File>) -> io::Result<Self> {
         Ok(Self { size: file.metadata()?.len(), file })
+    }
+
+    pub fn checksum(&self, start: u64, length: u64) -> io::Result<u32> {
+        let mut bytes = CrcReader::new(ReadAt::new(&self.file, start).take(length));
+        io::copy(&mut bytes, &mut io::sink())?;
+        Ok(bytes.crc().sum())
     }
 }
 

@@ -1,7 +1,6 @@
 //! Finds out the table, the times and the host of Parquet files, opening as few as it can.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::AtomicU64;
 
 use anyhow::{Result, bail};
 use chrono::{DateTime, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
@@ -11,17 +10,17 @@ use crate::import::{Hints, Survey};
 use crate::model::filter::Filter;
 use crate::model::fold::ColumnSet;
 use crate::model::rows::AnyRow;
-use crate::store::read::archive;
 use crate::store::read::file::{Form, LogFile};
-use crate::store::read::parquet::layout::{self, TreeFile};
+use crate::store::read::parquet::paths::{self, TreeFile};
 use crate::store::read::parquet::{ParquetFile, Unusable};
-use crate::store::read::reader::FileReader;
+use crate::store::read::parquet_rows;
+use crate::store::read::reader;
 use crate::store::read::warning::Warnings;
 
 type Span = (DateTime<Utc>, DateTime<Utc>);
 
 /// Keeps the files that are logs. Those of a tree that `export` wrote are known by their paths.
-pub fn identify(files: Vec<LogFile>, filter: &Filter, warnings: &Warnings) -> Result<Vec<LogFile>> {
+pub fn parquet(files: Vec<LogFile>, filter: &Filter, warnings: &Warnings) -> Result<Vec<LogFile>> {
     let places: Vec<_> = files.iter().map(|file| TreeFile::at(&file.path)).collect();
     let hosts = true_hosts(&files, &places, filter);
     let (mut logs, mut unknown) = (Vec::new(), Vec::new());
@@ -58,27 +57,30 @@ fn true_hosts<'a>(
     places: &'a [Option<TreeFile>],
     filter: &Filter,
 ) -> HashSet<&'a str> {
-    let is_in_range = |place: &TreeFile| filter.range.contains(Some(starts_on(place.day).0));
-    let mut samples: HashMap<&str, (&LogFile, &TreeFile)> = HashMap::new();
+    let mut by_name: HashMap<&str, Vec<_>> = HashMap::new();
     for (file, place) in files.iter().zip(places) {
-        let Some(place) = place else { continue };
-        let sample = samples.entry(&place.host).or_insert((file, place));
-        if !is_in_range(sample.1) && is_in_range(place) {
-            *sample = (file, place);
+        if let Some(place) = place {
+            by_name.entry(&place.host).or_default().push((file, place));
         }
     }
-    let fitting = samples.into_par_iter().filter(|(_, (file, place))| fits_its_path(file, place));
-    fitting.map(|(host, _)| host).collect()
+    let host_if_true = |(name, mut files): (&'a str, Vec<(&LogFile, &TreeFile)>)| {
+        files.sort_by_key(|(_, place)| !filter.range.contains(Some(starts_on(place.day).0)));
+        let verdict = files.iter().find_map(|(file, place)| fits_its_path(file, place));
+        // If none opens and their rows are wanted, reading them will say what is wrong.
+        let is_true = verdict.unwrap_or_else(|| paths::dataset_of_part(&files[0].0.path).is_none());
+        is_true.then_some(name)
+    };
+    by_name.into_par_iter().filter_map(host_if_true).collect()
 }
 
-fn fits_its_path(file: &LogFile, place: &TreeFile) -> bool {
-    let Ok(Some(parquet)) = archive::open(file, &Warnings::default()) else {
-        // If its rows are wanted, reading them will say what is wrong.
-        return layout::dataset_of_part(&file.path).is_none();
-    };
-    parquet.table == place.table
-        && parquet.only_host() == Some(&place.host)
-        && parquet.span().is_some_and(|(first, _)| first.date_naive() == place.day)
+/// `None` if it cannot be opened.
+fn fits_its_path(file: &LogFile, place: &TreeFile) -> Option<bool> {
+    let parquet = parquet_rows::open(file, &Warnings::default()).ok()??;
+    Some(
+        parquet.table == place.table
+            && parquet.only_host() == Some(&place.host)
+            && parquet.span().is_some_and(|(first, _)| first.date_naive() == place.day),
+    )
 }
 
 fn by_path(file: LogFile, place: &TreeFile) -> LogFile {
@@ -94,21 +96,32 @@ fn by_path(file: LogFile, place: &TreeFile) -> LogFile {
 }
 
 fn by_footer(mut file: LogFile, warnings: &Warnings) -> Result<Option<LogFile>> {
-    let Some(parquet) = archive::open(&file, warnings)? else {
+    let Some(parquet) = parquet_rows::open(&file, warnings)? else {
         refuse_if_named(&file)?;
         return Ok(None);
     };
     file.tables = vec![parquet.table];
     file.host = parquet.only_host().unwrap_or_default().to_owned();
     // Spark's footers say nothing of times.
-    let (span, is_span_exact) = match (parquet.span(), layout::day_of(&file.path)) {
-        (Some(span), _) => (Some(span), true),
-        (None, Some(day)) => (Some(around(day)), false),
-        (None, None) => (span_of_rows(&file)?, true),
+    let of_its_day =
+        || paths::day_of(&file.path).map(around).filter(|day| starts_in(&parquet, *day));
+    let (span, is_span_exact) = if let Some(span) = parquet.span() {
+        (Some(span), true)
+    } else if let Some(day) = of_its_day() {
+        (Some(day), false)
+    } else {
+        (span_of_rows(&file)?, true)
     };
     (file.earliest, file.latest) = span.unzip();
-    file.form = Form::Parquet { dataset: layout::dataset_of_part(&file.path), is_span_exact };
+    // Two exports may overlap, whatever their names.
+    let dataset = if parquet.is_our_export() { None } else { paths::dataset_of_part(&file.path) };
+    file.form = Form::Parquet { dataset, is_span_exact };
     Ok(Some(file))
+}
+
+/// A directory may be named after the day of a backup, and not of the rows.
+fn starts_in(parquet: &ParquetFile, (first, last): Span) -> bool {
+    parquet.first_start().is_none_or(|start| (first..=last).contains(&start))
 }
 
 fn refuse_if_named(file: &LogFile) -> Result<()> {
@@ -122,11 +135,8 @@ fn refuse_if_named(file: &LogFile) -> Result<()> {
 }
 
 fn span_of_rows(file: &LogFile) -> Result<Option<Span>> {
-    // Damage is for the reading that uses the rows to report.
-    let (warnings, progress) = (&Warnings::default(), &AtomicU64::new(0));
-    let reader = FileReader { hints: &Hints::default(), warnings, progress };
     let mut survey = Survey::default();
-    let mut widen = |row: AnyRow<'_>| survey.include(row.place().start, row.place().end);
-    reader.read(file, &ColumnSet::times(), &Filter::default(), &mut widen)?;
+    let mut widen = |row: AnyRow<'_>| survey.include_row(row);
+    reader::read_quietly(file, &Hints::default(), &ColumnSet::times(), &mut widen)?;
     Ok(survey.earliest.zip(survey.latest))
 }

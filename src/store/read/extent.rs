@@ -28,7 +28,7 @@ impl Logs {
         let mut to_read = self.of_first_and_last_days(by_day)?;
         to_read.extend(last_of_each_host(others).cloned());
         for file in &to_read {
-            let mut widen = |row: AnyRow<'_>| span.include(row.place().start, row.place().end);
+            let mut widen = |row: AnyRow<'_>| span.include_row(row);
             self.reader().read(file, &ColumnSet::times(), &Filter::default(), &mut widen)?;
         }
         Ok(span.earliest.zip(span.latest))

@@ -75,23 +75,24 @@ pub fn partitions(path: &Path) -> Vec<(String, String)> {
 /// | Spark | `part-00003-<the job's UUID>.c000.snappy.parquet` |
 /// | DuckDB | `data_3.parquet` |
 /// | pandas | `<the job's 32 hex digits>-3.parquet` |
-/// | pyarrow, Dask, polars | `part-3.parquet`, `part.3.parquet`, `3.parquet` |
+/// | pyarrow, Dask, polars | `part-3.parquet`, `part.3.parquet`, `00000003.parquet` |
 pub fn dataset_of_part(path: &Path) -> Option<Dataset> {
-    let is_count = |word: &str| word.trim_start_matches('c').parse::<u64>().is_ok();
     let mut words: Vec<_> = path.file_name()?.to_str()?.split(['-', '_', '.']).collect();
     let is_job = words[0].len() == 32 && words[0].bytes().all(|byte| byte.is_ascii_hexdigit());
-    let is_numbered = match words[..] {
-        [count, "parquet"] => count.parse::<u64>().is_ok(),
-        [first, count, ..] => (is_job || matches!(first, "part" | "data")) && is_count(count),
-        _ => false,
-    };
-    if !is_numbered {
+    let place_of_count = usize::from(is_job || matches!(words[0], "part" | "data"));
+    if !is_count(words.get(place_of_count)?) {
         return None;
     }
-    words.retain(|word| !is_count(word));
+    words.remove(place_of_count);
+    words.retain(|word| !word.strip_prefix('c').is_some_and(is_count));
     let is_partition = |directory: &&OsStr| directory.as_encoded_bytes().contains(&b'=');
     let root: Vec<_> = path.parent()?.iter().filter(|name| !is_partition(name)).collect();
     Some(Dataset(FixedState::default().hash_one((root, words))))
+}
+
+/// A date such as 20260301 is too large for one.
+fn is_count(word: &str) -> bool {
+    word.parse::<u32>().is_ok_and(|count| count < 100_000)
 }
 
 /// What Spark and its kin leave beside the data.

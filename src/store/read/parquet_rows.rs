@@ -1,12 +1,11 @@
 //! Hands a Parquet file's rows on, and says what was amiss in it.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 
 use super::file::{LogFile, Part};
 use super::parquet::{ParquetFile, RowGroupReader, Unusable};
-use super::reader::FileReader;
 use super::warning::Warnings;
 use crate::model::batch::Batch;
 use crate::model::filter::Filter;
@@ -28,21 +27,36 @@ pub fn open(file: &LogFile, warnings: &Warnings) -> Result<Option<ParquetFile>> 
     Ok(None)
 }
 
-impl FileReader<'_> {
+/// Whether any of its rows or columns would be lost. It decodes the whole file.
+pub fn is_flawed(file: &LogFile) -> Result<bool> {
+    let (filter, warnings) = (&Filter::default(), &Warnings::default());
+    let reading = ParquetReading { columns: &ColumnSet::EVERYTHING, filter, warnings };
+    reading.read(file, &AtomicU64::new(0), &mut |_| {})?;
+    Ok(!warnings.all().is_empty())
+}
+
+pub struct ParquetReading<'a> {
+    pub columns: &'a ColumnSet,
+    pub filter: &'a Filter,
+    pub warnings: &'a Warnings,
+}
+
+impl ParquetReading<'_> {
     /// Visits the rows of each row group that the footer does not rule out.
-    pub(super) fn read_batches(
+    pub fn read(
         &self,
         file: &LogFile,
-        columns: &ColumnSet,
-        filter: &Filter,
+        progress: &AtomicU64,
         visit: &mut dyn FnMut(&Batch),
     ) -> Result<()> {
+        let mut read_group = |parquet: &ParquetFile, group| {
+            progress.fetch_add(parquet.size_of(group), Relaxed);
+            self.read_row_group(file, parquet, group, visit);
+        };
         if let Part::RowGroup(parquet, group) = &file.part {
-            self.read_row_group(file, parquet, *group, columns, filter, visit);
+            read_group(parquet, *group);
         } else if let Some(parquet) = open(file, self.warnings)? {
-            for group in 0..parquet.row_groups() {
-                self.read_row_group(file, &parquet, group, columns, filter, visit);
-            }
+            (0..parquet.row_groups()).for_each(|group| read_group(&parquet, group));
         }
         Ok(())
     }
@@ -52,11 +66,9 @@ impl FileReader<'_> {
         file: &LogFile,
         parquet: &ParquetFile,
         group: usize,
-        columns: &ColumnSet,
-        filter: &Filter,
         visit: &mut dyn FnMut(&Batch),
     ) {
-        self.progress.fetch_add(parquet.size_of(group), Relaxed);
+        let Self { columns, filter, warnings } = self;
         if !columns.has_table(parquet.table) || !parquet.may_pass(group, filter) {
             return;
         }
@@ -72,18 +84,17 @@ impl FileReader<'_> {
             Ok(reader) => reader,
             Err(error) => {
                 let loss = format!("some or all of {which} is lost ({error:#})");
-                return self.warnings.loss(&file.path, loss);
+                return warnings.loss(&file.path, loss);
             }
         };
         if !reader.missing.is_empty() {
-            self.warnings
-                .note(&file.path, format!("missing columns: {}", reader.missing.join(", ")));
+            warnings.note(&file.path, format!("missing columns: {}", reader.missing.join(", ")));
         }
         if let Some((count, column)) = reader.impossible {
             let rows = if count == 1 { "row" } else { "rows" };
             let loss =
                 format!("skipped {count} damaged {rows} in {which} (an impossible {column})");
-            self.warnings.loss(&file.path, loss);
+            warnings.loss(&file.path, loss);
         }
     }
 }

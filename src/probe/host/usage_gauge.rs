@@ -21,7 +21,8 @@ pub enum GaugeKind {
 /// A process's `statm`. It fails rather than read that of another with the same PID.
 enum Statm {
     Open(File),
-    /// Each process's file has an inode of its own.
+    /// Each process's file has an inode of its own. Short of memory, the kernel may give it another,
+    /// and the process is then described again.
     Closed {
         path: PathBuf,
         inode: u64,
