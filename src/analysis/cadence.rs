@@ -16,12 +16,13 @@ pub struct Cadence {
     /// The previous row's time, and the next one's.
     open: Option<(DateTime<Utc>, DateTime<Utc>)>,
     is_urgent: bool,
+    was_last_row_urgent: bool,
     early_row_at: Option<Duration>,
 }
 
 impl Cadence {
     pub fn new(rows: Calendar) -> Self {
-        Self { rows, open: None, is_urgent: false, early_row_at: None }
+        Self { rows, open: None, is_urgent: false, was_last_row_urgent: false, early_row_at: None }
     }
 
     pub fn configure(&mut self, rows: Calendar) {
@@ -65,15 +66,17 @@ impl Cadence {
         self.row_due().is_some_and(|due| due < now.wall + SHORTEST_SPAN)
     }
 
-    /// Whether a row at this time follows another in the same second, and nothing is urgent.
+    /// Whether a row at this time follows another in the same second, and no fault is fresh.
     pub fn is_row_quick(&self, now: Moment) -> bool {
         !self.is_urgent
+            && !self.was_last_row_urgent
             && self.row_opened().is_some_and(|at| at.timestamp() == now.wall.timestamp())
     }
 
     /// Ticks that were missed before `at` are skipped.
     pub fn on_row(&mut self, at: Moment) {
-        if std::mem::take(&mut self.is_urgent) && self.row_due().is_some_and(|due| at.wall < due) {
+        self.was_last_row_urgent = std::mem::take(&mut self.is_urgent);
+        if self.was_last_row_urgent && self.row_due().is_some_and(|due| at.wall < due) {
             self.early_row_at = Some(at.steady);
         }
         self.open = Some((at.wall, self.row_after(at.wall)));

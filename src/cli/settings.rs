@@ -54,7 +54,7 @@ impl Setting {
 settings! {
     /// Time between rows, from 50ms to 24h
     interval "DURATION" "60s";
-    /// Time between readings, 10ms or more
+    /// Time between readings, from 10ms up to the interval
     poll "DURATION" "1s, or the interval if shorter";
     /// Close rows at these times and at midnight instead of each interval; five or six fields, UTC
     schedule "CRON" "off";

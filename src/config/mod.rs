@@ -159,7 +159,7 @@ impl Config {
             on_event: on_event.map(|program| HookSettings { program, least_severity }),
             wait_for_driver: given.get("wait_for_driver", values::switch)?.unwrap_or(false),
             listen: given.optional("listen", values::address)?,
-            kmsg: given.path("kmsg")?.unwrap_or_else(|| "/dev/kmsg".into()),
+            kmsg: given.optional_path("kmsg", Some("/dev/kmsg"))?.unwrap_or("/dev/null".into()),
         })
     }
 

@@ -38,6 +38,8 @@ enum Want {
     Nothing,
     /// Only that a cell of text which is not a value makes its row count as damaged.
     Check,
+    /// Only in the rows that lack the column at this position.
+    InPlaceOf(u8),
     Value,
 }
 
@@ -77,6 +79,14 @@ impl ColumnSet {
                 *want = Want::Check.max(*want);
             }
         }
+        self
+    }
+
+    /// Adds a column of `R`'s table that is needed only where `preferred` is unknown.
+    pub fn falling_back<R: Row>(mut self, preferred: &str, fallback: &str) -> Self {
+        let position = |name| R::COLUMNS.iter().position(|it| it.name == name).expect("a column");
+        let want = &mut self.0[R::TABLE as usize][position(fallback)];
+        *want = Want::InPlaceOf(position(preferred) as u8).max(*want);
         self
     }
 
@@ -122,7 +132,15 @@ impl ColumnSet {
 
     /// Whether its values are needed, rather than only checked.
     pub fn uses_column(&self, table: Table, position: usize) -> bool {
-        self.0[table as usize][position] == Want::Value
+        self.0[table as usize][position] > Want::Check
+    }
+
+    /// The position of the column that makes this one needless wherever it is known.
+    pub fn preferred_to(&self, table: Table, position: usize) -> Option<usize> {
+        match self.0[table as usize][position] {
+            Want::InPlaceOf(preferred) => Some(preferred.into()),
+            _ => None,
+        }
     }
 }
 

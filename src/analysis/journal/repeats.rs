@@ -115,7 +115,12 @@ impl Repeats {
         self.summarise(now, |_| true)
     }
 
-    fn list_or_count(&mut self, occurrence: Occurrence, now: Moment, listed: &mut Vec<Occurrence>) {
+    fn list_or_count(
+        &mut self,
+        mut occurrence: Occurrence,
+        now: Moment,
+        listed: &mut Vec<Occurrence>,
+    ) {
         let Some(topic) = Topic::of(&occurrence.event) else { return listed.push(occurrence) };
         let may_list = topic.most_listed();
         let key = (occurrence.event.kind(), occurrence.gpu_index, topic);
@@ -132,6 +137,12 @@ impl Repeats {
         } else {
             self.sequence += 1;
             run.counted += 1;
+            if let Event::EccError { count, .. } = &mut occurrence.event
+                && let Some((_, Occurrence { event: Event::EccError { count: earlier, .. }, .. })) =
+                    &run.latest
+            {
+                *count = count.saturating_add(*earlier);
+            }
             run.latest = Some((self.sequence, occurrence));
         }
     }
@@ -178,9 +189,9 @@ mod tests {
             messages,
             [
                 "corrected memory errors: 1 new",
-                "repeats in the last 1m: 59. The latest: corrected memory errors: 1 new",
-                "repeats in the last 4m: 240. The latest: corrected memory errors: 1 new",
-                "repeats in the last 1m40s: 100. The latest: corrected memory errors: 1 new",
+                "repeats in the last 1m: 59. In all: corrected memory errors: 59 new",
+                "repeats in the last 4m: 240. In all: corrected memory errors: 240 new",
+                "repeats in the last 1m40s: 100. In all: corrected memory errors: 100 new",
             ]
         );
     }

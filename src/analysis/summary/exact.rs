@@ -19,7 +19,7 @@ impl Sum {
 
     #[inline]
     pub fn of(values: impl Iterator<Item = f64>) -> Self {
-        let millionths = values.map(|value| i128::from((value * 1e6 + 0.5) as i64));
+        let millionths = values.map(|value| i128::from(rounded(value * 1e6)));
         millionths.reduce(|sum, more| sum + more).map_or(Self::UNKNOWN, Self)
     }
 
@@ -65,6 +65,18 @@ impl Sum {
 
     pub fn kwh(self) -> Option<f64> {
         self.value().map(|joules| joules / JOULES_PER_KWH)
+    }
+}
+
+/// Quicker than a cast, which has to check for every kind of overflow.
+#[inline]
+fn rounded(value: f64) -> i64 {
+    // From here up, floats are whole numbers that count in their lowest bits.
+    const WHOLE: f64 = (1_u64 << 52) as f64;
+    if value.to_bits() < WHOLE.to_bits() {
+        ((value + WHOLE).to_bits() - WHOLE.to_bits()) as i64
+    } else {
+        value as i64
     }
 }
 

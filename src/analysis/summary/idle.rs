@@ -74,7 +74,8 @@ impl IdleHolders {
 
 impl Fold for IdleHolders {
     fn wanted(&self) -> ColumnSet {
-        self.groups.keys.with_columns(ColumnSet::default().with::<ProcessRow>(&PROCESS_COLUMNS))
+        let wanted = ColumnSet::default().with::<ProcessRow>(&PROCESS_COLUMNS);
+        self.groups.keys.with_columns(wanted.with::<ProcessRow>(&["gpu_memory_mib"]))
     }
 
     fn add(&mut self, row: AnyRow<'_>) {

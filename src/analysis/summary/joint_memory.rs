@@ -19,7 +19,7 @@ pub struct JointMemory {
 }
 
 impl JointMemory {
-    pub const COLUMNS: [&str; 1] = ["running"];
+    pub const COLUMNS: [&str; 2] = ["running", "gpu_memory_mib"];
 
     pub fn add(&mut self, row: &ProcessRow, period: Option<Period>, keeps_every_sum: bool) {
         self.reach(row.gpu_memory_max_mib.or(row.gpu_memory_mib));

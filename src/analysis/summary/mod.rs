@@ -243,6 +243,7 @@ impl Fold for Summary {
         }
         if self.of_processes || needs.processes {
             wanted = wanted.with::<ProcessRow>(&PROCESS_COLUMNS);
+            wanted = wanted.falling_back::<ProcessRow>("gpu_memory_max_mib", "gpu_memory_mib");
         }
         if needs.process_util {
             wanted = wanted.with::<ProcessRow>(&["device_util_pct"]);

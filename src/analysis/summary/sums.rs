@@ -18,8 +18,8 @@ pub const THROTTLE_COLUMNS: [&str; 5] = [
     "throttle_hw_thermal_s",
     "throttle_hw_power_brake_s",
 ];
-pub const PROCESS_COLUMNS: [&str; 5] =
-    ["gpu_time_s", "idle_time_s", "energy_j", "gpu_memory_mib", "gpu_memory_max_mib"];
+pub const PROCESS_COLUMNS: [&str; 4] =
+    ["gpu_time_s", "idle_time_s", "energy_j", "gpu_memory_max_mib"];
 
 pub trait Sums: Default + Send {
     fn merge(&mut self, other: &Self);

@@ -123,8 +123,9 @@ fn single_readings(hosts: &[String]) -> String {
         hosts => format!(" of {}", list_some(hosts.iter().cloned(), MOST_NAMED)),
     };
     format!(
-        "the rows{whose} are single readings, as from gpulogd --count 1, so their hours and energy \
-         are unknown: leave gpulogd running instead, as a service or without --count"
+        "the rows{whose} are single readings, so their hours and energy are unknown: if gpulogd has \
+         just started, wait for the end of its first interval; if it is run with --count 1, leave \
+         gpulogd running instead"
     )
 }
 

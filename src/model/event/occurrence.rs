@@ -88,6 +88,7 @@ impl Occurrence {
             return self.event.to_string();
         };
         let within = show_duration(within);
-        format!("repeats in the last {within}: {count}. The latest: {}", self.event)
+        let which = if let Event::EccError { .. } = self.event { "In all" } else { "The latest" };
+        format!("repeats in the last {within}: {count}. {which}: {}", self.event)
     }
 }

@@ -17,6 +17,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// How long the first poll waits for the first scan, since it may be the only poll.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
+/// How long a poll waits for the scan that a change has set off, so that the change counts from then.
+const WAIT_FOR_A_CHANGE: Duration = Duration::from_millis(20);
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 
 pub struct BackgroundScanner {
@@ -66,7 +68,9 @@ impl BackgroundScanner {
         if self.is_awaited || !has_paused(SHORTEST_PAUSE) {
             return;
         }
-        if !self.watch.take_change() && self.is_settled && !has_paused(LONGEST_PAUSE) {
+        if self.watch.take_change() {
+            self.patience = self.patience.max(WAIT_FOR_A_CHANGE);
+        } else if self.is_settled && !has_paused(LONGEST_PAUSE) {
             return;
         }
         let (scanner, watch) = (Arc::clone(&self.scanner), Arc::clone(&self.watch));

@@ -86,13 +86,23 @@ fn read(path: &Path) -> Result<Option<JobFile>, String> {
         ..ReservationHolder::default()
     };
     let names = required("gpus")?.split([',', ' ', '\t']).filter(|name| !name.is_empty());
-    let devices: Vec<_> = names.map(DeviceName::parse).collect();
+    let devices: Vec<_> = names.flat_map(devices_named).collect();
     if devices.is_empty() {
         return Err("it gives no gpus".to_owned());
     }
     let time = |key| parsed(&values, key, "a time such as 2026-03-01T18:00:00Z");
     let entry = SchedulerEntry { path: path.to_owned(), holder, devices, until: time("until")? };
     Ok(Some(JobFile { entry, start_by: time("start_by")?, run }))
+}
+
+/// A range of numbers, as `--gpus` takes them, or one name.
+fn devices_named(name: &str) -> Vec<DeviceName> {
+    match name.split_once('-').map(|(first, last)| (first.parse::<u8>(), last.parse::<u8>())) {
+        Some((Ok(first), Ok(last))) if first <= last => {
+            (first..=last).map(|number| DeviceName::Number(number.into())).collect()
+        }
+        _ => vec![DeviceName::parse(name)],
+    }
 }
 
 type JobFields<'a> = BTreeMap<&'static str, &'a str>;

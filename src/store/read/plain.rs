@@ -82,10 +82,9 @@ fn number(cell: &[u8]) -> Option<f64> {
 pub fn time(cell: &[u8]) -> Option<DateTime<Utc>> {
     const PATTERN: &[u8; 24] = b"0000-00-00T00:00:00.000Z";
     let cell: &[u8; 24] = cell.try_into().ok()?;
-    let fits = |(&byte, &model): (&u8, &u8)| {
-        if model == b'0' { byte.is_ascii_digit() } else { byte == model }
-    };
-    if !cell.iter().zip(PATTERN).all(fits) {
+    // Without branches, so that all the bytes are judged at once.
+    let fits = |(&byte, &model): (&u8, &u8)| byte ^ model <= if model == b'0' { 9 } else { 0 };
+    if !cell.iter().zip(PATTERN).fold(true, |all, pair| all & fits(pair)) {
         return None;
     }
     let number = |from: usize, to: usize| {
@@ -104,7 +103,11 @@ pub fn time(cell: &[u8]) -> Option<DateTime<Utc>> {
 
 /// A row's second time, or an event's only one.
 pub fn start_of_row(line: &[u8]) -> Option<DateTime<Utc>> {
-    line.split(|byte| *byte == b',').take(2).filter_map(time).last()
+    second_time(line).or_else(|| time(line.get(..TIME_BYTES)?))
+}
+
+pub fn second_time(line: &[u8]) -> Option<DateTime<Utc>> {
+    time(line.get(TIME_BYTES + 1..2 * TIME_BYTES + 1)?)
 }
 
 #[cfg(test)]

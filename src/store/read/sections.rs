@@ -93,20 +93,20 @@ struct Skimmed {
 
 impl Skimmed {
     fn of(file: &Arc<File>, bytes: Range<u64>) -> Option<Self> {
-        const BOTH_TIMES: usize = 2 * plain::TIME_BYTES + 1;
+        // Without the last Z, they fill whole vectors.
+        const BOTH_TIMES: usize = 2 * plain::TIME_BYTES;
         let text = ReadAt::new(file, bytes.start).take(bytes.end - bytes.start);
         let mut lines = LogLines::new(Box::new(text));
         let mut part = Self { bytes, ..Self::default() };
-        let (mut is_first_row, mut times_above) = (true, None);
+        let (mut is_first_row, mut times_above) = (true, [0; BOTH_TIMES]);
         while lines.advance().ok()? {
             let line = lines.line();
-            let times: Option<[u8; BOTH_TIMES]> = line.first_chunk().copied();
-            if !is_first_row && times.is_some() && times == times_above {
-                continue;
+            match line.first_chunk() {
+                Some(times) if *times == times_above && !is_first_row => continue,
+                times => times_above = times.copied().unwrap_or([0; BOTH_TIMES]),
             }
-            times_above = times;
             if let Some(end) = line.get(..plain::TIME_BYTES).and_then(plain::time) {
-                part.survey.include(plain::start_of_row(line), Some(end));
+                part.survey.include(plain::second_time(line).or(Some(end)), Some(end));
                 if std::mem::take(&mut is_first_row) {
                     part.first_rows.push((part.survey.tables.last().copied(), line.to_vec()));
                 }

@@ -71,3 +71,15 @@ fn a_change_without_a_hint_shows_from_the_next_second_and_no_cell_is_left_empty(
         assert!(rows.iter().all(|row| row.number(column).is_some()), "{column}: {rows:#?}");
     }
 }
+
+#[test]
+fn the_row_after_an_xid_reads_everything() {
+    let machine = Machine::with_gpu(work);
+    let recorder = machine.record(&[]);
+    recorder.wait_for_intervals(2);
+    machine.change_gpu(0, |gpu| (gpu.xids, gpu.fan_pct) = (vec![48], Some(77)));
+    let at = recorder.wait_for_event("xid").time("timestamp");
+    recorder.wait_for_intervals(2);
+    let rows = recorder.stop().gpus;
+    rows.iter().find(|row| row.time("timestamp") > at).unwrap().expect(&[("fan_pct", "77")]);
+}

@@ -74,3 +74,12 @@ fn a_gpu_that_is_not_recorded_is_no_mistake() {
     wait_for_holders(&recorder, &["slurm:1 1"]);
     assert!(messages(&recorder.stop(), "reservation_ignored").is_empty());
 }
+
+#[test]
+fn a_range_names_each_of_its_gpus() {
+    let machine = Machine::with_gpus(4);
+    machine.proc_root();
+    machine.write_job_file("1", "job=pbs:1\ngpus=0,2-3");
+    let recorder = machine.record(&[&WITH_JOBS[..], &["--reservation-numbers", "index"]].concat());
+    wait_for_holders(&recorder, &["pbs:1 0", "pbs:1 2", "pbs:1 3"]);
+}

@@ -55,7 +55,7 @@ pub fn decoder(
             ))
         };
     }
-    let (bounds, divisor) = (bounds(chunk), decimal_divisor(column));
+    let divisor = decimal_divisor(column);
     let decoder = match (column.physical_type(), time_unit(column)) {
         (Physical::BYTE_ARRAY, _) => {
             let decoder = match dictionary::as_codes(column, pages()?)? {
@@ -65,35 +65,33 @@ pub fn decoder(
             return Ok((decoder, Stored::Texts));
         }
         (Physical::INT96, _) => {
-            let decoder = numbers(values!(Int96Type), None, |time| time.to_micros() as f64);
+            let decoder = numbers(values!(Int96Type), |time| time.to_micros() as f64);
             return Ok((decoder, Stored::Times));
         }
         (Physical::INT64, Some(TimeUnit::MICROS)) => {
-            return Ok((numbers(values!(Int64Type), bounds, |time| *time as f64), Stored::Times));
+            return Ok((numbers(values!(Int64Type), |time| *time as f64), Stored::Times));
         }
         (Physical::INT64, Some(unit)) => {
-            let decoder = numbers(values!(Int64Type), bounds, move |time| micros(*time, unit));
+            let decoder = numbers(values!(Int64Type), move |time| micros(*time, unit));
             return Ok((decoder, Stored::Times));
         }
-        (Physical::INT64, None) => {
-            numbers(values!(Int64Type), bounds, move |n| *n as f64 / divisor)
-        }
-        (Physical::INT32, _) => numbers(values!(Int32Type), None, move |n| f64::from(*n) / divisor),
-        (Physical::DOUBLE, _) => numbers(values!(DoubleType), bounds, |number| *number),
-        (Physical::FLOAT, _) => numbers(values!(FloatType), None, |number| f64::from(*number)),
+        (Physical::INT64, None) => numbers(values!(Int64Type), move |n| *n as f64 / divisor),
+        (Physical::INT32, _) => numbers(values!(Int32Type), move |n| f64::from(*n) / divisor),
+        (Physical::DOUBLE, _) => numbers(values!(DoubleType), |number| *number),
+        (Physical::FLOAT, _) => numbers(values!(FloatType), |number| f64::from(*number)),
         (Physical::FIXED_LEN_BYTE_ARRAY, _)
             if column.converted_type() == ConvertedType::DECIMAL =>
         {
-            numbers(values!(FixedLenByteArrayType), None, move |n| big_endian(n.data()) / divisor)
+            numbers(values!(FixedLenByteArrayType), move |n| big_endian(n.data()) / divisor)
         }
-        _ if is_all_null(chunk) => return Ok((coerce::constant(""), Stored::Texts)),
+        _ if nulls(chunk) == Some(rows as u64) => return Ok((coerce::constant(""), Stored::Texts)),
         (other, _) => bail!("its type is {other}: cast it to a number, a time or text"),
     };
     Ok((decoder, Stored::Numbers))
 }
 
-fn is_all_null(chunk: &ColumnChunkMetaData) -> bool {
-    chunk.statistics().and_then(Statistics::null_count_opt) == Some(chunk.num_values() as u64)
+pub fn nulls(chunk: &ColumnChunkMetaData) -> Option<u64> {
+    chunk.statistics()?.null_count_opt()
 }
 
 /// In two's complement.
@@ -141,19 +139,9 @@ pub fn bounds(chunk: &ColumnChunkMetaData) -> Option<(f64, f64)> {
 
 fn numbers<T: DataType>(
     mut values: ValueReader<T>,
-    bounds: Option<(f64, f64)>,
     number: impl Fn(&T::T) -> f64 + 'static,
 ) -> Decoder {
-    Box::new(move |rows, cells| {
-        values.read(rows, &mut cells.numbers, f64::NAN, &number)?;
-        // In a file without checksums, this is the only sign of some damage.
-        if let Some((lowest, highest)) = bounds {
-            let is_outside = |number: &f64| (*number < lowest) | (*number > highest);
-            let is_any_outside = cells.numbers.iter().fold(false, |any, it| any | is_outside(it));
-            ensure!(!is_any_outside, "its values contradict the file's footer");
-        }
-        Ok(())
-    })
+    Box::new(move |rows, cells| values.read(rows, &mut cells.numbers, f64::NAN, &number))
 }
 
 fn coded_texts(mut codes: ValueReader<Int32Type>, mut texts: Vec<String>) -> Decoder {
