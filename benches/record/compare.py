@@ -1,7 +1,7 @@
 """The recorder's cost beside its peers, on simulated GPUs with live processes, and on one core.
 
 Each figure is the median of the rounds, with their range. Unless --only names others, it runs
-peers, default and crowd, which take about 7 minutes together.
+peers, same_rows and crowd, which take about 8 minutes together.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 
-from machines import Machine, RestlessMachine, active_machine, crowded_machine
+from machines import Machine, PlainMachine, RestlessMachine, active_machine, crowded_machine
 from measure import Round, measure, time_overheads_s
 from nvml_sim import live_processes
 
@@ -100,11 +100,12 @@ def nvitop(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
     yield from against_others("CPU per sample", rounds, ms_per_sample)
 
 
-def default(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
-    machine = Machine(active_machine(8, pids))
-    rounds = take_turns(["gpulogd", "older_gpulogd"], machine, None, 2 * args.seconds, args.rounds)
-    yield "CPU at default settings", [cpu_pct(it) for it in rounds["gpulogd"]], "%"
-    yield from against_others("The same", rounds, cpu_pct)
+def same_rows(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    recorders, machine = ["gpulogd", "older_gpulogd"], PlainMachine(8, pids)
+    rounds = take_turns(recorders, machine, PERIOD_S, args.seconds, args.rounds)
+    yield from against_others("CPU per sample for the same rows", rounds, ms_per_sample)
+    rounds = take_turns(recorders, machine, None, 2 * args.seconds, args.rounds)
+    yield from against_others("The same at default settings", rounds, cpu_pct)
 
 
 def crowd(_pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
@@ -146,7 +147,7 @@ def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 Comparison = Callable[[list[int], argparse.Namespace], Iterator[Result]]
 COMPARISONS: dict[str, Comparison] = {
-    it.__name__: it for it in [peers, default, crowd, nvitop, minute, driver, wrapper]
+    it.__name__: it for it in [peers, same_rows, crowd, nvitop, minute, driver, wrapper]
 }
 
 
@@ -164,7 +165,7 @@ def main() -> None:
         os.environ["OLDER_GPULOGD"] = os.path.abspath(args.older)
     print(f"{args.rounds} rounds; load average {os.getloadavg()[0]:.1f} at the start\n")
     with live_processes(32) as pids:
-        chosen = args.only or ["peers", "default", "crowd"]
+        chosen = args.only or ["peers", "same_rows", "crowd"]
         results = [it for name in chosen for it in COMPARISONS[name](pids, args)]
     print("| Measure | Median and range |\n|---|---|")
     for name, values, unit in results:

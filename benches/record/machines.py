@@ -33,11 +33,22 @@ def reserve_every_gpu(directory: Path, gpus: int) -> None:
 class Machine:
     """A machine on which nothing changes."""
 
+    has_every_table = True
+
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
 
     def change(self, simulator: Simulator) -> None:
         """Called twice a second."""
+
+
+class PlainMachine(Machine):
+    """It has no activity and no reservations, so every release writes the same rows."""
+
+    has_every_table = False
+
+    def __init__(self, gpus: int, pids: list[int]) -> None:
+        super().__init__(busy_machine(gpus, pids))
 
 
 class RestlessMachine(Machine):

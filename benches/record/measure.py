@@ -71,7 +71,7 @@ def measure(recorder: str, machine: Machine, period_s: float | None, seconds: fl
     with tempfile.TemporaryDirectory() as scratch:
         simulator = Simulator(Path(scratch), machine.scenario)
         simulator.logs.mkdir()
-        reserve_every_gpu(simulator.directory / "jobs", gpus)
+        reserve_every_gpu(simulator.directory / "jobs", gpus if machine.has_every_table else 0)
         pinned = ["taskset", "--cpu-list", str(last_core), *command(simulator, recorder, period_s)]
         started = time.monotonic()
         with simulator.run(pinned) as process:
@@ -98,7 +98,7 @@ def measure(recorder: str, machine: Machine, period_s: float | None, seconds: fl
             used = [end - start for start, end in zip(before, totals(), strict=True)]
             elapsed_s, samples, cpu_s, driver_calls, driver_s = used
             memory = [memory_mib(process.pid, field) for field in ["Pss", "Rss"]]
-            if recorder == "gpulogd" and period_s:
+            if recorder == "gpulogd" and period_s and machine.has_every_table:
                 check_tables(simulator)
     return Round(
         elapsed_s,

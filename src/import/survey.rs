@@ -58,6 +58,12 @@ impl Survey {
         self.latest = self.latest.max(end);
     }
 
+    pub fn include_table(&mut self, table: Table) {
+        if !self.tables.contains(&table) {
+            self.tables.push(table);
+        }
+    }
+
     pub fn include_row(&mut self, row: AnyRow<'_>) {
         self.include(row.place().start, row.place().end);
     }

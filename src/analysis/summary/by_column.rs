@@ -42,6 +42,11 @@ fn of_any_table(rows: AlikeRows<'_>) -> CommonSums {
 }
 
 fn sum(rows: AlikeRows<'_>, column: &str) -> Sum {
+    if !rows.may_lack(column)
+        && let Some(sum) = Sum::of_small(rows.numbers(column))
+    {
+        return sum;
+    }
     Sum::of(rows.numbers(column).filter_map(known))
 }
 

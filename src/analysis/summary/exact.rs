@@ -23,6 +23,18 @@ impl Sum {
         millionths.reduce(|sum, more| sum + more).map_or(Self::UNKNOWN, Self)
     }
 
+    /// As [`Self::of`] for one value or more, without a branch. `None` if any is NaN or very large.
+    #[inline]
+    pub fn of_small(values: impl Iterator<Item = f64>) -> Option<Self> {
+        let (mut sum, mut bits) = (0, 0);
+        for value in values {
+            let millionths = rounded_if_small(value * 1e6);
+            sum += i128::from(millionths);
+            bits |= millionths;
+        }
+        (bits < WHOLE as u64).then_some(Self(sum))
+    }
+
     #[inline]
     pub fn add(&mut self, value: Option<f64>) {
         self.merge(Self::of(value.into_iter()));
@@ -68,15 +80,21 @@ impl Sum {
     }
 }
 
-/// Quicker than a cast, which has to check for every kind of overflow.
+/// From here up, floats are whole numbers that count in their lowest bits. So adding this rounds a
+/// smaller one, more quickly than a cast, which has to check for every kind of overflow.
+const WHOLE: f64 = (1_u64 << 52) as f64;
+
+/// Not below 2^52 unless `value` is from 0 up to that.
+#[inline]
+fn rounded_if_small(value: f64) -> u64 {
+    (value + WHOLE).to_bits() ^ WHOLE.to_bits()
+}
+
 #[inline]
 fn rounded(value: f64) -> i64 {
-    // From here up, floats are whole numbers that count in their lowest bits.
-    const WHOLE: f64 = (1_u64 << 52) as f64;
-    if value.to_bits() < WHOLE.to_bits() {
-        ((value + WHOLE).to_bits() - WHOLE.to_bits()) as i64
-    } else {
-        value as i64
+    match rounded_if_small(value) {
+        small if small < WHOLE as u64 => small as i64,
+        _ => value as i64,
     }
 }
 

@@ -43,7 +43,7 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
     if args.partitioned && plan::widen_to_whole_days(&mut args.logs) {
         say("each partition is a whole UTC day, so the range was widened to whole days");
     }
-    let mut logs = logs::find_apart_from(&args.logs, Some(&args.output))?;
+    let mut logs = logs::find_apart_from(&args.logs, &args.output)?;
     let inputs = logs::inputs(&logs, &args.logs);
     // Opened first, so that a long read is not wasted on a bad name.
     let output = if args.partitioned { None } else { Some(Output::create(&args.output, &inputs)?) };

@@ -36,13 +36,31 @@ const ROW_DELAY: TimeDelta = TimeDelta::seconds(1);
 const REDRAW: Duration = Duration::from_millis(100);
 
 pub fn find(args: &LogArgs) -> Result<Logs> {
-    find_apart_from(args, None)
+    find_with(args, |options| options)
 }
 
-/// Passes over the Parquet at or under `output`.
-pub fn find_apart_from(args: &LogArgs, output: Option<&Path>) -> Result<Logs> {
+/// Passes over the Parquet that an export to `output` would replace.
+pub fn find_apart_from(args: &LogArgs, output: &Path) -> Result<Logs> {
+    find_with(args, |options| Options { output: Some(output.into()), ..options })
+}
+
+/// Quicker for a large file, but what is read counts only if [`find_again_if_misled`] says no.
+pub fn find_by_samples(args: &LogArgs) -> Result<Logs> {
+    find_with(args, |options| Options { may_sample: true, ..options })
+}
+
+pub fn find_again_if_misled(logs: &mut Logs, args: &LogArgs) -> Result<bool> {
+    let Some(again) = logs.found_again_if_misled()? else { return Ok(false) };
+    *logs = with_accounts(again, args)?;
+    Ok(true)
+}
+
+fn find_with(args: &LogArgs, adjust: impl FnOnce(Options) -> Options) -> Result<Logs> {
     let (paths, options) = paths_and_options(args)?;
-    let mut logs = Logs::find(&paths, Options { output: output.map(PathBuf::from), ..options })?;
+    with_accounts(Logs::find(&paths, adjust(options))?, args)
+}
+
+fn with_accounts(mut logs: Logs, args: &LogArgs) -> Result<Logs> {
     if !args.account.is_empty() {
         read_bookings(&mut logs)?;
     }
@@ -67,7 +85,7 @@ pub fn paths_and_options(args: &LogArgs) -> Result<(Vec<PathBuf>, Options)> {
             date_order: args.date_order,
             decimal_mark: args.decimal_mark,
         },
-        output: None,
+        ..Options::default()
     };
     if !args.paths.is_empty() {
         return Ok((args.paths.clone(), options));

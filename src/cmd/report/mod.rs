@@ -37,7 +37,7 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     if format == ReportFormat::Xlsx {
         return workbook::run(args, &prices);
     }
-    let mut logs = logs::find(&args.logs)?;
+    let mut logs = logs::find_by_samples(&args.logs)?;
     let path = args.output.as_deref().unwrap_or(Path::new("-"));
     let inputs = match args.output {
         Some(_) => logs::inputs(&logs, &args.logs),
@@ -45,7 +45,11 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
         None => Inputs::default(),
     };
     let mut out = Output::create(path, &inputs)?;
-    let report = read(args, format, &prices, &mut logs)?;
+    let mut report = read(args, format, &prices, &mut logs);
+    if logs::find_again_if_misled(&mut logs, &args.logs)? {
+        report = read(args, format, &prices, &mut logs);
+    }
+    let report = report?;
     write(format, &prices, &report, &logs, &mut out).context(cannot_write(path))?;
     report.warnings().iter().for_each(super::warn);
     let status = logs::finish(&logs, &args.logs)?;

@@ -26,6 +26,7 @@ impl Logs {
         let mut span = Survey::default();
         others.iter().for_each(|file| span.include(file.earliest, file.latest));
         let mut to_read = self.of_first_and_last_days(by_day)?;
+        to_read.extend(others.iter().copied().filter(|file| file.is_sampled()).cloned());
         to_read.extend(last_of_each_host(others).cloned());
         for file in &to_read {
             let mut widen = |row: AnyRow<'_>| span.include_row(row);

@@ -13,6 +13,7 @@ use super::open::{self, ReadAt};
 use super::outranked::Outranked;
 use super::parquet::ParquetFile;
 use super::parquet::paths::Dataset;
+use super::samples::Presumption;
 use super::sections::Section;
 use crate::import::{OpenTo, Survey};
 use crate::model::csv_line;
@@ -104,6 +105,16 @@ impl LogFile {
             Form::Parquet { dataset, .. } => dataset,
             _ => None,
         }
+    }
+
+    /// One for each section, if it is known by samples alone.
+    pub(super) fn presumptions(&self) -> impl Iterator<Item = &Presumption> {
+        let sections = self.sections.as_deref().unwrap_or_default();
+        sections.iter().filter_map(|section| section.presumed.as_deref())
+    }
+
+    pub(super) fn is_sampled(&self) -> bool {
+        self.presumptions().next().is_some()
     }
 
     /// The offset of its first byte in the file.

@@ -15,6 +15,7 @@ mod parquet_rows;
 mod plain;
 mod reader;
 mod recorded;
+mod samples;
 mod sections;
 mod share_out;
 mod subset;
@@ -50,6 +51,8 @@ pub struct Logs {
     options: Options,
     warnings: Warnings,
     bytes_read: AtomicU64,
+    /// What it was found with, if some file is known by samples alone.
+    sampled_from: Option<(Vec<PathBuf>, Options)>,
 }
 
 impl Logs {
@@ -57,7 +60,16 @@ impl Logs {
         crate::import::check_given(&options.hints.columns)?;
         let warnings = Warnings::default();
         let (files, passed_over) = find::files(paths, &options, &warnings)?;
-        Ok(Self { files, passed_over, options, warnings, bytes_read: AtomicU64::new(0) })
+        let is_sampled = files.iter().any(LogFile::is_sampled);
+        let sampled_from = is_sampled.then(|| (paths.to_vec(), options.clone()));
+        Ok(Self {
+            files,
+            passed_over,
+            options,
+            warnings,
+            bytes_read: AtomicU64::new(0),
+            sampled_from,
+        })
     }
 
     /// Every file that was found, whatever the filter.

@@ -9,6 +9,8 @@ use crate::model::filter::Filter;
 pub struct Options {
     pub filter: Filter,
     pub hints: Hints,
-    /// The file or tree that the command writes. Parquet there is read only if it is named.
+    /// The file or tree that the command writes. Its Parquet is read only if it is named.
     pub output: Option<PathBuf>,
+    /// The command will ask [`super::Logs::found_again_if_misled`] before it uses what it has read.
+    pub may_sample: bool,
 }

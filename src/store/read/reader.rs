@@ -4,11 +4,12 @@ use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
 
-use super::file::{Form, LogFile};
+use super::file::{Form, LogFile, Part};
 use super::open::cannot_read;
 use super::outranked::RowSubject;
 use super::parquet_rows::ParquetReading;
 use super::recorded::{self, RecordedPart};
+use super::sections::Section;
 use super::warning::Warnings;
 use crate::import::{self, Hints, ImportFile, Survey};
 use crate::model::batch::{Batch, time_of_micros};
@@ -133,6 +134,12 @@ impl FileReader<'_> {
         }
         let (part, damage) =
             read_recorded(file, &columns, self.progress, &mut |it| offer(Found::Batch(it)))?;
+        if let Part::Lines(_, Section { presumed: Some(presumed), .. }) = &file.part
+            && !presumed.test(&part, &damage)
+        {
+            // All will be read again.
+            return Ok(());
+        }
         if part.is_whole {
             self.warnings.damage(&file.path, file.offset(), damage);
             return Ok(());

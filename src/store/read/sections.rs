@@ -10,6 +10,7 @@ use memchr::memchr_iter;
 use rayon::prelude::*;
 
 use super::open::ReadAt;
+use super::samples::Presumption;
 use super::{plain, recorded};
 use crate::import::Survey;
 use crate::model::log_lines::LogLines;
@@ -29,11 +30,33 @@ pub struct Section {
     /// The table whose header is in force at its start. `None` in the first section.
     pub table: Option<Table>,
     pub lines_before: u64,
+    /// Set if only a sample of the file was looked at.
+    pub presumed: Option<Arc<Presumption>>,
 }
 
 /// What a quick look at the start of each line finds. `None` for a file that is small, gzipped or
 /// not as the recorder writes them.
 pub fn scan(file: &Arc<File>) -> Option<(Survey, Vec<Section>)> {
+    let skim = |bytes| Skimmed::of(file, bytes);
+    let skimmed: Vec<_> = ranges(file)?.into_par_iter().map(skim).collect::<Option<_>>()?;
+
+    let (mut survey, mut sections) = (Survey::default(), Vec::new());
+    let (mut table, mut lines_before) = (None, 0);
+    for part in skimmed {
+        if part.first_rows.iter().any(|(own, row)| !is_row_of(own.or(table), row)) {
+            return None;
+        }
+        sections.push(Section { bytes: part.bytes, table, lines_before, presumed: None });
+        part.survey.tables.iter().for_each(|header| survey.include_table(*header));
+        survey.include(part.survey.earliest, part.survey.latest);
+        table = part.survey.tables.last().copied().or(table);
+        lines_before += part.lines;
+    }
+    Some((survey, sections))
+}
+
+/// The bytes of each section. `None` for a small file.
+pub fn ranges(file: &File) -> Option<Vec<Range<u64>>> {
     let size = file.metadata().ok()?.len();
     if size < LEAST_BYTES {
         return None;
@@ -42,26 +65,7 @@ pub fn scan(file: &Arc<File>) -> Option<(Survey, Vec<Section>)> {
     let mut starts: Vec<_> = (1..size / SECTION_BYTES).into_par_iter().filter_map(cut).collect();
     starts.insert(0, 0);
     starts.push(u64::MAX);
-    let skim = |ends: &[u64]| Skimmed::of(file, ends[0]..ends[1]);
-    let skimmed: Vec<_> = starts.par_windows(2).map(skim).collect::<Option<_>>()?;
-
-    let (mut survey, mut sections) = (Survey::default(), Vec::new());
-    let (mut table, mut lines_before) = (None, 0);
-    for part in skimmed {
-        if part.first_rows.iter().any(|(own, row)| !is_row_of(own.or(table), row)) {
-            return None;
-        }
-        sections.push(Section { bytes: part.bytes, table, lines_before });
-        for header in &part.survey.tables {
-            if !survey.tables.contains(header) {
-                survey.tables.push(*header);
-            }
-        }
-        survey.include(part.survey.earliest, part.survey.latest);
-        table = part.survey.tables.last().copied().or(table);
-        lines_before += part.lines;
-    }
-    Some((survey, sections))
+    Some(starts.windows(2).map(|ends| ends[0]..ends[1]).collect())
 }
 
 fn is_row_of(table: Option<Table>, line: &[u8]) -> bool {
@@ -82,17 +86,17 @@ fn next_interval(file: &File, offset: u64) -> Option<u64> {
 
 /// One section, before it is known what came before it.
 #[derive(Default)]
-struct Skimmed {
+pub struct Skimmed {
     bytes: Range<u64>,
     /// Its `tables` are the headers, in order and with repeats.
-    survey: Survey,
+    pub survey: Survey,
     lines: u64,
     /// The first row of the section and under each header, with that header's table.
     first_rows: Vec<(Option<Table>, Vec<u8>)>,
 }
 
 impl Skimmed {
-    fn of(file: &Arc<File>, bytes: Range<u64>) -> Option<Self> {
+    pub fn of(file: &Arc<File>, bytes: Range<u64>) -> Option<Self> {
         // Without the last Z, they fill whole vectors.
         const BOTH_TIMES: usize = 2 * plain::TIME_BYTES;
         let text = ReadAt::new(file, bytes.start).take(bytes.end - bytes.start);

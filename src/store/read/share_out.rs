@@ -20,7 +20,7 @@ pub fn among<'a>(
     let mut shares = Vec::with_capacity(files.len());
     for file in files {
         let is_too_large = workers > 1 && file.size > fair_share / 2;
-        match if is_too_large { parts(file, warnings)? } else { None } {
+        match if is_too_large || file.is_sampled() { parts(file, warnings)? } else { None } {
             Some(parts) => shares.extend(parts.into_iter().map(Cow::Owned)),
             None => shares.push(Cow::Borrowed(file)),
         }

@@ -20,6 +20,7 @@ impl Logs {
             options: Options { filter, ..self.options.clone() },
             warnings: Warnings::default(),
             bytes_read: AtomicU64::new(0),
+            sampled_from: None,
         }
     }
 

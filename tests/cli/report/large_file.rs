@@ -30,14 +30,20 @@ fn tables() -> [Vec<String>; 2] {
     [lines(gpus), lines(processes)]
 }
 
-/// After checking that one core, which reads the file whole, gives the same.
+/// After checking that one core gives the same. With a range, it reads the file whole and takes no samples.
 fn report(site: &Site) -> Value {
-    let on = |cores| {
-        let mut command = site.command("report logs --by user --figures all --format json");
+    let on = |cores, flags| {
+        let mut command = site.command(&format!("report logs --by user --figures all {flags}"));
         run(command.env("RAYON_NUM_THREADS", cores)).expect_code(0).json()
     };
-    let report = on("3");
-    assert_eq!(report, on("1"));
+    let report = on("3", "--format json");
+    for cores in ["1", "3"] {
+        let in_a_range = on(cores, "--format json --until 2027-01");
+        assert_eq!(
+            (&report["rows"], &report["warnings"]),
+            (&in_a_range["rows"], &in_a_range["warnings"])
+        );
+    }
     report
 }
 
@@ -64,9 +70,25 @@ fn damage_in_several_sections_makes_one_warning_with_the_files_own_line_number()
     for number in [5000, 11_000] {
         lines[number - 1] = lines[number - 1].replace(",3000.0,", ",lots,");
     }
+    fs::write(site.path("logs/all.csv"), lines.concat()).unwrap();
+    assert_mentions(
+        report(&site)["warnings"][0].as_str().unwrap(),
+        &["2 damaged rows", "line 5000 "],
+    );
     lines.last_mut().unwrap().truncate(100);
     fs::write(site.path("logs/all.csv"), lines.concat()).unwrap();
     let report = report(&site);
     assert_eq!(report["rows"][0]["samples"], 2 * MINUTES - 3);
     assert_mentions(report["warnings"][0].as_str().unwrap(), &["3 damaged rows", "line 5000 "]);
+}
+
+#[test]
+fn a_table_between_two_samples_is_found() {
+    let (site, [gpus, processes]) = (Site::new(), tables());
+    let (first, rest) = processes.split_at(5001);
+    let joined = [first, &gpus[..61], &first[..1], rest].concat().concat();
+    fs::write(site.path("logs/all.csv"), joined).unwrap();
+    let hosts = site.run("report logs --by host --format json").expect_code(0).json();
+    assert_eq!(hosts["rows"][0]["hours"], 1.0);
+    assert_eq!(report(&site)["rows"][0]["gpu_hours"], 100.0);
 }

@@ -15,6 +15,7 @@ mod rivals;
 mod skip;
 mod walk;
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,9 +27,10 @@ use super::file::{Form, LogFile};
 use super::options::Options;
 use super::parquet_rows::UNKNOWN_TABLE;
 use super::warning::Warnings;
-use super::{open, parquet, reader, sections};
+use super::{open, parquet, reader, samples, sections};
 use crate::import::{Hints, KNOWN_FORMATS, Refusal, Survey};
 use crate::model::filter::Filter;
+use crate::model::rows::Table;
 
 /// The files to read, earliest first, and those that the filter rules out.
 pub fn files(
@@ -37,6 +39,9 @@ pub fn files(
     warnings: &Warnings,
 ) -> Result<(Vec<LogFile>, Vec<LogFile>)> {
     let mut found = walk::all(paths, options, warnings)?;
+    if options.may_sample && options.filter.range.is_all() {
+        sample_if_alone(&mut found)?;
+    }
     let unlisted: Vec<_> = found.extract_if(.., |file| file.is_unlisted()).collect();
     let archive = found.extract_if(.., is_parquet).collect();
     let archive = identify::parquet(archive, &options.filter, warnings)?;
@@ -101,6 +106,38 @@ pub fn listed<'a>(
     Ok(files)
 }
 
+/// Samples say too little of a file's times to rank it, so they do only where no two files can have
+/// the same table. A pipe could not be read a second time.
+fn sample_if_alone(files: &mut [LogFile]) -> Result<()> {
+    let is_plain_file = |file: &LogFile| file.form == Form::Text && file.spool.is_none();
+    if files.len() > Table::COUNT || !files.iter().all(is_plain_file) {
+        return Ok(());
+    }
+    let (mut sampled, mut tables) = (Vec::new(), HashSet::new());
+    for file in &*files {
+        let scanned = file.open()?.and_then(|opened| samples::scan(&opened));
+        let own = match &scanned {
+            Some((survey, _)) if file.name.is_none() || survey.tables == file.tables => {
+                &survey.tables
+            }
+            None if file.name.is_some() => &file.tables,
+            _ => return Ok(()),
+        };
+        if !own.iter().all(|table| tables.insert(*table)) {
+            return Ok(());
+        }
+        sampled.push(scanned);
+    }
+    for (file, scanned) in files.iter_mut().zip(sampled) {
+        let Some((survey, sections)) = scanned else { continue };
+        file.sections = Some(sections.into());
+        if file.name.is_none() {
+            file.survey = Some(Arc::new(survey));
+        }
+    }
+    Ok(())
+}
+
 /// By its name or else its first bytes, since it may have come through a pipe.
 fn is_parquet(file: &mut LogFile) -> bool {
     if file.form == Form::Text
@@ -114,6 +151,9 @@ fn is_parquet(file: &mut LogFile) -> bool {
 }
 
 fn survey(file: &mut LogFile, hints: &Hints) -> Result<Survey> {
+    if let Some(sampled) = &file.survey {
+        return Ok(Survey::clone(sampled));
+    }
     let Some((survey, sections)) = file.open()?.and_then(|opened| sections::scan(&opened)) else {
         return reader::survey(file, hints);
     };
