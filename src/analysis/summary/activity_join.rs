@@ -32,7 +32,7 @@ impl ActivityJoin {
         self.line_keys.push(line_key.into());
         for (mig_uuid, log) in shares.0 {
             let runs = self.runs.entry([gpu_key, mig_uuid.as_bytes()].concat()).or_default();
-            runs.extend(log.into_runs().into_iter().map(|run| LineRun {
+            runs.extend(log.into_rounded_runs().into_iter().map(|run| LineRun {
                 run,
                 line,
                 latest_end: 0,

@@ -51,7 +51,7 @@ impl Occupancy {
         }
         let (Some(period), Some(seconds)) = (period, row.gpu_time_s) else { return };
         if needs.activity {
-            visit.shares.of(&row.mig_uuid).add(period, seconds);
+            visit.shares.of(&row.mig_uuid).add_rounded(period, seconds);
         }
         if needs.gpus_in_use && seconds > 0.0 {
             let start = period.start.div_euclid(MINUTE);

@@ -14,10 +14,34 @@ pub struct ShareRun {
 }
 
 impl ShareRun {
+    fn of(period: Period, seconds: f64) -> Option<Self> {
+        if seconds <= 0.0 || period.millis() == 0 {
+            return None;
+        }
+        let length = period.seconds();
+        let share = if seconds + ROUNDING_S >= length { 1.0 } else { seconds / length };
+        Some(Self { period, parts: ((share * WHOLE as f64).round() as i64).max(1) })
+    }
+
+    /// The rounded shares of a GPU's processes seldom add up to just the whole, and would not join.
+    fn whole_if_nearly(self) -> Self {
+        if self.parts >= WHOLE - WHOLE / 200 { Self { parts: WHOLE, ..self } } else { self }
+    }
+
     /// The seconds of the share that fall within `period`.
     pub fn seconds_within(&self, period: Period) -> f64 {
         let millis = self.period.end.min(period.end) - self.period.start.max(period.start);
         millis.max(0) as f64 / 1e3 * self.parts as f64 / WHOLE as f64
+    }
+}
+
+/// Joins it to the last run if it goes on from that with the same share.
+fn push_run(runs: &mut Vec<ShareRun>, run: ShareRun) {
+    match runs.last_mut() {
+        Some(last) if last.period.end == run.period.start && last.parts == run.parts => {
+            last.period.end = run.period.end;
+        }
+        _ => runs.push(run),
     }
 }
 
@@ -40,28 +64,43 @@ impl ShareLog {
         }
     }
 
+    /// Rounds each row by itself. That is less exact, but their order cannot change a digit.
+    pub fn add_rounded(&mut self, period: Period, seconds: f64) {
+        let Some(run) = ShareRun::of(period, seconds) else { return };
+        match self.runs.pop() {
+            Some(last) if last.period == period => {
+                self.runs.push(ShareRun { period, parts: last.parts + run.parts });
+            }
+            Some(last) => {
+                push_run(&mut self.runs, last.whole_if_nearly());
+                self.runs.push(run);
+            }
+            None => self.runs.push(run),
+        }
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.runs.extend(other.into_runs());
     }
 
-    pub fn into_runs(mut self) -> Vec<ShareRun> {
+    /// What [`Self::add_rounded`] was given, in the fewest runs.
+    pub fn into_rounded_runs(self) -> Vec<ShareRun> {
+        let mut runs = Vec::new();
+        for run in ShareCurve::from(self).0 {
+            push_run(&mut runs, run.whole_if_nearly());
+        }
+        runs
+    }
+
+    fn into_runs(mut self) -> Vec<ShareRun> {
         self.close();
         self.runs
     }
 
     fn close(&mut self) {
         let Some((period, seconds)) = self.open.take() else { return };
-        if seconds <= 0.0 || period.millis() == 0 {
-            return;
-        }
-        let length = period.seconds();
-        let share = if seconds + ROUNDING_S >= length { 1.0 } else { seconds / length };
-        let parts = ((share * WHOLE as f64).round() as i64).max(1);
-        match self.runs.last_mut() {
-            Some(last) if last.period.end == period.start && last.parts == parts => {
-                last.period.end = period.end;
-            }
-            _ => self.runs.push(ShareRun { period, parts }),
+        if let Some(run) = ShareRun::of(period, seconds) {
+            push_run(&mut self.runs, run);
         }
     }
 }
@@ -78,7 +117,10 @@ impl From<ShareLog> for ShareCurve {
         let (mut runs, mut parts, mut start) = (Vec::new(), 0, i64::MIN);
         for (end, change) in changes {
             if parts > 0 && end > start {
-                runs.push(ShareRun { period: Period { start, end }, parts: WHOLE.min(parts) });
+                push_run(
+                    &mut runs,
+                    ShareRun { period: Period { start, end }, parts: WHOLE.min(parts) },
+                );
             }
             (parts, start) = (parts + change, end);
         }

@@ -15,8 +15,8 @@ use crate::store::read::{LogFile, Logs};
 pub fn on_a_large_workbook(plan: &ExportPlan, rows: u64) -> bool {
     const MANY_ROWS: u64 = 500_000;
     // In a million rows, on one core of a recent server.
-    const MEGABYTES: f64 = 130.0;
-    const SECONDS: f64 = 40.0;
+    const MEGABYTES: f64 = 125.0;
+    const SECONDS: f64 = 50.0;
     if plan.shape != Shape::Xlsx || rows < MANY_ROWS {
         return false;
     }

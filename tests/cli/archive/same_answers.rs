@@ -81,7 +81,7 @@ fn explanations_events_and_exports() {
 }
 
 #[test]
-fn rows_in_any_order_are_explained_alike() {
+fn rows_in_any_order_give_the_same_answers() {
     let site = cluster();
     fs::create_dir(site.path("shuffled")).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
@@ -91,7 +91,9 @@ fn rows_in_any_order_are_explained_alike() {
         random.shuffle(&mut lines[1..]);
         fs::write(site.path(&format!("shuffled/{table}.csv")), lines.concat()).unwrap();
     }
-    assert_same(&site, "explain {} --format json", ["logs", "shuffled"]);
+    for command in ["explain {} --format json", "report {} --by job --figures all --format json"] {
+        assert_same(&site, command, ["logs", "shuffled"]);
+    }
 }
 
 #[test]
