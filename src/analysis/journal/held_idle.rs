@@ -47,16 +47,16 @@ impl IdleStretch {
     /// Gives its length when that first reaches `limit`.
     fn add(
         &mut self,
-        occupancy: HoldState,
+        hold_state: HoldState,
         poll: &Poll,
         step: &Step,
         limit: Duration,
     ) -> Option<Duration> {
-        if occupancy == HoldState::Working {
+        if hold_state == HoldState::Working {
             *self = Self::default();
         }
         self.seen_at = poll.at.steady;
-        if occupancy != HoldState::Idle {
+        if hold_state != HoldState::Idle {
             return None;
         }
         let (now, covered) = (poll.at.steady, Duration::from_secs_f64(step.seconds));
@@ -93,8 +93,8 @@ impl IdleStretches {
         for share in &step.reserved {
             let reservation = &share.reservation;
             let stretch = self.reservations.entry(reservation.key()).or_default();
-            let occupancy = HoldState::of(share.reserved_time_s, share.unused_time_s);
-            if let Some(lasted) = stretch.add(occupancy, poll, step, limit) {
+            let hold_state = HoldState::of(share.reserved_time_s, share.unused_time_s);
+            if let Some(lasted) = stretch.add(hold_state, poll, step, limit) {
                 let holder = IdleHolder::Reservation(Arc::clone(&reservation.holder));
                 let occurrence = Event::HeldIdle { holder, lasted }.at(poll.at.wall);
                 events.push(occurrence.on_gpu(gpu).in_instance(reservation.mig_uuid()));
@@ -113,14 +113,14 @@ impl IdleStretches {
     ) -> Vec<Occurrence> {
         let mut events = Vec::new();
         let Some(sample) = gpu.sample() else { return events };
-        for (entry, occupancy) in sample.processes.entries.iter().zip(occupancies(poll, gpu, step))
+        for (entry, hold_state) in sample.processes.entries.iter().zip(hold_states(poll, gpu, step))
         {
             let Some(process) = poll.processes.get(&entry.pid) else { continue };
             let (serial, stretch) = self.processes.entry((entry.pid, entry.instance)).or_default();
             if *serial != process.serial {
                 (*serial, *stretch) = (process.serial, IdleStretch::default());
             }
-            if let Some(lasted) = stretch.add(occupancy, poll, step, limit) {
+            if let Some(lasted) = stretch.add(hold_state, poll, step, limit) {
                 let label = ProcessLabel { pid: entry.pid, owner: Arc::clone(&process.owner) };
                 let holder = IdleHolder::Process { process: label.clone(), memory: entry.memory };
                 let mig_uuid = sample.instance(entry.instance).map_or("", |mig| &mig.uuid);
@@ -141,32 +141,32 @@ impl IdleStretches {
 
 /// One for each of the GPU's processes. A job's helpers often sit idle beside the process that does
 /// its work, which wastes nothing, so they count as working too.
-fn occupancies<'a>(poll: &'a Poll, gpu: &GpuReading, step: &Step) -> Vec<HoldState> {
+fn hold_states<'a>(poll: &'a Poll, gpu: &GpuReading, step: &Step) -> Vec<HoldState> {
     let job_or_pod = |entry: &GpuProcess| -> Option<(&'a str, Option<InstanceId>)> {
         let Placement { job, pod, .. } = &poll.processes.get(&entry.pid)?.owner.placement;
         let name = [job, pod].into_iter().find(|name| !name.is_empty())?;
         Some((name, entry.instance))
     };
-    let mut occupancies: Vec<_> = step
+    let mut hold_states: Vec<_> = step
         .shares
         .iter()
         .map(|share| HoldState::of(share.gpu_time_s, share.idle_time_s))
         .collect();
-    if occupancies.iter().all(|occupancy| *occupancy == HoldState::Working) {
-        return occupancies;
+    if hold_states.iter().all(|hold_state| *hold_state == HoldState::Working) {
+        return hold_states;
     }
     let mut at_work = BTreeSet::new();
-    for (entry, occupancy) in gpu.processes().iter().zip(&occupancies) {
-        if *occupancy == HoldState::Working {
+    for (entry, hold_state) in gpu.processes().iter().zip(&hold_states) {
+        if *hold_state == HoldState::Working {
             at_work.extend(job_or_pod(entry));
         }
     }
-    for (entry, occupancy) in gpu.processes().iter().zip(&mut occupancies) {
+    for (entry, hold_state) in gpu.processes().iter().zip(&mut hold_states) {
         if job_or_pod(entry).is_some_and(|group| at_work.contains(&group)) {
-            *occupancy = HoldState::Working;
+            *hold_state = HoldState::Working;
         }
     }
-    occupancies
+    hold_states
 }
 
 #[cfg(test)]
@@ -178,10 +178,10 @@ mod tests {
     fn reported_at(spells: &[(HoldState, u64)]) -> Vec<u64> {
         let (mut stretch, mut poll) = (IdleStretch::default(), Poll::default());
         let (step, mut minutes) = (Step { seconds: 60.0, ..Step::default() }, Vec::new());
-        for &(occupancy, length) in spells {
+        for &(hold_state, length) in spells {
             for _ in 0..length {
                 poll.at = poll.at + Duration::from_secs(60);
-                if stretch.add(occupancy, &poll, &step, Duration::from_secs(600)).is_some() {
+                if stretch.add(hold_state, &poll, &step, Duration::from_secs(600)).is_some() {
                     minutes.push(poll.at.steady.as_secs() / 60);
                 }
             }

@@ -27,12 +27,19 @@ pub fn open(file: &LogFile, warnings: &Warnings) -> Result<Option<ParquetFile>> 
     Ok(None)
 }
 
-/// Whether any of its rows or columns would be lost. It decodes the whole file.
-pub fn is_flawed(file: &LogFile) -> Result<bool> {
+#[derive(Clone, Copy, Default)]
+pub struct Flaws {
+    pub loses_rows: bool,
+    pub lacks_columns: bool,
+}
+
+/// It decodes the whole file.
+pub fn flaws(file: &LogFile) -> Result<Flaws> {
     let (filter, warnings) = (&Filter::default(), &Warnings::default());
     let reading = ParquetReading { columns: &ColumnSet::EVERYTHING, filter, warnings };
     reading.read(file, &AtomicU64::new(0), &mut |_| {})?;
-    Ok(!warnings.all().is_empty())
+    let Some(warning) = warnings.all().pop() else { return Ok(Flaws::default()) };
+    Ok(Flaws { loses_rows: warning.rows_lost, lacks_columns: !warning.rows_lost })
 }
 
 pub struct ParquetReading<'a> {

@@ -102,7 +102,8 @@ def pyarrow_other_types(source, out):
         return column.cast(pa.decimal128(18, 4)) if pa.types.is_floating(column.type) else column
 
     table = pq.read_table(source).drop_columns("date")
-    pq.write_table(pa.table(list(map(retyped, table.columns)), table.column_names), f"{out}.parquet")
+    columns = [retyped(column) for column in table.columns]
+    pq.write_table(pa.table(columns, table.column_names), f"{out}.parquet")
 
 
 def pandas_backup_without_statistics(source, out):
@@ -196,4 +197,22 @@ def test_what_is_not_a_log_or_lacks_columns_or_has_impossible_values(site, tmp_p
         assert words in found.stderr
 
     frame.to_parquet(tmp_path / "gpus.parquet", compression="brotli")
-    assert "is brotli, which gpulogd does not read" in gpulogd("report", tmp_path, "--by=gpu").stderr
+    assert "its compression is brotli" in gpulogd("report", tmp_path, "--by=gpu").stderr
+
+
+def test_a_dropped_column_or_nan_for_unknown_costs_no_rows(site, tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    question = ["report", "--by=user", "--format=csv", "--since=2026-03-02T06:00:00Z"]
+    question.append("--figures=gpu_hours,peak_process_memory_mib")
+    table = pq.read_table(site / "tree/processes").drop_columns(["command", "gpu_memory_max_mib"])
+    pq.write_table(table, tmp_path / "fine.parquet")
+    expected = gpulogd(*question, tmp_path).stdout
+    assert "demo-" in expected
+
+    nans = pa.array([float("nan")] * len(table))
+    pq.write_table(table.append_column("gpu_memory_max_mib", nans), tmp_path / "fine.parquet")
+    daily = ["--table=processes", "--resample=1d", "-o", tmp_path / "daily.parquet"]
+    gpulogd("export", site / "logs", *daily).check_returncode()
+    assert gpulogd(*question, tmp_path).stdout == expected

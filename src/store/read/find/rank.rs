@@ -3,7 +3,7 @@
 //! The recorder's files come first, then other files in its columns, the finest first and damaged
 //! Parquet last, and then other tools' logs. Only files that share time with another are read for this.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -18,8 +18,9 @@ use crate::store::read::file::{Form, LogFile};
 use crate::store::read::options::Options;
 use crate::store::read::outranked::{Outranked, RankedTime, RowSubject, SLACK_MILLIS};
 use crate::store::read::parquet::paths::Dataset;
+use crate::store::read::parquet_rows::{self, Flaws};
+use crate::store::read::reader;
 use crate::store::read::warning::Warnings;
-use crate::store::read::{parquet_rows, reader};
 
 const MOST_NAMED: usize = 20;
 
@@ -36,12 +37,15 @@ pub fn apply(
     }
     let read = |&position: &usize| Ok((position, TimesInFile::of(&files[position], options)?));
     let mut sources: Vec<_> = contested.par_iter().map(read).collect::<Result<_>>()?;
-    let flawed = flawed_parquet(files, &contested)?;
+    let flaws = flaws_of_parquet(files, &contested)?;
+    let flaws_at = |position: &usize| flaws.get(position).copied().unwrap_or_default();
     sources.sort_by_key(|(position, content)| {
-        let is_flawed = flawed.contains(position);
-        (files[*position].is_another_tools(), is_flawed, content.mean_row_seconds(), *position)
+        let Flaws { loses_rows, lacks_columns } = flaws_at(position);
+        let seconds = content.mean_row_seconds();
+        (files[*position].is_another_tools(), loses_rows, seconds, lacks_columns, *position)
     });
-    let datasets = sources.iter().map(|(position, _)| match flawed.contains(position) {
+    // A damaged part does not share the rank of its dataset.
+    let datasets = sources.iter().map(|(position, _)| match flaws_at(position).loses_rows {
         true => None,
         false => files[*position].dataset(),
     });
@@ -99,17 +103,17 @@ pub fn apply(
     Ok(())
 }
 
-/// The positions of the files that must not keep a whole copy of their rows from being read.
-fn flawed_parquet(files: &[LogFile], contested: &[usize]) -> Result<HashSet<usize>> {
+/// By position. A file with flaws must not keep a whole copy of its rows from being read.
+fn flaws_of_parquet(files: &[LogFile], contested: &[usize]) -> Result<HashMap<usize, Flaws>> {
     let dataset = files[contested[0]].dataset();
-    if dataset.is_some() && contested.iter().all(|position| files[*position].dataset() == dataset) {
-        // Only the recorder's files compete with them, and those come first anyway.
-        return Ok(HashSet::new());
+    let is_one_dataset =
+        dataset.is_some() && contested.iter().all(|at| files[*at].dataset() == dataset);
+    if is_one_dataset {
+        // Its only rivals are the recorder's files, which come first anyway.
+        return Ok(HashMap::new());
     }
     let parquet = contested.par_iter().filter(|position| files[**position].form != Form::Text);
-    let judge =
-        |&position: &usize| Ok(parquet_rows::is_flawed(&files[position])?.then_some(position));
-    parquet.map(judge).filter_map(Result::transpose).collect()
+    parquet.map(|&position| Ok((position, parquet_rows::flaws(&files[position])?))).collect()
 }
 
 /// From 1 up, in the order given. The parts of one dataset share a rank, and so do not compete.

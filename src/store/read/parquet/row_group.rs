@@ -33,9 +33,10 @@ impl RowGroupReader {
         let rows = usize::try_from(group.num_rows()).context("its count of rows is damaged")?;
         let (mut columns, mut decoders, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         let reference = file.table.column_reference();
+        // Other programs may write NaN for unknown, which the footer does not count.
         let is_complete = |position: usize| {
-            file.leaf(reference[position].0).and_then(|leaf| chunk::nulls(group.column(leaf)))
-                == Some(0)
+            let chunk = file.leaf(reference[position].0).map(|leaf| group.column(leaf));
+            file.is_our_export() && chunk.and_then(chunk::nulls) == Some(0)
         };
         for (position, &(name, kind, _)) in reference.iter().enumerate() {
             let is_needless = wanted.preferred_to(file.table, position).is_some_and(is_complete);
