@@ -1,6 +1,6 @@
 """Times `gpulogd report --by user` beside polars and DuckDB.
 
-A full run takes about 10 minutes, most of it to make the logs, and needs 20 GiB of disk.
+A full run takes about 25 minutes, most of it to make the logs, and needs 20 GiB of disk.
 """
 
 import argparse
@@ -90,7 +90,8 @@ class Benchmark:
         among = self.report(logs.node_year(), since)
         self.beside_itself("The last day of a year", among, "its files alone", alone)
         show("Memory for a year", f"{peak_mib(self.report(logs.node_year())):.1f} MiB")
-        show("Memory for a month's overview", f"{peak_mib([self.gpulogd, 'report', month]):.1f} MiB")
+        overview: Command = [self.gpulogd, "report", month]
+        show("Memory for a month's overview", f"{peak_mib(overview):.1f} MiB")
 
     def parquet(self) -> None:
         logs, gpus = self.histories, HOSTS * 8

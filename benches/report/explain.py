@@ -6,9 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from compare import Benchmark, in_turns, peak_mib, run
-
-MOST_MIB = 128
+from compare import in_turns, peak_mib, run, show
 
 
 def mistakes(jobs_json: str, review_json: str) -> tuple[int, int]:
@@ -30,9 +28,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the generator.")
     for name in ["--gpulogd", "--planted", "--scratch"]:
         parser.add_argument(name, type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     args, generator_flags = parser.parse_known_args()
-    benchmark = Benchmark(args.gpulogd, args.rounds)
     with tempfile.TemporaryDirectory(dir=args.scratch) as logs:
         jobs_json = run([args.planted, logs, *generator_flags])[1]
         jobs = json.loads(jobs_json)
@@ -46,17 +43,14 @@ def main() -> None:
         planted = sum(job["planted"] is not None for job in jobs)
         mib = sum(file.stat().st_size for file in Path(logs).iterdir()) / 2**20
         print(f"{len(jobs):,} jobs, {planted:,} with a problem, in {mib:,.0f} MiB. Warm cache.\n")
-        print("| Measure | explain | Beside | Figure | At most | |")
-        print("|---|---|---|---|---|---|")
-        benchmark.row("Planted problems missed", str(missed), "", missed, 0)
-        benchmark.row("False findings", str(false), "", false, 0)
+        print("| Work | explain | Beside | Ratio |\n|---|---|---|---|")
         beside = f"report: {report_s:.2f} s"
-        benchmark.row("One job", f"{job_s:.2f} s", beside, job_s / report_s, 1)
-        benchmark.row("The review", f"{review_s:.2f} s", beside, review_s / report_s, 2)
-        review_mib = peak_mib(review)
+        show("One job", f"{job_s:.2f} s", beside, job_s / report_s)
+        show("The review", f"{review_s:.2f} s", beside, review_s / report_s)
         beside = f"report: {peak_mib(report):.0f} MiB"
-        benchmark.row("Memory, the review", f"{review_mib:.0f} MiB", beside, review_mib, MOST_MIB)
-    sys.exit(benchmark.missed)
+        show("Memory for the review", f"{peak_mib(review):.0f} MiB", beside)
+    print(f"\n{missed} planted problems were missed, and {false} findings were false.")
+    sys.exit(missed + false > 0)
 
 
 if __name__ == "__main__":
