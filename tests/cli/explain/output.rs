@@ -28,7 +28,7 @@ fn the_text_leads_with_the_worst_and_is_the_readmes_example() {
     assert!(order.map(|part| text.find(part).expect(&text)).is_sorted(), "{text}");
     assert!(text.lines().count() <= 32, "{text}");
     let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
-    let (example, _) = text.split_once("\nWho shared").unwrap();
+    let (example, _) = text.split_once("\nNeighbour").unwrap();
     assert!(readme.contains(example), "the README's example should be:\n{example}");
 }
 
