@@ -8,7 +8,9 @@ const SCRIPT: &str = "src/recorder.ld";
 
 fn main() {
     println!("cargo::rerun-if-changed={SCRIPT}");
-    let script = Path::new(&variable("CARGO_MANIFEST_DIR")).join(SCRIPT);
+    // Cargo corrects paths into OUT_DIR when a checkout is moved, and no others.
+    let script = Path::new(&variable("OUT_DIR")).join("recorder.ld");
+    std::fs::copy(SCRIPT, &script).expect("OUT_DIR is writable");
     let argument = format!("-T{}", script.display());
     if variable("PROFILE") == "release" && links_with(&argument) {
         println!("cargo::rustc-link-arg-bins={argument}");
