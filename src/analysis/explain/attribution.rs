@@ -79,7 +79,8 @@ impl AttributedAlarms {
 }
 
 fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) -> Vec<usize> {
-    let (mut named, mut there, mut just_gone) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut named, mut there) = (Vec::new(), Vec::new());
+    let (mut just_gone, mut maybe_there) = (Vec::new(), Vec::new());
     for &(span, position) in holders.on_gpu(gpu) {
         let tenancy = &holders.tenancies[position];
         let near = span.widened(NOTICED_WITHIN + tenancy.longest_row);
@@ -93,9 +94,13 @@ fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) 
         };
         if is_named_by(tenancy, event) {
             named.push(position);
+        } else if !was_there(NOTICED_WITHIN) {
+            continue;
+        } else if tenancy.is_within_one_row() {
+            maybe_there.push(position);
         } else if was_there(1) {
             there.push(position);
-        } else if was_there(NOTICED_WITHIN) {
+        } else {
             just_gone.push(position);
         }
     }
@@ -104,7 +109,8 @@ fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) 
         return named;
     }
     named.extend(there);
-    if named.is_empty() { just_gone } else { named }
+    let by_evidence = [named, just_gone, maybe_there];
+    by_evidence.into_iter().find(|hit| !hit.is_empty()).unwrap_or_default()
 }
 
 fn is_named_by(tenancy: &Tenancy, event: &EventRow) -> bool {

@@ -84,6 +84,8 @@ pub struct Tenancy {
     /// Rows that wait for [`Self::place_partial_reservations`].
     pub partly_reserved: Vec<ReservedRow>,
     pub longest_row: i64,
+    /// Whether a process was still there at the end of some row.
+    pub has_outlasted_a_row: bool,
     pub gpu_time_s: Option<f64>,
     pub reserved_time_s: Option<f64>,
     pub energy_j: Option<f64>,
@@ -124,7 +126,9 @@ pub fn after_loading(periods: &Periods) -> Periods {
 impl Tenancy {
     #[inline]
     pub fn add_process(&mut self, row: &ProcessRow, interval: Period, is_scattered: bool) {
-        let period = part_of(interval, row.duration_s, row.running != Some(0));
+        let is_running = row.running != Some(0);
+        self.has_outlasted_a_row |= is_running;
+        let period = part_of(interval, row.duration_s, is_running);
         self.hold(period, interval, row.gpu_memory_mib.or(row.gpu_memory_max_mib));
         self.knows_idleness |= row.idle_time_s.is_some() && period.millis() > 0;
         if !is_whole(row.idle_time_s, row.gpu_time_s) {
@@ -138,6 +142,7 @@ impl Tenancy {
     }
 
     pub fn add_gpu_in_use(&mut self, row: &GpuRow, interval: Period) {
+        self.has_outlasted_a_row = true;
         let period = part_of(interval, row.duration_s, true);
         self.hold(period, interval, row.memory_used_mib.or(row.memory_used_max_mib));
         self.maybe_working.add_bridging(period, SHORTEST_PAUSE - 1);
@@ -202,6 +207,7 @@ impl Tenancy {
         self.knows_idleness |= other.knows_idleness;
         self.lacks_some_sm_pct |= other.lacks_some_sm_pct;
         self.longest_row = self.longest_row.max(other.longest_row);
+        self.has_outlasted_a_row |= other.has_outlasted_a_row;
         accumulate(&mut self.gpu_time_s, other.gpu_time_s);
         accumulate(&mut self.reserved_time_s, other.reserved_time_s);
         accumulate(&mut self.energy_j, other.energy_j);
@@ -221,6 +227,11 @@ impl Tenancy {
     /// From the first of that to the last.
     pub fn span(&self) -> Period {
         Period::around(self.held.span(), self.reserved.span()).unwrap_or_default()
+    }
+
+    /// It came and went between two rows, which say how long it stayed but not when.
+    pub fn is_within_one_row(&self) -> bool {
+        !self.has_outlasted_a_row && self.presence().millis() < self.longest_row
     }
 
     /// Its mean share of the GPU while it held it: under 1 in a MIG instance or beside others.

@@ -15,6 +15,7 @@ use crate::model::rows::{AnyRow, ProcessRow, ReservationRow};
 pub struct Whereabouts {
     hosts: BTreeSet<String>,
     span: Option<Period>,
+    longest_row: i64,
     has_undated_rows: bool,
 }
 
@@ -28,8 +29,9 @@ impl Whereabouts {
     pub fn surroundings(&self, asked: &Filter) -> Filter {
         let mut range = asked.range;
         if let (Some(span), false) = (self.span, self.has_undated_rows) {
-            // Another tool's log of the GPUs is not in step with its log of the processes.
-            let since = DateTime::from_timestamp_millis(span.start - MINUTE);
+            // The row before shows who was there already. Another tool's log of the GPUs is not
+            // in step with its log of the processes.
+            let since = DateTime::from_timestamp_millis(span.start - self.longest_row - MINUTE);
             let until = DateTime::from_timestamp_millis(span.end + NOTICED_WITHIN + 1);
             let until = range.until.into_iter().chain(until).min();
             range = Range { since: range.since.max(since), until };
@@ -52,11 +54,13 @@ impl Fold for Whereabouts {
         let period = Period::of(place);
         self.has_undated_rows |= period.is_none();
         self.span = Period::around(self.span, period);
+        self.longest_row = self.longest_row.max(period.map_or(0, Period::millis));
     }
 
     fn merge(&mut self, other: Self) {
         self.hosts.extend(other.hosts);
         self.has_undated_rows |= other.has_undated_rows;
         self.span = Period::around(self.span, other.span);
+        self.longest_row = self.longest_row.max(other.longest_row);
     }
 }

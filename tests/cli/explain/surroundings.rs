@@ -1,5 +1,6 @@
 //! What the hardware, other people and the logs did to a job.
 
+use chrono::TimeDelta;
 use serde_json::json;
 
 use super::scene::*;
@@ -53,6 +54,31 @@ fn a_fault_belongs_to_whoever_was_on_that_gpu_then() {
     assert_eq!(review["findings"][1]["job"], json!(null));
     assert_eq!(review["hardware"][0]["faults"], 2);
     assert_mentions(&site.text(""), &["Hardware that keeps failing", "Xid 48 and Xid 79"]);
+}
+
+#[test]
+fn a_job_that_came_and_went_within_the_row_of_a_fault_has_it_only_if_no_one_else_was_there() {
+    let brief =
+        Program { user: "ben", job: 7, pid: 77, minutes: 191..192, mib: |_| 900.0, ..TRAINING };
+    let mut scene = Scene::of(&[TRAINING, brief]);
+    scene.rows.processes.retain(|row| !(at(187)..at(191)).contains(&row.interval_start));
+    scene.rows.processes.retain(|row| row.interval_start >= at(186));
+    // Two rows of five minutes. In the second, the first job left after 19 s.
+    for row in &mut scene.rows.processes {
+        if row.interval_start == at(186) {
+            (row.timestamp, row.duration_s) = (at(191), Some(300.0));
+        } else {
+            let seconds = if row.user == "ada" { 19.0 } else { 118.0 };
+            (row.timestamp, row.duration_s, row.running) = (at(196), Some(seconds), Some(0));
+        }
+    }
+    scene.add_xid(0, 191, 48).timestamp = at(191).map(|time| time + TimeDelta::seconds(18));
+    let site = scene.write();
+    assert_eq!([site.kinds("--job 4242"), site.kinds("--job 7")], ["fault 0", ""]);
+    assert_eq!(site.kinds(""), "fault 0");
+
+    scene.rows.processes.retain(|row| row.user == "ben");
+    assert_eq!(scene.write().kinds("--job 7"), "fault 0");
 }
 
 #[test]
