@@ -8,7 +8,7 @@ const SCRIPT: &str = "src/recorder.ld";
 
 fn main() {
     println!("cargo::rerun-if-changed={SCRIPT}");
-    // Cargo corrects paths into OUT_DIR when a checkout is moved, and no others.
+    // Cargo keeps the argument below, and when the checkout moves it updates only paths in OUT_DIR.
     let script = Path::new(&variable("OUT_DIR")).join("recorder.ld");
     std::fs::copy(SCRIPT, &script).expect("OUT_DIR is writable");
     let argument = format!("-T{}", script.display());

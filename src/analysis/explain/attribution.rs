@@ -79,8 +79,7 @@ impl AttributedAlarms {
 }
 
 fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) -> Vec<usize> {
-    let (mut named, mut there) = (Vec::new(), Vec::new());
-    let (mut just_gone, mut maybe_there) = (Vec::new(), Vec::new());
+    let (mut named, mut there, mut just_gone) = (Vec::new(), Vec::new(), Vec::new());
     for &(span, position) in holders.on_gpu(gpu) {
         let tenancy = &holders.tenancies[position];
         let near = span.widened(NOTICED_WITHIN + tenancy.longest_row);
@@ -94,13 +93,9 @@ fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) 
         };
         if is_named_by(tenancy, event) {
             named.push(position);
-        } else if !was_there(NOTICED_WITHIN) {
-            continue;
-        } else if tenancy.is_within_one_row() {
-            maybe_there.push(position);
         } else if was_there(1) {
             there.push(position);
-        } else {
+        } else if was_there(NOTICED_WITHIN) {
             just_gone.push(position);
         }
     }
@@ -108,9 +103,17 @@ fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) 
     if alarm.cause.is_a_programs_own() && (event.pid.is_some() || !event.job.is_empty()) {
         return named;
     }
+    // Where the alarm ended a run, the next may have come and gone within the same row.
+    let is_doubtful = |position: &usize| holders.tenancies[*position].may_have_come_after(alarm.at);
+    let was_ended_by_it = |position: &usize| {
+        let held = holders.tenancies[*position].held.span();
+        !is_doubtful(position) && held.is_some_and(|held| held.end <= alarm.at + NOTICED_WITHIN)
+    };
+    if named.iter().chain(&there).any(was_ended_by_it) {
+        there.retain(|position| !is_doubtful(position));
+    }
     named.extend(there);
-    let by_evidence = [named, just_gone, maybe_there];
-    by_evidence.into_iter().find(|hit| !hit.is_empty()).unwrap_or_default()
+    if named.is_empty() { just_gone } else { named }
 }
 
 fn is_named_by(tenancy: &Tenancy, event: &EventRow) -> bool {

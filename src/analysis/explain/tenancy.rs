@@ -229,9 +229,10 @@ impl Tenancy {
         Period::around(self.held.span(), self.reserved.span()).unwrap_or_default()
     }
 
-    /// It came and went between two rows, which say how long it stayed but not when.
-    pub fn is_within_one_row(&self) -> bool {
-        !self.has_outlasted_a_row && self.presence().millis() < self.longest_row
+    /// One that came and went within a row is placed at the row's start, but could lie anywhere in it.
+    pub fn may_have_come_after(&self, time: i64) -> bool {
+        let latest_start = self.span().start + self.longest_row - self.presence().millis();
+        !self.has_outlasted_a_row && latest_start > time
     }
 
     /// Its mean share of the GPU while it held it: under 1 in a MIG instance or beside others.

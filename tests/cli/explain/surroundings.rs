@@ -57,7 +57,7 @@ fn a_fault_belongs_to_whoever_was_on_that_gpu_then() {
 }
 
 #[test]
-fn a_job_that_came_and_went_within_the_row_of_a_fault_has_it_only_if_no_one_else_was_there() {
+fn a_fault_that_ended_a_job_is_not_also_the_next_ones_in_the_same_row() {
     let brief =
         Program { user: "ben", job: 7, pid: 77, minutes: 191..192, mib: |_| 900.0, ..TRAINING };
     let mut scene = Scene::of(&[TRAINING, brief]);
@@ -77,7 +77,9 @@ fn a_job_that_came_and_went_within_the_row_of_a_fault_has_it_only_if_no_one_else
     assert_eq!([site.kinds("--job 4242"), site.kinds("--job 7")], ["fault 0", ""]);
     assert_eq!(site.kinds(""), "fault 0");
 
-    scene.rows.processes.retain(|row| row.user == "ben");
+    // A job that goes on was not replaced, so the brief one ran beside it.
+    let last = scene.rows.processes.iter_mut().rfind(|row| row.user == "ada").unwrap();
+    (last.duration_s, last.running) = (Some(300.0), Some(1));
     assert_eq!(scene.write().kinds("--job 7"), "fault 0");
 }
 
