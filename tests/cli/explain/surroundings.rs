@@ -61,9 +61,8 @@ fn a_fault_that_ended_a_job_is_not_also_the_next_ones_in_the_same_row() {
     let brief =
         Program { user: "ben", job: 7, pid: 77, minutes: 191..192, mib: |_| 900.0, ..TRAINING };
     let mut scene = Scene::of(&[TRAINING, brief]);
-    scene.rows.processes.retain(|row| !(at(187)..at(191)).contains(&row.interval_start));
-    scene.rows.processes.retain(|row| row.interval_start >= at(186));
     // Two rows of five minutes. In the second, the first job left after 19 s.
+    scene.rows.processes.retain(|row| [at(186), at(191)].contains(&row.interval_start));
     for row in &mut scene.rows.processes {
         if row.interval_start == at(186) {
             (row.timestamp, row.duration_s) = (at(191), Some(300.0));
