@@ -8,7 +8,6 @@ pub mod cli;
 pub mod cmd;
 pub mod config;
 pub mod import;
-pub mod model;
 pub mod probe;
 pub mod render;
 pub mod store;
@@ -18,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::model::{UsageError, text};
+use model::{UsageError, text};
 
 /// Runs the command line and returns the exit status.
 pub fn run() -> ExitCode {

@@ -1,7 +1,7 @@
 //! Spans of activity added up: over a row, a run, or all time.
 
 use super::mean::Mean;
-use crate::model::activity::{ActivitySpan, Load, Traffic};
+use model::activity::{ActivitySpan, Load, Traffic};
 
 #[derive(Clone, Debug, Default)]
 pub struct ActivitySum {

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::model::accounts::{Booking, Bookings, gap};
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::Period;
-use crate::model::rows::{AnyRow, ReservationRow};
+use model::accounts::{Booking, Bookings, gap};
+use model::fold::{ColumnSet, Fold};
+use model::periods::Period;
+use model::rows::{AnyRow, ReservationRow};
 
 #[derive(Default)]
 pub struct BookingsFold {

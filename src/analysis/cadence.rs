@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::model::activity::SHORTEST_SPAN;
-use crate::model::calendar::{Calendar, DAY, next_multiple};
-use crate::model::moment::Moment;
+use model::activity::SHORTEST_SPAN;
+use model::calendar::{Calendar, DAY, next_multiple};
+use model::moment::Moment;
 
 /// A machine that is failing gets an early row at most this often.
 const EARLY_ROW_PAUSE: Duration = Duration::from_secs(10);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::poll::HostProcesses;
-use crate::model::reading::{GpuProcess, InstanceId, Kinds, MigInstance, Sample, Standing, Work};
+use model::poll::HostProcesses;
+use model::reading::{GpuProcess, InstanceId, Kinds, MigInstance, Sample, Standing, Work};
 
 /// The driver credits all MPS clients' work to this process. The kernel cuts its name short.
 const MPS_SERVER: &str = "nvidia-cuda-mps";
@@ -176,9 +176,9 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::poll::{Attribution, HostProcess};
-    use crate::model::reading::ProcessList;
-    use crate::model::units::Bytes;
+    use model::poll::{Attribution, HostProcess};
+    use model::reading::ProcessList;
+    use model::units::Bytes;
 
     /// Time, idle time and energy out of 1 s and 100 J, for processes of this kind, MiB and SM.
     fn shares(

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::model::filter::{GpuStay, Stays};
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::{Period, Periods};
-use crate::model::rows::{AnyRow, ProcessRow};
+use model::filter::{GpuStay, Stays};
+use model::fold::{ColumnSet, Fold};
+use model::periods::{Period, Periods};
+use model::rows::{AnyRow, ProcessRow};
 
 /// A fault that ends a process can be noticed some polls after it has gone.
 const MILLIS_AFTER_LEAVING: i64 = 15_000;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::calendar::{Calendar, DAY, next_multiple};
-use crate::model::moment::Moment;
+use model::calendar::{Calendar, DAY, next_multiple};
+use model::moment::Moment;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Ticks {

@@ -1,5 +1,5 @@
 use super::logs::LogArgs;
-use crate::model::event::Severity;
+use model::event::Severity;
 
 /// The events in the logs, whole and in time order
 ///

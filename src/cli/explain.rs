@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use super::logs::LogArgs;
-use crate::model::UsageError;
+use model::UsageError;
 
 /// What went wrong with a job, and who is wasting what, from the logs
 ///

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::logs::{LogArgs, interval};
-use crate::model::rows::Table;
+use model::rows::Table;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -7,11 +7,11 @@ use chrono::{DateTime, Utc};
 
 use super::typed_time::{self, TypedTime};
 use crate::import::{DateOrder, DecimalMark};
-use crate::model::filter::{Filter, HostPattern, ProcessFilter};
-use crate::model::range::Range;
-use crate::model::selection::GpuSelection;
-use crate::model::units::parse_duration;
-use crate::model::zone::Zone;
+use model::filter::{Filter, HostPattern, ProcessFilter};
+use model::range::Range;
+use model::selection::GpuSelection;
+use model::units::parse_duration;
+use model::zone::Zone;
 
 const FILTERS: &str = "Filters";
 const READING: &str = "Reading";

@@ -9,7 +9,7 @@ use super::logs::LogArgs;
 use crate::analysis::summary::figure::Figure;
 use crate::analysis::summary::prices::{Bill, HourPrice, Prices, amount};
 use crate::analysis::summary::totals::By;
-use crate::model::UsageError;
+use model::UsageError;
 
 const COSTS: &str = "Costs";
 

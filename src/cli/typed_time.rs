@@ -4,9 +4,9 @@ use std::str::FromStr;
 
 use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
-use crate::model::range::Range;
-use crate::model::units::parse_duration;
-use crate::model::zone::Zone;
+use model::range::Range;
+use model::units::parse_duration;
+use model::zone::Zone;
 
 /// A time as typed, which takes a zone and the present to become an instant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use super::settings::DriverArgs;
-use crate::model::units::{BYTES_PER_MIB, Bytes, parse_duration, parse_size};
+use model::units::{BYTES_PER_MIB, Bytes, parse_duration, parse_size};
 
 /// Show a scrolling table of the GPUs, and name the process behind each jump in memory
 #[derive(Debug, clap::Args)]

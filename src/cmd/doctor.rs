@@ -10,15 +10,15 @@ use crate::analysis::diagnosis::checks::{AttributionCheck, Diagnosis, KernelLogC
 use crate::cli::health::DoctorArgs;
 use crate::cli::settings::RecordArgs;
 use crate::config::Config;
-use crate::model::calendar::DAY;
-use crate::model::event::Severity;
-use crate::model::poll::Poll;
-use crate::model::text;
 use crate::probe::host::Limit;
 use crate::probe::kmsg::KernelLog;
 use crate::probe::monitor::{Monitor, RELEASE_TIMEOUT};
 use crate::probe::{PollOptions, clock};
 use crate::render;
+use model::calendar::DAY;
+use model::event::Severity;
+use model::poll::Poll;
+use model::text;
 
 const POLLS: usize = 5;
 /// Long enough in all for the driver to sample its processes.

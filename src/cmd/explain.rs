@@ -14,13 +14,13 @@ use crate::analysis::explain::{
     Whereabouts,
 };
 use crate::cli::explain::{ExplainArgs, ExplainFormat};
-use crate::model::UsageError;
-use crate::model::filter::Filter;
-use crate::model::periods::{Period, Periods};
-use crate::model::rows::Table;
 use crate::render;
 use crate::store::output::{Output, cannot_write};
 use crate::store::read::Logs;
+use model::UsageError;
+use model::filter::Filter;
+use model::periods::{Period, Periods};
+use model::rows::Table;
 
 pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
     let format = args.format()?;

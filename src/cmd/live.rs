@@ -9,9 +9,9 @@ use super::poll_loop::{PollLoop, Polled};
 use crate::cli::settings::RecordArgs;
 use crate::cli::watch::LiveArgs;
 use crate::config::Config;
-use crate::model::UsageError;
-use crate::model::event::Severity;
 use crate::probe::{PollOptions, clock};
+use model::UsageError;
+use model::event::Severity;
 
 const SLOW_START: Duration = Duration::from_secs(4);
 

@@ -5,9 +5,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::model::state::RecorderRole;
 use crate::probe::host::procfs::ProcFs;
 use crate::store::lock;
+use model::state::RecorderRole;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LockHolder {

@@ -29,7 +29,7 @@ use serde::Serialize;
 
 pub use self::record::stderr_is_journal;
 use crate::cli::{Cli, Command};
-use crate::model::text::escape_controls;
+use model::text::escape_controls;
 
 pub fn run(cli: Cli) -> Result<ExitCode> {
     let Some(command) = cli.command else { return record::run(cli.record) };

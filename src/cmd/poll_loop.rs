@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use crate::analysis::step::{Step, Stepper};
 use crate::analysis::ticks::Ticks;
-use crate::model::poll::Poll;
 use crate::probe::host::Limit;
 use crate::probe::monitor::{Monitor, MonitorSettings};
 use crate::probe::{PollOptions, clock};
+use model::poll::Poll;
 
 /// A poll, and what follows from it.
 pub struct Polled {

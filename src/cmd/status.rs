@@ -10,11 +10,11 @@ use chrono::Utc;
 use super::lock_holder;
 use super::log_dir::{self, Sought};
 use crate::cli::health::StatusArgs;
-use crate::model::attention;
-use crate::model::reading::Status;
-use crate::model::state::{RecorderState, StatusReport};
 use crate::render;
 use crate::store::{listing, lock};
+use model::attention;
+use model::reading::Status;
+use model::state::{RecorderState, StatusReport};
 
 pub fn run(args: StatusArgs) -> Result<ExitCode> {
     let report = find(&Sought::new(&args.which)?)?;

@@ -11,12 +11,12 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::lock_holder::{self, LockHolder};
 use super::log_dir::{self, Sought};
 use crate::cli::health::StopArgs;
-use crate::model::state::RecorderRole;
-use crate::model::text::escape_controls;
-use crate::model::units::show_duration;
 use crate::probe::child;
 use crate::probe::host::procfs::ProcFs;
 use crate::store::lock;
+use model::state::RecorderRole;
+use model::text::escape_controls;
+use model::units::show_duration;
 
 /// A recorder takes at most 5 s, unless the machine is overloaded.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -15,11 +15,11 @@ use crate::analysis::watch::Watch;
 use crate::cli::settings::RecordArgs;
 use crate::cli::watch::WatchArgs;
 use crate::config::Config;
-use crate::model::calendar::DAY;
 use crate::probe::monitor::{MonitorSettings, RELEASE_TIMEOUT};
 use crate::probe::{PollOptions, clock};
 use crate::render::top::terminal;
 use crate::render::watch::{WatchTable, net_change, title};
+use model::calendar::DAY;
 
 /// How long the last tick's poll is waited for.
 const LAST_POLL_TIMEOUT: Duration = Duration::from_millis(500);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use toml::{Spanned, Value};
 
 use crate::cli::settings::{RecordArgs, SETTINGS};
-use crate::model::UsageError;
+use model::UsageError;
 
 const LARGEST_FILE: u64 = 1 << 20;
 

@@ -4,11 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::model::calendar::{Calendar, DAY};
-use crate::model::event::Severity;
-use crate::model::file_name::is_host_name;
-use crate::model::rows::Table;
-use crate::model::units::{Bytes, parse_duration, parse_size, show_duration};
+use model::calendar::{Calendar, DAY};
+use model::event::Severity;
+use model::file_name::is_host_name;
+use model::rows::Table;
+use model::units::{Bytes, parse_duration, parse_size, show_duration};
 
 pub fn duration_in(range: RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration, String> {
     move |text| match parse_duration(text)? {

@@ -2,8 +2,8 @@
 
 use super::text::cells::{LineCells, Separator};
 use super::text::encoding::EncodingClues;
-use crate::model::accounts::AccountMap;
-use crate::model::text::{clean, strip_formula_guard};
+use model::accounts::AccountMap;
+use model::text::{clean, strip_formula_guard};
 
 /// Headings, best first, in lower case and without anything but letters.
 const USER_HEADINGS: [&str; 5] = ["user", "username", "login", "owner", "users"];

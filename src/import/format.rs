@@ -6,8 +6,8 @@ use super::input::{Hints, ImportFile};
 use super::series::observation::{Observation, SharedTexts};
 use super::text::TextLine;
 use super::text::clock::LineClock;
-use crate::model::fold::ColumnSet;
-use crate::model::rows::{AnyRow, Table};
+use model::fold::ColumnSet;
+use model::rows::{AnyRow, Table};
 
 /// Reads the lines below one header. Titles, `date` lines, rules, colour codes and the encoding are
 /// dealt with before or after it, and so are gaps, order and energy.

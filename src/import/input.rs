@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::cell::spelling::{DateOrder, DecimalMark};
-use crate::model::file_name::FileName;
-use crate::model::log_lines::LogLines;
-use crate::model::zone::Zone;
+use model::file_name::FileName;
+use model::log_lines::LogLines;
+use model::zone::Zone;
 
 pub struct ImportFile<'a> {
     pub path: &'a Path,

@@ -8,9 +8,9 @@ use super::scan::Scan;
 use super::series::arrange::Arranger;
 use super::series::intervals::Intervals;
 use super::survey::Recipe;
-use crate::model::fold::ColumnSet;
-use crate::model::log_lines::Damage;
-use crate::model::rows::AnyRow;
+use model::fold::ColumnSet;
+use model::log_lines::Damage;
+use model::rows::AnyRow;
 
 /// Visits every row. Columns that are not `wanted` may be left unknown. Returns the lines that were
 /// lost, and what else the reader of a report should know.

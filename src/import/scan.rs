@@ -16,9 +16,9 @@ use super::text::encoding::EncodingClues;
 use super::text::header::HeaderCutter;
 use super::text::noise;
 use super::text::quotes::OpenQuote;
-use crate::model::fold::ColumnSet;
-use crate::model::log_lines::Damage;
-use crate::model::rows::Table;
+use model::fold::ColumnSet;
+use model::log_lines::Damage;
+use model::rows::Table;
 
 /// A file whose first lines hold no header is not a log.
 const MOST_LINES_BEFORE_HEADER: u64 = 500;

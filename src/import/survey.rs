@@ -13,9 +13,9 @@ use super::scan::{Scan, TextPlan};
 use super::series::arrange::{Arranger, SeriesPlan};
 use super::series::evidence::{LocalGpu, SeriesEvidence};
 use super::series::observation::Observation;
-use crate::model::fold::ColumnSet;
-use crate::model::rows::AnyRow;
-use crate::model::rows::Table;
+use model::fold::ColumnSet;
+use model::rows::AnyRow;
+use model::rows::Table;
 
 const NAME_THE_COLUMNS: &str = "if each line is a sample, name its cells with --columns, as in \
     --columns timestamp,index,utilization.gpu,memory.used";

@@ -10,7 +10,7 @@ use rustix::time::{
 };
 use tokio::net::unix::pipe;
 
-use crate::model::moment::Moment;
+use model::moment::Moment;
 
 pub fn now() -> Moment {
     Moment { wall: Utc::now().trunc_subsecs(3), steady: steady() }

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 use tempfile::NamedTempFile;
 
 use super::clock;
-use crate::model::census::PhaseMark;
-use crate::model::text;
+use model::census::PhaseMark;
+use model::text;
 
 /// Tells the command the file's path.
 pub const VARIABLE: &str = "GPULOGD_MARKS";

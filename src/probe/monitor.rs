@@ -12,11 +12,11 @@ use super::reservations::{ReservationReader, ReservationSettings};
 use super::roster::Roster;
 use super::supervisor::{Supervisor, SweepOutcome};
 use super::wire::{PollOptions, Request, Setup, Sweep};
-use crate::model::UsageError;
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
-use crate::model::reading::{Fault, Status};
-use crate::model::selection::{GpuChoice, GpuSelection};
+use model::UsageError;
+use model::moment::Moment;
+use model::poll::Poll;
+use model::reading::{Fault, Status};
+use model::selection::{GpuChoice, GpuSelection};
 
 /// Long enough for a hung probe to be killed and reaped.
 pub const RELEASE_TIMEOUT: Duration = Duration::from_millis(2500);

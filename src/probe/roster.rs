@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::model::reading::{Fault, GpuReading, Identity, Status};
-use crate::model::selection::{GpuChoice, GpuSelection};
+use model::reading::{Fault, GpuReading, Identity, Status};
+use model::selection::{GpuChoice, GpuSelection};
 
 struct Member {
     key: u32,
@@ -106,7 +106,7 @@ fn is_same(member: &Member, gpu: &GpuReading) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::reading::Sample;
+    use model::reading::Sample;
 
     /// Sweeps GPUs with these UUIDs, of which an empty one does not answer.
     fn sweep(roster: &mut Roster, uuids: &[&str]) -> Vec<(u32, String, Status)> {

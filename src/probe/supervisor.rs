@@ -7,8 +7,8 @@ use super::child::SHUTDOWN_GRACE;
 use super::clock;
 use super::link::Link;
 use super::wire::{Reply, Request, Setup, Sweep};
-use crate::model::reading::{Fault, Status};
-use crate::model::units::show_duration;
+use model::reading::{Fault, Status};
+use model::units::show_duration;
 
 const INIT_TIMEOUT: Duration = Duration::from_secs(120);
 /// A probe that was asked to leave is killed after this long.

@@ -1,8 +1,7 @@
 //! Gives back the memory that a long-running process has touched and no longer uses.
 //!
 //! Start-up runs through far more code than polling does, and the kernel maps the neighbours of
-//! every page that is touched. What polling needs comes back from the page cache, and
-//! `src/recorder.ld` keeps that to few pages.
+//! every page that is touched. What polling needs comes back from the page cache.
 
 use std::ffi::{c_int, c_void};
 use std::time::Duration;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::model::moment::Moment;
-use crate::model::reading::GpuReading;
-use crate::model::selection::GpuSelection;
+use model::moment::Moment;
+use model::reading::GpuReading;
+use model::selection::GpuSelection;
 
 /// A driver that corrupts the probe's memory must not make the recorder allocate without bound.
 const LARGEST_MESSAGE: usize = 64 << 20;

@@ -3,10 +3,10 @@
 use chrono::SecondsFormat;
 use serde_json::{Value, json};
 
-use crate::model::column::Cell;
-use crate::model::rows::{EventRow, Row};
-use crate::model::text::escape_controls;
-use crate::model::zone::Zone;
+use model::column::Cell;
+use model::rows::{EventRow, Row};
+use model::text::escape_controls;
+use model::zone::Zone;
 
 const TITLES: [&str; 7] = ["Time", "Host", "GPU", "Severity", "Event", "User", "Job"];
 /// One odd cell should not push every message off the screen. It is still shown whole.

@@ -1,6 +1,6 @@
 //! The cells that `watch` and `top` share.
 
-use crate::model::throttle::Reasons;
+use model::throttle::Reasons;
 
 /// A rounded figure, or `-` if it is unknown.
 pub fn whole(value: Option<f64>, unit: &str) -> String {

@@ -5,13 +5,13 @@
 use std::fmt::Write;
 
 use crate::analysis::running_totals::metrics::{AccountTotals, GpuMetrics, Metrics, UserTotals};
-use crate::model::activity::{Load, Traffic};
-use crate::model::event::EventKind;
-use crate::model::health::HealthReading;
-use crate::model::moment::Moment;
-use crate::model::reading::{Sample, Status};
-use crate::model::throttle::Reasons;
-use crate::model::units::BYTES_PER_MIB;
+use model::activity::{Load, Traffic};
+use model::event::EventKind;
+use model::health::HealthReading;
+use model::moment::Moment;
+use model::reading::{Sample, Status};
+use model::throttle::Reasons;
+use model::units::BYTES_PER_MIB;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Local, Utc};
 
-use crate::model::state::StatusReport;
-use crate::model::units::{Bytes, show_duration};
+use model::state::StatusReport;
+use model::units::{Bytes, show_duration};
 
 fn local(time: Option<DateTime<Utc>>) -> String {
     time.map_or("-".to_owned(), |time| time.with_timezone(&Local).format("%F %T").to_string())

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::analysis::run::report::{GpuFigures, PeakSource, PhaseFigures, ProcessPeaks, RunReport};
-use crate::model::units::show_duration;
+use model::units::show_duration;
 
 /// A script can start thousands. Those that used a GPU are always shown.
 const MOST_PROCESSES: usize = 20;

@@ -3,8 +3,8 @@
 use std::io;
 
 use crate::analysis::run::report::RunReport;
-use crate::model::column::{Cell, Kind};
-use crate::model::csv_line::CsvWriter;
+use model::column::{Cell, Kind};
+use model::csv_line::CsvWriter;
 
 pub const COLUMNS: [&str; 13] = [
     "label",

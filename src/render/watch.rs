@@ -6,8 +6,8 @@ use chrono::{DateTime, Local, Utc};
 
 use super::live::{fitted_reasons, whole};
 use crate::analysis::watch::lines::{Cause, WatchLine, WatchSummary, WatchedProcess};
-use crate::model::reading::{GpuReading, Memory, Status};
-use crate::model::units::show_duration;
+use model::reading::{GpuReading, Memory, Status};
+use model::units::show_duration;
 
 const WIDTH: usize = 80;
 

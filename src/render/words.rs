@@ -1,6 +1,6 @@
 //! Numbers and other people's text, for people. The template engine does the escaping.
 
-use crate::model::text::escape_controls;
+use model::text::escape_controls;
 
 pub const UNKNOWN: &str = "–";
 

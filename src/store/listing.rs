@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::model::file_name::FileName;
+use model::file_name::FileName;
 
 pub struct Entry {
     pub name: FileName,

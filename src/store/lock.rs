@@ -14,8 +14,8 @@ use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 use rustix::process::{Flock, FlockType};
 
-use crate::model::file_name::is_host_name;
-use crate::model::state::RecorderState;
+use model::file_name::is_host_name;
+use model::state::RecorderState;
 
 const LARGEST_STATE: u64 = 4 << 20;
 /// The state is padded to whole blocks, so that it can still be rewritten on a full disk.

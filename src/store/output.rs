@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::TempPath;
 
-use crate::model::UsageError;
-use crate::model::file_name::FileName;
+use model::UsageError;
+use model::file_name::FileName;
 
 /// Before the umask, as for any new file.
 const NEW_FILE_MODE: u32 = 0o666;

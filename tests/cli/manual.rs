@@ -5,9 +5,9 @@ use std::fs;
 use std::path::Path;
 
 use gpulogd::cli::settings::SETTINGS;
-use gpulogd::model::column::Kind;
-use gpulogd::model::event::{EventKind, xid_catalog};
-use gpulogd::model::rows::Table;
+use model::column::Kind;
+use model::event::{EventKind, xid_catalog};
+use model::rows::Table;
 
 fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let line = |cells: [String; N]| {

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 use fastrand::Rng;
-use gpulogd::model::rows::{ActivityRow, EventRow, GpuRow, ProcessRow, ReservationRow};
+use model::rows::{ActivityRow, EventRow, GpuRow, ProcessRow, ReservationRow};
 
 use crate::rows;
 

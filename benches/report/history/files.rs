@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, SubsecRound, Utc};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use gpulogd::model::csv_line;
-use gpulogd::model::file_name::FileName;
-use gpulogd::model::rows::{Row, Table};
+use model::csv_line;
+use model::file_name::FileName;
+use model::rows::{Row, Table};
 
 struct Day {
     name: FileName,

@@ -2,8 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use fastrand::Rng;
-use gpulogd::model::rows::{ActivityRow, EventRow, GpuRow, ProcessRow, ReservationRow};
-use gpulogd::model::throttle::Reasons;
+use model::rows::{ActivityRow, EventRow, GpuRow, ProcessRow, ReservationRow};
+use model::throttle::Reasons;
 
 use crate::cluster::{Gpu, Job, Rows};
 

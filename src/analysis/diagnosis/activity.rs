@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::checks::ActivityCheck;
-use crate::model::activity::{ActivitySpan, Load, Traffic};
-use crate::model::query::{Call, Query};
-use crate::model::reading::GpuReading;
+use model::activity::{ActivitySpan, Load, Traffic};
+use model::query::{Call, Query};
+use model::reading::GpuReading;
 
 pub fn check(readings: &[&GpuReading], calls: &BTreeMap<Query, Vec<&Call>>) -> ActivityCheck {
     let activities = || readings.iter().filter_map(|gpu| Some(&gpu.sample()?.activity));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::reading::Status;
+use model::reading::Status;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {

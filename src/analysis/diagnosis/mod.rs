@@ -9,13 +9,13 @@ use super::health::HealthMonitor;
 use super::interval::Interval;
 use super::step::Stepper;
 use crate::analysis::diagnosis::checks::{CallCost, GpuDiagnosis};
-use crate::model::attention::Concerns;
-use crate::model::column::Cell;
-use crate::model::poll::Poll;
-use crate::model::query::{Call, Query};
-use crate::model::reading::GpuReading;
-use crate::model::rows::{GpuRow, ProcessRow, Row, Rows};
-use crate::model::text;
+use model::attention::Concerns;
+use model::column::Cell;
+use model::poll::Poll;
+use model::query::{Call, Query};
+use model::reading::GpuReading;
+use model::rows::{GpuRow, ProcessRow, Row, Rows};
+use model::text;
 
 /// The columns of `processes` that depend on the driver, rather than on `/proc`.
 const PROCESS_COLUMNS: [&str; 3] = ["gpu_memory_mib", "sm_util_pct", "idle_time_s"];

@@ -1,11 +1,11 @@
 //! The events that say a GPU, its driver or a program on it has failed.
 
-use crate::model::event::Severity;
-use crate::model::event::xid::meaning;
-use crate::model::event::xid_catalog::{XidMeaning, XidOrigin};
-use crate::model::periods::SECOND;
-use crate::model::reading::XidCode;
-use crate::model::rows::EventRow;
+use model::event::Severity;
+use model::event::xid::meaning;
+use model::event::xid_catalog::{XidMeaning, XidOrigin};
+use model::periods::SECOND;
+use model::reading::XidCode;
+use model::rows::EventRow;
 
 /// A fault that ends a process can be logged this long after the process was last seen.
 pub const NOTICED_WITHIN: i64 = 30 * SECOND;

@@ -8,9 +8,9 @@ use super::gpu_list::GpuList;
 use super::history::HealthProblem;
 use super::holders::Holders;
 use super::tenancy::{ROW_JITTER, Tenancy};
-use crate::model::event::Severity;
-use crate::model::periods::{Period, Periods};
-use crate::model::rows::{EventRow, Row};
+use model::event::Severity;
+use model::periods::{Period, Periods};
+use model::rows::{EventRow, Row};
 
 pub struct AttributedAlarms {
     pub by_tenancy: HashMap<usize, Vec<Alarm>>,

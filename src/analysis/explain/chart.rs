@@ -1,7 +1,7 @@
 //! A GPU's readings over time, thinned for drawing.
 
 use super::slices::{SliceTotal, Slices};
-use crate::model::periods::SECOND;
+use model::periods::SECOND;
 
 const MOST_SLICES: i64 = 300;
 

@@ -18,7 +18,7 @@ use super::readings::Readings;
 use super::rules::{self, Case, LEAST_JUDGED, Sharer};
 use super::tenancy::{LOADING, Tenancy};
 use crate::analysis::mean::accumulate;
-use crate::model::periods::{Period, Periods};
+use model::periods::{Period, Periods};
 
 /// `asked` is the range of time, if both its ends were given. A review has no `history`.
 pub fn conclude(

@@ -11,10 +11,10 @@ use super::join_plan::JoinPlan;
 use super::readings::{MemoryReading, Overlap, Readings};
 use super::slices::Slices;
 use super::tenancy::{ROW_JITTER, Tenancy, part_of};
-use crate::model::event::Severity;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::{HOUR, Period, Periods};
-use crate::model::rows::{ActivityRow, AnyRow, EventRow, GpuRow, MigRow, Row, Table};
+use model::event::Severity;
+use model::fold::{ColumnSet, Fold};
+use model::periods::{HOUR, Period, Periods};
+use model::rows::{ActivityRow, AnyRow, EventRow, GpuRow, MigRow, Row, Table};
 
 /// The video engines count as working from this utilization.
 const VIDEO_WORK_PCT: f64 = 5.0;

@@ -3,9 +3,9 @@
 use super::failing::FailingGpu;
 use super::finding::{Finding, Neighbour};
 use super::gpu_use::GpuUse;
-use crate::model::filter::Filter;
-use crate::model::periods::Period;
-use crate::model::rows::EventRow;
+use model::filter::Filter;
+use model::periods::Period;
+use model::rows::EventRow;
 
 /// A review of more GPUs than this does not draw them.
 pub const MOST_GPUS_CHARTED_IN_REVIEW: usize = 8;

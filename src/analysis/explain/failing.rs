@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::alarm::{Alarm, AlarmCause};
 use super::finding::{Facts, Finding, SlowdownCause};
 use super::gpu_list::GpuId;
-use crate::model::periods::{HOUR, Period, Periods};
+use model::periods::{HOUR, Period, Periods};
 
 /// Faults that follow each other more closely than this are one occasion.
 const BETWEEN_OCCASIONS: i64 = HOUR;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::alarm::{Alarm, AlarmCause};
 use super::gpu_list::GpuId;
 use super::tenancy::Workload;
-use crate::model::event::Severity;
-use crate::model::periods::Period;
+use model::event::Severity;
+use model::periods::Period;
 
 pub struct Finding {
     pub facts: Facts,

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use foldhash::HashMap;
 
-use crate::model::rows::Place;
+use model::rows::Place;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GpuId {

@@ -6,8 +6,8 @@ use super::memory::raise;
 use super::readings::slowed_s;
 use super::slices::Slices;
 use crate::analysis::mean::{Mean, accumulate};
-use crate::model::periods::Period;
-use crate::model::rows::{ActivityRow, GpuRow};
+use model::periods::Period;
+use model::rows::{ActivityRow, GpuRow};
 
 /// A row that covers no time, or an unknown time, still counts for a little in a mean.
 const LEAST_WEIGHT_S: f64 = 1e-6;

@@ -7,11 +7,11 @@ use foldhash::HashMap;
 use super::alarm::{Alarm, AlarmCause};
 use super::devices::Device;
 use super::gpu_list::GpuList;
-use crate::model::filter::Filter;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::{MINUTE, Period};
-use crate::model::range::Range;
-use crate::model::rows::{AnyRow, EventRow, Row, Table};
+use model::filter::Filter;
+use model::fold::{ColumnSet, Fold};
+use model::periods::{MINUTE, Period};
+use model::range::Range;
+use model::rows::{AnyRow, EventRow, Row, Table};
 
 const LOOK_BACK: TimeDelta = TimeDelta::days(30);
 /// The events with which a recorder starts lie this close together.

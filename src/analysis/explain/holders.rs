@@ -9,10 +9,10 @@ use foldhash::{HashMap, HashSet};
 use super::gpu_list::GpuList;
 use super::memory::PeakTogether;
 use super::tenancy::{Tenancy, Workload, best_name};
-use crate::model::filter::Filter;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::{Period, Periods};
-use crate::model::rows::{AnyRow, GpuRow, Place, ProcessRow, ReservationRow, Row};
+use model::filter::Filter;
+use model::fold::{ColumnSet, Fold};
+use model::periods::{Period, Periods};
+use model::rows::{AnyRow, GpuRow, Place, ProcessRow, ReservationRow, Row};
 
 /// Where no processes are listed, a GPU counts as held from this much memory or utilization. A
 /// desktop's display stays below both.

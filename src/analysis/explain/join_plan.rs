@@ -4,8 +4,8 @@ use super::explanation::{MOST_GPUS_CHARTED_IN_REVIEW, Scope};
 use super::holders::Holders;
 use super::teams::teams;
 use super::tenancy::after_loading;
-use crate::model::filter::Filter;
-use crate::model::periods::{MINUTE, Period, Periods};
+use model::filter::Filter;
+use model::periods::{MINUTE, Period, Periods};
 
 pub struct JoinPlan<'a> {
     pub holders: &'a Holders,

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 
 use super::slices::Slices;
-use crate::model::periods::{MINUTE, Period, Periods};
-use crate::model::rows::ProcessRow;
+use model::periods::{MINUTE, Period, Periods};
+use model::rows::ProcessRow;
 
 const FIRST_SLICE_WIDTH: i64 = MINUTE;
 const MOST_SLICES: i64 = 64;

@@ -2,7 +2,7 @@
 
 use super::memory::raise;
 use crate::analysis::mean::Mean;
-use crate::model::periods::Period;
+use model::periods::Period;
 
 #[derive(Default)]
 pub struct PowerLimits {

@@ -4,8 +4,8 @@ use super::alarm::Alarm;
 use super::explanation::Explanation;
 use super::finding::Facts;
 use super::tenancy::Workload;
-use crate::model::filter::ProcessFilter;
-use crate::model::rows::EventRow;
+use model::filter::ProcessFilter;
+use model::rows::EventRow;
 
 /// Events whose messages never name a user, a process or a command.
 const IMPERSONAL_EVENTS: [&str; 14] = [

@@ -5,8 +5,8 @@ use super::power_limit::{Capped, PowerLimits};
 use super::slices::{SliceTotal, Slices};
 use super::tenancy::ROW_JITTER;
 use crate::analysis::mean::Mean;
-use crate::model::periods::{MINUTE, Period, Periods};
-use crate::model::rows::GpuRow;
+use model::periods::{MINUTE, Period, Periods};
+use model::rows::GpuRow;
 
 /// A GPU is close to its total from this share of the memory that programs can have.
 pub const FULL_SHARE: f64 = 0.95;

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use crate::model::periods::Period;
+use model::periods::Period;
 
 /// Room is made for this many slices at a time.
 const GROWTH: usize = 8;

@@ -1,7 +1,7 @@
 //! Which tenancies may work in step, so that their GPUs can be compared.
 
 use super::holders::Holders;
-use crate::model::periods::MINUTE;
+use model::periods::MINUTE;
 
 /// A launcher starts all its ranks within this time.
 const STARTED_TOGETHER: i64 = MINUTE;

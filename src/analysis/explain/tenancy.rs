@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::memory::{MemoryCurve, PeakTogether};
 use crate::analysis::mean::accumulate;
-use crate::model::periods::{MINUTE, Period, Periods, SECOND};
-use crate::model::rows::{GpuRow, ProcessRow, ReservationRow, UNKNOWN_USER};
+use model::periods::{MINUTE, Period, Periods, SECOND};
+use model::rows::{GpuRow, ProcessRow, ReservationRow, UNKNOWN_USER};
 
 /// Nothing in a run's first minutes is called waste.
 pub const LOADING: i64 = 10 * MINUTE;

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use chrono::DateTime;
 
 use super::alarm::NOTICED_WITHIN;
-use crate::model::filter::{Filter, HostPattern};
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::{MINUTE, Period};
-use crate::model::range::Range;
-use crate::model::rows::{AnyRow, ProcessRow, ReservationRow};
+use model::filter::{Filter, HostPattern};
+use model::fold::{ColumnSet, Fold};
+use model::periods::{MINUTE, Period};
+use model::range::Range;
+use model::rows::{AnyRow, ProcessRow, ReservationRow};
 
 #[derive(Default)]
 pub struct Whereabouts {

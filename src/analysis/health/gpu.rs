@@ -7,12 +7,12 @@ use super::nvlink::NvLinkRules;
 use super::pcie::PcieRules;
 use super::verdict::Verdict;
 use crate::analysis::step::Step;
-use crate::model::attention::{Concerns, OpenProblem, OpenXid};
-use crate::model::event::Event;
-use crate::model::event::problem::{HealthSubject, Problem};
-use crate::model::health::HealthReading;
-use crate::model::moment::Moment;
-use crate::model::reading::Sample;
+use model::attention::{Concerns, OpenProblem, OpenXid};
+use model::event::Event;
+use model::event::problem::{HealthSubject, Problem};
+use model::health::HealthReading;
+use model::moment::Moment;
+use model::reading::Sample;
 
 /// A problem that is a counter's growth stays open until the counter has stood for this long.
 const LINK_ERRORS_SETTLE: TimeDelta = TimeDelta::minutes(10);

@@ -1,8 +1,8 @@
 //! The rules on a GPU's memory.
 
 use super::verdict::{Growth, Verdict};
-use crate::model::event::problem::Problem;
-use crate::model::health::{RemappedRows, RetiredPages};
+use model::event::problem::Problem;
+use model::health::{RemappedRows, RetiredPages};
 
 /// The table of retired pages has room for 64.
 const TOO_MANY_PAGES: u64 = 63;

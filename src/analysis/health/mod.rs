@@ -12,11 +12,11 @@ use std::collections::BTreeMap;
 
 use self::gpu::GpuHealth;
 use super::step::Step;
-use crate::model::attention::Concerns;
-use crate::model::event::xid_catalog::{XidAction, XidMeaning, XidOrigin};
-use crate::model::event::{Event, Occurrence, Severity};
-use crate::model::poll::Poll;
-use crate::model::text;
+use model::attention::Concerns;
+use model::event::xid_catalog::{XidAction, XidMeaning, XidOrigin};
+use model::event::{Event, Occurrence, Severity};
+use model::poll::Poll;
+use model::text;
 
 #[derive(Default)]
 pub struct HealthMonitor {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::verdict::{Growth, Verdict};
-use crate::model::event::problem::Problem;
-use crate::model::health::{FabricState, NvLinkReading};
+use model::event::problem::Problem;
+use model::health::{FabricState, NvLinkReading};
 
 /// A link that retrains can be down for one reading.
 const READINGS_DOWN: u32 = 2;

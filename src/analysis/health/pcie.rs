@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::verdict::Verdict;
-use crate::model::event::problem::Problem;
-use crate::model::health::{PcieLink, PcieReading};
-use crate::model::reading::Sample;
-use crate::model::throttle::Reasons;
+use model::event::problem::Problem;
+use model::health::{PcieLink, PcieReading};
+use model::reading::Sample;
+use model::throttle::Reasons;
 
 /// A resting GPU slows its link to save power, so only a GPU at this utilization is judged.
 const LOADED_PCT: u32 = 50;

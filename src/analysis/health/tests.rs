@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::model::health::*;
-use crate::model::moment::Moment;
-use crate::model::reading::{Details, GpuReading, Identity, Sample};
+use model::health::*;
+use model::moment::Moment;
+use model::reading::{Details, GpuReading, Identity, Sample};
 
 const FULL: PcieLink = PcieLink { generation: 4, width: 16 };
 const NOTHING: [&str; 0] = [];

@@ -1,6 +1,6 @@
 //! What a rule makes of one reading.
 
-use crate::model::event::problem::Problem;
+use model::event::problem::Problem;
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {

@@ -4,8 +4,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::analysis::activity::ActivitySum;
 use crate::analysis::step::Step;
-use crate::model::activity::{GpuInstance, Load, SHORTEST_SPAN, Traffic};
-use crate::model::rows::{ActivityRow, AnyRow, GpuRow, Row};
+use model::activity::{GpuInstance, Load, SHORTEST_SPAN, Traffic};
+use model::rows::{ActivityRow, AnyRow, GpuRow, Row};
 
 /// It outlasts a row, since a span may begin in an earlier one.
 #[derive(Default)]

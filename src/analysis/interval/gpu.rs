@@ -2,10 +2,10 @@
 
 use crate::analysis::mean::{Mean, accumulate};
 use crate::analysis::step::Step;
-use crate::model::reading::{Details, Memory, Sample};
-use crate::model::rows::GpuRow;
-use crate::model::throttle::Reasons;
-use crate::model::units::Bytes;
+use model::reading::{Details, Memory, Sample};
+use model::rows::GpuRow;
+use model::throttle::Reasons;
+use model::units::Bytes;
 
 #[derive(Default)]
 pub struct GpuFold {

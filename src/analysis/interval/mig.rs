@@ -2,9 +2,9 @@
 
 use super::process::ProcessFolds;
 use crate::analysis::step::Step;
-use crate::model::reading::{MigInstance, Sample};
-use crate::model::rows::{AnyRow, GpuRow, MigRow, Row};
-use crate::model::units::Bytes;
+use model::reading::{MigInstance, Sample};
+use model::rows::{AnyRow, GpuRow, MigRow, Row};
+use model::units::Bytes;
 
 struct MigFold {
     /// With its last known memory, and whether its list was ever read whole.

@@ -22,9 +22,9 @@ use self::mig::MigFolds;
 use self::process::ProcessFolds;
 use self::reservation::ReservationFolds;
 use super::step::Step;
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
-use crate::model::rows::{AnyRow, GpuRow, Row, Rows};
+use model::moment::Moment;
+use model::poll::Poll;
+use model::rows::{AnyRow, GpuRow, Row, Rows};
 
 #[derive(Default)]
 pub struct Interval {

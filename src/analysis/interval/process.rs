@@ -6,10 +6,10 @@ use super::rounder::Rounder;
 use super::work::{self, WorkFold};
 use crate::analysis::mean::{Mean, accumulate};
 use crate::analysis::step::Step;
-use crate::model::poll::{Attribution, HostProcesses};
-use crate::model::reading::{InstanceId, Kinds, Sample};
-use crate::model::rows::{AnyRow, GpuRow, ProcessRow, Row};
-use crate::model::units::Bytes;
+use model::poll::{Attribution, HostProcesses};
+use model::reading::{InstanceId, Kinds, Sample};
+use model::rows::{AnyRow, GpuRow, ProcessRow, Row};
+use model::units::Bytes;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct ProcessKey {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::rounder::Rounder;
 use crate::analysis::mean::accumulate;
 use crate::analysis::step::{ReservedShare, Step};
-use crate::model::reservation::ReservationKey;
-use crate::model::rows::{AnyRow, GpuRow, ReservationRow, Row};
+use model::reservation::ReservationKey;
+use model::rows::{AnyRow, GpuRow, ReservationRow, Row};
 
 #[derive(Default)]
 pub struct ReservationFolds {

@@ -10,10 +10,10 @@ use proptest::test_runner::RngSeed;
 
 use super::Interval;
 use crate::analysis::step::Stepper;
-use crate::model::poll::Poll;
-use crate::model::reading::{Fault, GpuReading, InstanceId, MigInstance, Sample, Status};
-use crate::model::reservation::{Reservation, ReservationHolder};
-use crate::model::rows::{ReservationRow, Rows};
+use model::poll::Poll;
+use model::reading::{Fault, GpuReading, InstanceId, MigInstance, Sample, Status};
+use model::reservation::{Reservation, ReservationHolder};
+use model::rows::{ReservationRow, Rows};
 
 #[derive(Clone, Debug)]
 struct PollPlan {

@@ -1,6 +1,6 @@
 //! Rounds shares to the files' decimals by their running total, so that they still add up.
 
-use crate::model::csv_line::DECIMAL_SCALE;
+use model::csv_line::DECIMAL_SCALE;
 
 pub struct Rounder {
     /// In units of the last decimal. None if the whole is unknown, as its parts then are.

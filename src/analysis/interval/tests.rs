@@ -8,12 +8,12 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::analysis::step::Stepper;
-use crate::model::poll::HostProcess;
-use crate::model::reading::{
+use model::poll::HostProcess;
+use model::reading::{
     GpuProcess, GpuReading, InstanceId, Kinds, MigInstance, ProcessList, Sample, Work,
 };
-use crate::model::throttle::Reasons;
-use crate::model::units::Bytes;
+use model::throttle::Reasons;
+use model::units::Bytes;
 
 const SECOND: Duration = Duration::from_secs(1);
 

@@ -2,11 +2,11 @@
 
 use super::processes::ListedProcesses;
 use crate::analysis::step::Step;
-use crate::model::event::details::{Implausibility, ViewLimit};
-use crate::model::event::{Event, EventKind, Occurrence};
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
-use crate::model::reading::{Fault, GpuReading, Identity, Sample, Status};
+use model::event::details::{Implausibility, ViewLimit};
+use model::event::{Event, EventKind, Occurrence};
+use model::moment::Moment;
+use model::poll::Poll;
+use model::reading::{Fault, GpuReading, Identity, Sample, Status};
 
 #[derive(Default)]
 pub struct GpuJournal {

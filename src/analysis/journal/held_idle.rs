@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::analysis::step::Step;
-use crate::model::event::details::{IdleHolder, ProcessLabel};
-use crate::model::event::{Event, Occurrence};
-use crate::model::poll::{Placement, Poll};
-use crate::model::reading::{GpuProcess, GpuReading, InstanceId};
-use crate::model::reservation::ReservationKey;
+use model::event::details::{IdleHolder, ProcessLabel};
+use model::event::{Event, Occurrence};
+use model::poll::{Placement, Poll};
+use model::reading::{GpuProcess, GpuReading, InstanceId};
+use model::reservation::ReservationKey;
 
 /// After this long without a figure, work may have gone unseen, so the count starts again.
 const LONGEST_UNKNOWN: Duration = Duration::from_secs(60);

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use crate::analysis::step::Step;
-use crate::model::event::details::GapCause;
-use crate::model::event::{Event, Occurrence};
-use crate::model::poll::Poll;
-use crate::model::reading::GpuReading;
+use model::event::details::GapCause;
+use model::event::{Event, Occurrence};
+use model::poll::Poll;
+use model::reading::GpuReading;
 
 /// The resolution of `duration_s`.
 const SMALLEST_HOLE: Duration = Duration::from_micros(100);

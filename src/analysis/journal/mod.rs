@@ -19,12 +19,12 @@ use self::unreserved::UnreservedUses;
 use self::xids::Xids;
 use super::health::HealthMonitor;
 use super::step::Step;
-use crate::model::event::details::GapCause;
-use crate::model::event::xid::KernelXid;
-use crate::model::event::{Event, Occurrence};
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
-use crate::model::reading::GpuReading;
+use model::event::details::GapCause;
+use model::event::xid::KernelXid;
+use model::event::{Event, Occurrence};
+use model::moment::Moment;
+use model::poll::Poll;
+use model::reading::GpuReading;
 
 #[derive(Default)]
 pub struct Journal {

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use crate::analysis::mean::accumulate;
 use crate::analysis::step::Step;
-use crate::model::event::details::ProcessLabel;
-use crate::model::event::{Event, Occurrence};
-use crate::model::poll::Poll;
-use crate::model::reading::{GpuReading, InstanceId};
-use crate::model::units::Bytes;
+use model::event::details::ProcessLabel;
+use model::event::{Event, Occurrence};
+use model::poll::Poll;
+use model::reading::{GpuReading, InstanceId};
+use model::units::Bytes;
 
 /// Bounds what a list that never reads whole can pile up.
 const MOST_UNLISTED: usize = 4096;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::event::details::HookFailure;
-use crate::model::event::xid::{XidReport, XidScene};
-use crate::model::event::{Event, EventKind, Occurrence, RepeatCount, Severity};
-use crate::model::moment::Moment;
-use crate::model::reading::XidCode;
+use model::event::details::HookFailure;
+use model::event::xid::{XidReport, XidScene};
+use model::event::{Event, EventKind, Occurrence, RepeatCount, Severity};
+use model::moment::Moment;
+use model::reading::XidCode;
 
 /// Counts are given after this long, and then less and less often while the repeats go on.
 const FIRST_WINDOW: Duration = Duration::from_secs(60);

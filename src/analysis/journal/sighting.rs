@@ -5,10 +5,10 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 use super::processes::ListedProcess;
-use crate::model::event::xid::{self, KernelXid, XidReport, XidScene};
-use crate::model::event::xid_catalog::XidMeaning;
-use crate::model::event::{Event, Occurrence};
-use crate::model::reading::{GpuReading, InstanceId, Xid};
+use model::event::xid::{self, KernelXid, XidReport, XidScene};
+use model::event::xid_catalog::XidMeaning;
+use model::event::{Event, Occurrence};
+use model::reading::{GpuReading, InstanceId, Xid};
 
 /// Kept because an Xid often ends its processes before its event is made.
 pub struct GpuAtXid {

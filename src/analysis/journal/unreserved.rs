@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::event::details::ProcessLabel;
-use crate::model::event::{Event, Occurrence};
-use crate::model::moment::Moment;
-use crate::model::poll::{Placement, Poll};
-use crate::model::reading::GpuReading;
-use crate::model::reservation::ReservationHolder;
+use model::event::details::ProcessLabel;
+use model::event::{Event, Occurrence};
+use model::moment::Moment;
+use model::poll::{Placement, Poll};
+use model::reading::GpuReading;
+use model::reservation::ReservationHolder;
 
 /// The scheduler's files and the driver's lists are not read at the same instant.
 const GRACE: Duration = Duration::from_secs(2);

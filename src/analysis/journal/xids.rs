@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use super::processes::ListedProcess;
 use super::sighting::{GpuAtXid, Sighting, XidSource};
-use crate::model::event::Severity;
-use crate::model::event::xid::{self, KernelXid};
-use crate::model::poll::Poll;
-use crate::model::reading::{GpuReading, XidCode};
+use model::event::Severity;
+use model::event::xid::{self, KernelXid};
+use model::poll::Poll;
+use model::reading::{GpuReading, XidCode};
 
 /// How long after one source the other may still deliver the same Xid.
 const ECHO: Duration = Duration::from_secs(30);
@@ -191,9 +191,9 @@ fn sightings(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::event::xid::{DriverText, DriverVerdict};
-    use crate::model::moment::Moment;
-    use crate::model::reading::{Fault, Identity, Status, Xid};
+    use model::event::xid::{DriverText, DriverVerdict};
+    use model::moment::Moment;
+    use model::reading::{Fault, Identity, Status, Xid};
 
     const RECOVERY: Xid = Xid::of_whole_gpu(XidCode::Number(154));
 

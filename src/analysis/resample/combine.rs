@@ -1,8 +1,8 @@
 //! Combines one subject's rows, each column by its rule.
 
-use crate::model::column::{Cell, Column, Kind, Merge};
-use crate::model::rows::{Row, Table};
-use crate::model::throttle::REASON_NAMES;
+use model::column::{Cell, Column, Kind, Merge};
+use model::rows::{Row, Table};
+use model::throttle::REASON_NAMES;
 
 pub struct Combiner<R> {
     row: R,

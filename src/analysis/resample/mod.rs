@@ -11,9 +11,9 @@ use anyhow::Result;
 use chrono::{DateTime, Datelike, Days, TimeDelta, Utc};
 
 use self::combine::Combiner;
-use crate::model::column::{Cell, Field, Merge};
-use crate::model::rows::{GpuRow, Place, Row, column};
-use crate::model::zone::Zone;
+use model::column::{Cell, Field, Merge};
+use model::rows::{GpuRow, Place, Row, column};
+use model::zone::Zone;
 
 const DAY_MICROS: i64 = 86_400_000_000;
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::rows::{ActivityRow, ProcessRow};
+use model::rows::{ActivityRow, ProcessRow};
 
 fn time(text: &str) -> DateTime<Utc> {
     text.parse().unwrap()

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::newcomer::Newcomer;
-use crate::model::census::Census;
-use crate::model::poll::Poll;
-use crate::model::reading::{GpuProcess, Kinds};
-use crate::model::units::Bytes;
+use model::census::Census;
+use model::poll::Poll;
+use model::reading::{GpuProcess, Kinds};
+use model::units::Bytes;
 
 const UNMATCHED: &str = "the driver's PIDs cannot be matched to this machine's, as in a container, \
     so the processes' GPU figures are unknown; each GPU's own are not affected. Run in the host's \

@@ -4,7 +4,7 @@
 //! for it, its time is in the parent's figure for its descendants. So the total is taken from the
 //! processes that no followed parent has absorbed.
 
-use crate::model::census::{CpuTime, Followed};
+use model::census::{CpuTime, Followed};
 
 #[derive(Clone, Copy, Default)]
 pub struct ProcessCpu {

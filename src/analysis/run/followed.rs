@@ -7,12 +7,12 @@ use super::process::ProcessOverRun;
 use super::report::ProcessPeaks;
 use super::share_sums::ShareSums;
 use super::span::StepInRun;
-use crate::model::census::{Census, CpuTime, Followed, RamTotal, ReapedChild};
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
-use crate::model::reading::AccountedPeak;
-use crate::model::text;
-use crate::model::units::Bytes;
+use model::census::{Census, CpuTime, Followed, RamTotal, ReapedChild};
+use model::moment::Moment;
+use model::poll::Poll;
+use model::reading::AccountedPeak;
+use model::text;
+use model::units::Bytes;
 
 /// Each costs a driver call on every GPU, and a build can start thousands.
 const MOST_UNLISTED_TO_ACCOUNT: usize = 64;

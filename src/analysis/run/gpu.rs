@@ -8,11 +8,11 @@ use super::report::GpuFigures;
 use super::span::StepInRun;
 use crate::analysis::activity::ActivitySum;
 use crate::analysis::mean::{Mean, accumulate};
-use crate::model::activity::Load;
-use crate::model::reading::{GpuReading, Identity};
-use crate::model::text;
-use crate::model::throttle::Reasons;
-use crate::model::units::Bytes;
+use model::activity::Load;
+use model::reading::{GpuReading, Identity};
+use model::text;
+use model::throttle::Reasons;
+use model::units::Bytes;
 
 /// A hole in the readings that is shorter than this, or than a tenth of the run, is tolerated.
 const SHORT_HOLE_S: f64 = 0.25;

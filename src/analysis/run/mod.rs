@@ -26,11 +26,11 @@ use self::report::{PeakSource, RunReport, SystemPeaks};
 use self::share_sums::{ShareSums, SumWithHoles};
 use self::span::{StepInRun, TimeSpan};
 use super::step::Step;
-use crate::model::census::{Census, PhaseMark, ReapedChild};
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
-use crate::model::text;
-use crate::model::units::Bytes;
+use model::census::{Census, PhaseMark, ReapedChild};
+use model::moment::Moment;
+use model::poll::Poll;
+use model::text;
+use model::units::Bytes;
 
 /// No process opens a GPU, uses it and leaves in less.
 const LONGEST_UNSEEN: Duration = Duration::from_secs(1);

@@ -1,6 +1,6 @@
 //! A process that is not followed, and that came onto a GPU or grew on it during the run.
 
-use crate::model::units::Bytes;
+use model::units::Bytes;
 
 /// These name everyone's programs, so `-w` with one would charge the run for strangers.
 const INTERPRETERS: [&str; 10] =

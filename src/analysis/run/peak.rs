@@ -1,6 +1,6 @@
 //! A peak that the kernel or the driver keeps for a process's whole life.
 
-use crate::model::units::Bytes;
+use model::units::Bytes;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LifetimePeak {

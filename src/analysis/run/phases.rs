@@ -7,8 +7,8 @@ use super::gpu::covers;
 use super::report::PhaseFigures;
 use super::span::{StepInRun, TimeSpan};
 use crate::analysis::mean::{Mean, accumulate};
-use crate::model::census::PhaseMark;
-use crate::model::units::Bytes;
+use model::census::PhaseMark;
+use model::units::Bytes;
 
 /// Bounds what a mark in an inner loop can pile up.
 const MOST_PHASES: usize = 10_000;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::cpu::ProcessCpu;
 use super::peak::LifetimePeak;
-use crate::model::census::Followed;
-use crate::model::units::Bytes;
+use model::census::Followed;
+use model::units::Bytes;
 
 #[derive(Default)]
 pub struct ProcessOverRun {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::analysis::step::Step;
-use crate::model::reading::{GpuReading, Sample};
+use model::reading::{GpuReading, Sample};
 
 /// One GPU's sample and step, where they say something about the run.
 pub struct StepInRun<'a> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::analysis::mean::accumulate;
 use crate::analysis::step::Step;
-use crate::model::activity::{ActivitySpan, Traffic};
+use model::activity::{ActivitySpan, Traffic};
 
 /// Spans end at least every 10 s, or at every poll.
 const STALE_AFTER_S: f64 = 20.0;

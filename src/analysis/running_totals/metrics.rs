@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::activity::ActivityMetrics;
-use crate::model::attention::Attention;
-use crate::model::moment::Moment;
-use crate::model::reading::{Identity, Sample, Status};
-use crate::model::state::WriteHealth;
+use model::attention::Attention;
+use model::moment::Moment;
+use model::reading::{Identity, Sample, Status};
+use model::state::WriteHealth;
 
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
@@ -42,7 +42,7 @@ pub struct GpuMetrics {
 pub struct GpuTotals {
     pub energy_j: Option<f64>,
     pub throttled_s: Option<f64>,
-    /// In the order of [`Reasons::TIMED`](crate::model::throttle::Reasons::TIMED).
+    /// In the order of [`Reasons::TIMED`](model::throttle::Reasons::TIMED).
     pub throttle_s: [Option<f64>; 5],
     pub idle_held_s: Option<f64>,
     pub activity: ActivityMetrics,

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::mean::accumulate;
 use super::step::Step;
 use crate::analysis::running_totals::metrics::{GpuMetrics, GpuTotals, Metrics};
-use crate::model::poll::Poll;
-use crate::model::reading::{ProcessList, Sample};
+use model::poll::Poll;
+use model::reading::{ProcessList, Sample};
 
 /// Bounds the `user` and `account` labels. Later ones are counted together.
 const MOST_LABELS: usize = 256;
@@ -109,8 +109,8 @@ fn add_step(totals: &mut GpuTotals, step: &Step) {
 mod tests {
     use super::*;
     use crate::analysis::shares::Share;
-    use crate::model::poll::{Attribution, HostProcess};
-    use crate::model::reading::{GpuProcess, GpuReading, Kinds};
+    use model::poll::{Attribution, HostProcess};
+    use model::reading::{GpuProcess, GpuReading, Kinds};
 
     #[test]
     fn users_beyond_the_bound_are_counted_together() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::counter::{Counter, Gain};
 use super::{Continuity, Step};
-use crate::model::reading::{IMPOSSIBLE_WATTS, Sample};
+use model::reading::{IMPOSSIBLE_WATTS, Sample};
 
 /// A counter that stands still for this long, on a GPU that draws power, is not counting.
 const FROZEN_AFTER_S: f64 = 5.0;

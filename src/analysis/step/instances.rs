@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Step;
-use crate::model::activity::GpuInstance;
-use crate::model::reading::Sample;
+use model::activity::GpuInstance;
+use model::reading::Sample;
 
 /// Spans end at least every 10 s, or at every poll. An older one says nothing of now.
 const STALE: Duration = Duration::from_secs(20);

@@ -15,11 +15,11 @@ use self::reservation::ReservationMeter;
 pub use self::reservation::ReservedShare;
 use self::throttling::ThrottleMeter;
 use super::shares::{self, Share};
-use crate::model::activity::ActivitySpan;
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
-use crate::model::reading::{GpuReading, Sample, Status};
-use crate::model::throttle::Reasons;
+use model::activity::ActivitySpan;
+use model::moment::Moment;
+use model::poll::Poll;
+use model::reading::{GpuReading, Sample, Status};
+use model::throttle::Reasons;
 
 /// Counters are updated in lumps, so one may gain this much more than the time that has passed.
 const COUNTER_SLACK_S: f64 = 2.0;

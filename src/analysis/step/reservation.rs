@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::analysis::shares;
-use crate::model::poll::Poll;
-use crate::model::reading::{GpuReading, Sample};
-use crate::model::reservation::{Reservation, ReservationKey};
-use crate::model::units::Bytes;
+use model::poll::Poll;
+use model::reading::{GpuReading, Sample};
+use model::reservation::{Reservation, ReservationKey};
+use model::units::Bytes;
 
 /// With less memory in use there is no process, since a CUDA context alone takes more.
 const SMALLEST_CONTEXT: Bytes = Bytes(64 << 20);

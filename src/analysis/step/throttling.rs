@@ -2,8 +2,8 @@
 
 use super::counter::{Counter, Gain};
 use super::{Continuity, Step};
-use crate::model::reading::Sample;
-use crate::model::throttle::Reasons;
+use model::reading::Sample;
+use model::throttle::Reasons;
 
 const NS_PER_S: f64 = 1e9;
 /// A desktop keeps a resting card below this utilization.

@@ -7,9 +7,9 @@ use foldhash::fast::RandomState;
 use super::keys::push_gpu;
 use super::more_sums::{ACTIVITY_COLUMNS, ActivityMeans};
 use super::runs::{InstanceLogs, ShareRun};
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::Period;
-use crate::model::rows::{ActivityRow, AnyRow};
+use model::fold::{ColumnSet, Fold};
+use model::periods::Period;
+use model::rows::{ActivityRow, AnyRow};
 
 #[derive(Default)]
 pub struct ActivityJoin {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::inventory::{Inventory, InventoryEntry};
 use super::more_sums::{Charge, MoreSums};
 use super::needs::Needs;
-use crate::model::accounts::Accounts;
-use crate::model::periods::Period;
-use crate::model::rows::{GpuRow, ProcessRow, ReservationRow, Row};
+use model::accounts::Accounts;
+use model::periods::Period;
+use model::rows::{GpuRow, ProcessRow, ReservationRow, Row};
 
 #[derive(Default)]
 pub struct Billing {

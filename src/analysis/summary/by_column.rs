@@ -2,7 +2,7 @@
 
 use super::exact::{ExactMean, Sum};
 use super::sums::{CommonSums, GpuSums, THROTTLE_COLUMNS};
-use crate::model::batch::{AlikeRows, time_of_micros};
+use model::batch::{AlikeRows, time_of_micros};
 
 pub fn of_processes(rows: AlikeRows<'_>) -> CommonSums {
     CommonSums {

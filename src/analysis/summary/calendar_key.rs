@@ -5,7 +5,7 @@ use std::ops::Range;
 use chrono::{DateTime, Datelike, NaiveDateTime, Timelike, Utc};
 
 use super::totals::By;
-use crate::model::zone::Zone;
+use model::zone::Zone;
 
 /// A number for the key's value that sorts as people expect. `None` for any other key.
 pub fn ordinal(by: By, clock: NaiveDateTime) -> Option<i32> {

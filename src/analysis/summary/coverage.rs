@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::range::Range;
-use crate::model::rows::{AnyRow, GpuRow};
+use model::fold::{ColumnSet, Fold};
+use model::range::Range;
+use model::rows::{AnyRow, GpuRow};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coverage {

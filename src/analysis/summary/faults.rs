@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::analysis::summary::totals::FaultCount;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::rows::{AnyRow, Table};
+use model::fold::{ColumnSet, Fold};
+use model::rows::{AnyRow, Table};
 
 /// Host, GPU, severity, event and code.
 type FaultKey = (String, Option<i64>, String, String, Option<i64>);

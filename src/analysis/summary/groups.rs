@@ -10,7 +10,7 @@ use super::keys::Keys;
 use super::labels::{Label, Labels};
 use super::sums::Sums;
 use super::totals::Line;
-use crate::model::rows::AnyRow;
+use model::rows::AnyRow;
 
 #[derive(Default)]
 pub struct Group<S> {

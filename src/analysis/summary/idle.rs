@@ -6,9 +6,9 @@ use super::groups::Groups;
 use super::keys::Keys;
 use super::sums::{CommonSums, PROCESS_COLUMNS};
 use crate::analysis::summary::totals::{By, Line};
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::rows::{AnyRow, ProcessRow};
-use crate::model::zone::Zone;
+use model::fold::{ColumnSet, Fold};
+use model::rows::{AnyRow, ProcessRow};
+use model::zone::Zone;
 
 /// Past this many processes, the smaller half is forgotten.
 const MOST: usize = 4096;

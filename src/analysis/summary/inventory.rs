@@ -7,9 +7,9 @@ use foldhash::fast::RandomState;
 use super::needs::Needs;
 use super::prices::Prices;
 use super::runs::{InstanceLogs, ShareCurve, ShareLog};
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::periods::Period;
-use crate::model::rows::{AnyRow, GpuRow, Place, ReservationRow};
+use model::fold::{ColumnSet, Fold};
+use model::periods::Period;
+use model::rows::{AnyRow, GpuRow, Place, ReservationRow};
 
 /// The model of a GPU that no row names.
 pub const UNKNOWN_MODEL: &str = "(unknown)";

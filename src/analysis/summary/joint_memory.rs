@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::model::periods::{Period, Periods};
-use crate::model::rows::ProcessRow;
+use model::periods::{Period, Periods};
+use model::rows::ProcessRow;
 
 /// The recorder writes an interval's rows together, so one sum at a time is enough. In a file that
 /// was sorted by some other column they lie apart, and then every interval's sum has to be kept.

@@ -6,11 +6,11 @@ use super::calendar_key::CalendarKey;
 use super::inventory::Inventory;
 use super::labels::{Label, Labels};
 use super::totals::{By, RESERVED};
-use crate::model::accounts::{Accounts, NO_KEY};
-use crate::model::batch::AlikeRows;
-use crate::model::fold::ColumnSet;
-use crate::model::rows::{AnyRow, Place, ProcessRow, ReservationRow, Table, UNKNOWN_USER};
-use crate::model::zone::Zone;
+use model::accounts::{Accounts, NO_KEY};
+use model::batch::AlikeRows;
+use model::fold::ColumnSet;
+use model::rows::{AnyRow, Place, ProcessRow, ReservationRow, Table, UNKNOWN_USER};
+use model::zone::Zone;
 
 /// Ends each part of a key. No UTF-8 text holds it.
 const END: u8 = 0xff;

@@ -26,7 +26,7 @@ mod sums;
 pub mod totals;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 pub use self::activity_join::{ActivityJoin, JoinedActivity};
 use self::billing::Billing;
@@ -47,13 +47,13 @@ use self::sums::{
     THROTTLE_COLUMNS,
 };
 use self::totals::{By, Totals};
-use crate::model::UsageError;
-use crate::model::batch::AlikeRows;
-use crate::model::filter::Filter;
-use crate::model::fold::{BatchFold, ColumnSet, Fold};
-use crate::model::rows::{ActivityRow, AnyRow, GpuRow, ProcessRow, ReservationRow, Row, Table};
-use crate::model::text::{escape_controls, list_some};
-use crate::model::zone::Zone;
+use model::UsageError;
+use model::batch::AlikeRows;
+use model::filter::Filter;
+use model::fold::{BatchFold, ColumnSet, Fold};
+use model::rows::{ActivityRow, AnyRow, GpuRow, ProcessRow, ReservationRow, Row, Table};
+use model::text::{escape_controls, list_some};
+use model::zone::Zone;
 
 /// More than a large site has jobs or GPU processes in a year.
 const MOST_LINES: usize = 3_000_000;
@@ -344,20 +344,6 @@ impl BatchFold for Summary {
             }
         }
     }
-}
-
-/// One summary for all cores, so that its memory does not grow with their number. Reading goes on
-/// when it is full.
-impl Fold for &Mutex<Summary> {
-    fn wanted(&self) -> ColumnSet {
-        self.lock().unwrap_or_else(PoisonError::into_inner).wanted()
-    }
-
-    fn add(&mut self, row: AnyRow<'_>) {
-        self.lock().unwrap_or_else(PoisonError::into_inner).add(row);
-    }
-
-    fn merge(&mut self, _same: Self) {}
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::amounts::MoreFigures;
 use super::exact::{ExactMean, Sum};
-use crate::model::rows::ActivityRow;
+use model::rows::ActivityRow;
 
 pub const ACTIVITY_COLUMNS: [&str; 3] = ["duration_s", "sm_active_pct", "tensor_active_pct"];
 

@@ -11,8 +11,8 @@ use super::keys::push_gpu;
 use super::needs::Needs;
 use super::runs::InstanceLogs;
 use super::sums::CommonSums;
-use crate::model::periods::{MINUTE, Period, Periods, SECOND};
-use crate::model::rows::{ProcessRow, Row};
+use model::periods::{MINUTE, Period, Periods, SECOND};
+use model::rows::{ProcessRow, Row};
 
 /// A row ends a moment after its minute does.
 const ROW_DELAY: i64 = SECOND;

@@ -1,6 +1,6 @@
 //! Someone's share of a GPU over time. Its size depends on how often the share changes.
 
-use crate::model::periods::Period;
+use model::periods::Period;
 
 /// Shares are counted in this many parts, so that nearly equal ones join.
 const WHOLE: i64 = 10_000;

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use super::amounts::Figures;
 use super::exact::{ExactMean, Sum};
 use super::more_sums::MoreSums;
-use crate::model::rows::{GpuRow, ProcessRow, ReservationRow};
+use model::rows::{GpuRow, ProcessRow, ReservationRow};
 
 /// What the processes' shares are taken from.
 pub const GPU_TOTAL_COLUMNS: [&str; 2] = ["duration_s", "energy_j"];

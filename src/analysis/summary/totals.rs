@@ -5,7 +5,7 @@ use super::coverage::Coverage;
 use super::figure::Figure;
 use super::labels::Labels;
 use super::prices::Prices;
-use crate::model::rows::EventRow;
+use model::rows::EventRow;
 
 /// The container, unit or process of a reservation, which has none of these.
 pub const RESERVED: &str = "(reserved)";

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::rows::EventRow;
+use model::rows::EventRow;
 
 pub type Millis = i64;
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::bins::Absorb;
 use crate::analysis::timeline::drawing::{Events, FaultMark};
-use crate::model::rows::EventRow;
+use model::rows::EventRow;
 
 const MOST_LISTED: usize = 100;
 

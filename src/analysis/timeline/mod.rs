@@ -16,9 +16,9 @@ use std::sync::{Mutex, PoisonError};
 use self::bins::Spell;
 use self::track::{Track, covered};
 use crate::analysis::timeline::drawing::{Events, Millis, Span};
-use crate::model::filter::ProcessFilter;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::rows::{ActivityRow, AnyRow, GpuRow, Place, ProcessRow, Row, Table};
+use model::filter::ProcessFilter;
+use model::fold::{ColumnSet, Fold};
+use model::rows::{ActivityRow, AnyRow, GpuRow, Place, ProcessRow, Row, Table};
 
 /// The most bins for one GPU, and for all together unless that leaves each with too few.
 const MOST_BINS: usize = 1500;
@@ -150,27 +150,27 @@ fn held(row: &ProcessRow) -> Option<Span> {
     covered(row.as_any().place(), row.duration_s, row.running != Some(0))
 }
 
-/// All cores share one history, so that memory does not grow with their number.
-impl Fold for &Mutex<History> {
+impl Fold for History {
     fn wanted(&self) -> ColumnSet {
         let place = ["host", "gpu_index", "gpu_uuid"];
-        let show_commands = self.lock().is_ok_and(|history| history.show_commands);
         ColumnSet::default()
             .with::<GpuRow>(&place)
             .with::<GpuRow>(&track::GPU_COLUMNS)
             .with::<ProcessRow>(&place)
             .with::<ProcessRow>(&track::PROCESS_COLUMNS)
-            .with::<ProcessRow>(if show_commands { &["command"] } else { &[] })
+            .with::<ProcessRow>(if self.show_commands { &["command"] } else { &[] })
             .with::<ActivityRow>(&place)
             .with::<ActivityRow>(&["duration_s", "sm_active_pct", "tensor_active_pct"])
             .with_all(Table::Events)
     }
 
     fn add(&mut self, row: AnyRow<'_>) {
-        self.lock().unwrap_or_else(PoisonError::into_inner).add(row);
+        History::add(self, row);
     }
 
-    fn merge(&mut self, _same: Self) {}
+    fn merge(&mut self, _other: Self) {
+        unreachable!("all cores share one history");
+    }
 }
 
 /// Takes everyone's processes, and adds those that `chosen` leaves out to a history.

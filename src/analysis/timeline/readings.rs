@@ -2,7 +2,7 @@
 
 use super::bins::{Absorb, Bins, Spell, unseen_pause};
 use crate::analysis::timeline::drawing::{Millis, Point, Series, Span};
-use crate::model::rows::{ActivityRow, GpuRow};
+use model::rows::{ActivityRow, GpuRow};
 
 #[derive(Clone, Copy)]
 pub enum Curve {

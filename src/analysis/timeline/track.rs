@@ -6,7 +6,7 @@ use super::bins::{Bins, Spell};
 use super::holders::{HeldShare, Shares};
 use super::readings::{ActivityReadings, GpuReadings};
 use crate::analysis::timeline::drawing::{FaultMark, Holder, Millis, Span, process_label};
-use crate::model::rows::{ActivityRow, AnyRow, GpuRow, Place, ProcessRow};
+use model::rows::{ActivityRow, AnyRow, GpuRow, Place, ProcessRow};
 
 pub const GPU_COLUMNS: [&str; 15] = [
     "process_count",

@@ -10,13 +10,11 @@ use self::snapshot::{
 };
 use super::shares::Share;
 use super::step::Step;
-use crate::model::activity::{ActivitySpan, Load};
-use crate::model::poll::Poll;
-use crate::model::reading::{
-    GpuProcess, GpuReading, InstanceId, Kinds, Memory, MigInstance, Sample,
-};
-use crate::model::text::known;
-use crate::model::units::Bytes;
+use model::activity::{ActivitySpan, Load};
+use model::poll::Poll;
+use model::reading::{GpuProcess, GpuReading, InstanceId, Kinds, Memory, MigInstance, Sample};
+use model::text::known;
+use model::units::Bytes;
 
 pub const LONGEST_HISTORY: usize = 30;
 /// A span takes a second, so not every poll ends one. An older one says nothing of now.

@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use crate::model::reading::Status;
-use crate::model::throttle::Reasons;
+use model::reading::Status;
+use model::throttle::Reasons;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Snapshot {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use crate::model::reading::{Memory, Status};
-use crate::model::throttle::Reasons;
-use crate::model::units::Bytes;
+use model::reading::{Memory, Status};
+use model::throttle::Reasons;
+use model::units::Bytes;
 
 /// One GPU at one tick.
 #[derive(Clone, Debug)]

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use self::lines::{Cause, Jump, PassedPeak, WatchLine, WatchSummary, WatchedProcess};
 use super::step::Step;
-use crate::model::poll::Poll;
-use crate::model::reading::{GpuReading, Sample};
-use crate::model::throttle::Reasons;
-use crate::model::units::Bytes;
+use model::poll::Poll;
+use model::reading::{GpuReading, Sample};
+use model::throttle::Reasons;
+use model::units::Bytes;
 
 const MOST_CAUSES: usize = 3;
 

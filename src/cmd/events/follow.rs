@@ -14,10 +14,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::listing::{EachEvent, Listing};
 use crate::cli::events::EventsArgs;
 use crate::cmd::{logs, warn};
-use crate::model::UsageError;
-use crate::model::filter::Filter;
-use crate::model::rows::{AnyRow, EventRow, Table};
 use crate::store::read::{LogFile, Logs, Options};
+use model::UsageError;
+use model::filter::Filter;
+use model::rows::{AnyRow, EventRow, Table};
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(500);
 /// In a large tree it waits this many times as long as a look took.

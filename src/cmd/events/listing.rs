@@ -7,14 +7,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Error, Result};
 
 use crate::cli::events::{EventsArgs, EventsFormat};
-use crate::model::column::Field;
-use crate::model::csv_line;
-use crate::model::event::Severity;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::rows::{AnyRow, EventRow, Table};
-use crate::model::zone::Zone;
 use crate::render::events::{EventColumns, json_row};
 use crate::store::sort::{Key, RowSorter};
+use model::column::Field;
+use model::csv_line;
+use model::event::Severity;
+use model::fold::{ColumnSet, Fold};
+use model::rows::{AnyRow, EventRow, Table};
+use model::zone::Zone;
 
 pub struct Listing {
     least_severity: Severity,

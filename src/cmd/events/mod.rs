@@ -13,9 +13,9 @@ use self::listing::{EachEvent, Listing};
 use super::logs::{self, remarks};
 use super::{say, warn};
 use crate::cli::events::{EventsArgs, EventsFormat};
-use crate::model::rows::{EventRow, Table};
-use crate::model::text::escape_controls;
 use crate::render::events::json_row;
+use model::rows::{EventRow, Table};
+use model::text::escape_controls;
 
 pub fn run(args: &EventsArgs) -> Result<ExitCode> {
     if args.follow {

@@ -7,10 +7,10 @@ use anyhow::{Error, Result, ensure};
 use super::order::Ordered;
 use super::plan::ExportPlan;
 use crate::analysis::resample::{self, GpuTimes, TimeBins, gpu_identity};
-use crate::model::column::{Cell, Field};
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::rows::{AnyRow, GpuRow, Row, Table, with_row, with_row_type};
 use crate::store::sort::{Key, RowSorter};
+use model::column::{Cell, Field};
+use model::fold::{ColumnSet, Fold};
+use model::rows::{AnyRow, GpuRow, Row, Table, with_row, with_row_type};
 
 pub fn wanted(plan: &ExportPlan) -> ColumnSet {
     let written = plan.tables.iter().copied().fold(ColumnSet::default(), ColumnSet::with_all);

@@ -26,12 +26,12 @@ use super::{logs, say, warn};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::totals::{By, Totals};
 use crate::cli::export::ExportArgs;
-use crate::model::UsageError;
-use crate::model::rows::Table;
-use crate::model::zone::Zone;
 use crate::render::export::xlsx::Workbook;
 use crate::store::output::{Output, cannot_write};
 use crate::store::read::Logs;
+use model::UsageError;
+use model::rows::Table;
+use model::zone::Zone;
 
 /// Fewer rows than this are written before a bar could be read.
 const ROWS_WORTH_A_BAR: u64 = 50_000;

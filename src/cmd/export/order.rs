@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use anyhow::Result;
 
 use super::plan::{ExportPlan, Shape};
-use crate::model::column::{Cell, Field};
-use crate::model::rows::{AnyRow, Table};
 use crate::render::export::Snapshot;
 use crate::store::sort::{Key, RowSorter, SortedRows};
+use model::column::{Cell, Field};
+use model::rows::{AnyRow, Table};
 
 pub struct Ordered<'a> {
     plan: &'a ExportPlan,

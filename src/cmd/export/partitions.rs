@@ -9,12 +9,12 @@ use chrono::{DateTime, Utc};
 use indicatif::ProgressBar;
 
 use crate::cmd::warn;
-use crate::model::file_name::{NULL_PARTITION, is_host_character};
-use crate::model::rows::{Place, Row};
 use crate::render::export::parquet;
 use crate::store::output::{Inputs, Output, cannot_write};
 use crate::store::read::ParquetFile;
 use crate::store::sort::SortedRows;
+use model::file_name::{NULL_PARTITION, is_host_character};
+use model::rows::{Place, Row};
 
 const FILTERED: &str = "it has rows that --gpus, --user, --job or a like filter leave out";
 

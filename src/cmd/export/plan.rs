@@ -9,9 +9,9 @@ use crate::analysis::resample::TimeBins;
 use crate::cli::export::{ExportArgs, ExportFormat, Layout};
 use crate::cli::logs::LogArgs;
 use crate::cli::typed_time::TypedTime;
-use crate::model::UsageError;
-use crate::model::rows::Table;
-use crate::model::zone::Zone;
+use model::UsageError;
+use model::rows::Table;
+use model::zone::Zone;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {

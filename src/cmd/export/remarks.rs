@@ -7,9 +7,9 @@ use super::plan::{ExportPlan, Shape};
 use crate::cli::export::ExportArgs;
 use crate::cmd::logs::{self, remarks};
 use crate::cmd::{say, warn};
-use crate::model::rows::Table;
-use crate::model::zone::Zone;
 use crate::store::read::{LogFile, Logs};
+use model::rows::Table;
+use model::zone::Zone;
 
 /// Returns whether it said anything.
 pub fn on_a_large_workbook(plan: &ExportPlan, rows: u64) -> bool {

@@ -9,12 +9,12 @@ use indicatif::ProgressBar;
 
 use super::order::Counts;
 use super::partitions;
-use crate::model::rows::{GpuRow, ProcessRow, Row, Table, with_row_type};
-use crate::model::zone::Zone;
 use crate::render::export::xlsx::Workbook;
 use crate::render::export::{Snapshot, csv, npy, nvml_py, parquet};
 use crate::store::output::Inputs;
 use crate::store::sort::{KeyPrefix, SortedRows};
+use model::rows::{GpuRow, ProcessRow, Row, Table, with_row_type};
+use model::zone::Zone;
 
 pub struct RowSource {
     pub rows: SortedRows,

@@ -13,10 +13,10 @@ use rustix::fs::Access;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::config::HookSettings;
-use crate::model::event::details::HookFailure;
-use crate::model::event::{Event, EventKind};
-use crate::model::rows::EventRow;
 use crate::render::events::json_row;
+use model::event::details::HookFailure;
+use model::event::{Event, EventKind};
+use model::rows::EventRow;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const PATIENCE_AT_STOP: Duration = Duration::from_millis(200);

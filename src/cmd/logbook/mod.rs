@@ -21,17 +21,17 @@ use crate::analysis::health::HealthMonitor;
 use crate::analysis::interval::Interval;
 use crate::analysis::journal::Journal;
 use crate::config::Config;
-use crate::model::attention::Concerns;
-use crate::model::event::details::{HookFailure, RowLoss, StopReason, ViewLimit};
-use crate::model::event::{Event, Occurrence, Severity};
-use crate::model::moment::{CautiousClock, Moment};
-use crate::model::poll::Poll;
-use crate::model::state::{RecorderRole, WriteHealth};
 use crate::probe::clock;
 use crate::probe::host::procfs::ProcFs;
 use crate::probe::kmsg::KernelLog;
 use crate::store::lock;
 use crate::store::write::{IntervalBatches, WriteBatch, WriterTasks};
+use model::attention::Concerns;
+use model::event::details::{HookFailure, RowLoss, StopReason, ViewLimit};
+use model::event::{Event, Occurrence, Severity};
+use model::moment::{CautiousClock, Moment};
+use model::poll::Poll;
+use model::state::{RecorderRole, WriteHealth};
 
 /// When no one has asked for the stop, compression gets time to finish.
 const PATIENT_WAIT: Duration = Duration::from_secs(60);

@@ -7,9 +7,9 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 
 use crate::config::Config;
-use crate::model::event::Event;
-use crate::model::state::WriteHealth;
 use crate::store::write::{RowStream, Store, StoreSettings, WriteBatch, WriterTasks};
+use model::event::Event;
+use model::state::WriteHealth;
 
 pub enum RowSink {
     Files(Store),

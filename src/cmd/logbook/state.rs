@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use crate::model::attention::{self, Concerns};
-use crate::model::event::{Occurrence, Severity};
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
-use crate::model::state::{GpuState, RecentWarning, RecorderRole, RecorderState};
-use crate::model::text;
+use model::attention::{self, Concerns};
+use model::event::{Occurrence, Severity};
+use model::moment::Moment;
+use model::poll::Poll;
+use model::state::{GpuState, RecentWarning, RecorderRole, RecorderState};
+use model::text;
 
 /// Fast rows are not each worth a write.
 const ROWS_EVERY: Duration = Duration::from_secs(1);

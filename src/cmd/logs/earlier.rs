@@ -6,10 +6,10 @@ use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::analysis::summary::coverage::{EarlierHost, LastRows};
-use crate::model::filter::Filter;
-use crate::model::range::Range;
-use crate::model::rows::Table;
 use crate::store::read::{LogFile, Logs};
+use model::filter::Filter;
+use model::range::Range;
+use model::rows::Table;
 
 /// A host that has been silent for longer than this before a range is taken to be retired.
 const WEEK: TimeDelta = TimeDelta::days(7);

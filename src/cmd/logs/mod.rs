@@ -22,12 +22,12 @@ use crate::analysis::stays::StaysFold;
 use crate::analysis::summary::coverage::{Coverage, EarlierHost};
 use crate::cli::logs::LogArgs;
 use crate::import::Hints;
-use crate::model::UsageError;
-use crate::model::filter::Filter;
-use crate::model::fold::Fold;
-use crate::model::rows::Table;
 use crate::store::output::Inputs;
 use crate::store::read::{Logs, Options, account_map};
+use model::UsageError;
+use model::filter::Filter;
+use model::fold::Fold;
+use model::rows::Table;
 
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(700);

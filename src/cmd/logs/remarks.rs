@@ -8,10 +8,10 @@ use super::earlier;
 use crate::analysis::summary::coverage::{EarlierHost, LastRows};
 use crate::cli::logs::LogArgs;
 use crate::import::OpenTo;
-use crate::model::filter::FlagValues;
-use crate::model::rows::Table;
-use crate::model::text::list_some;
 use crate::store::read::{LogFile, Logs};
+use model::filter::FlagValues;
+use model::rows::Table;
+use model::text::list_some;
 
 pub const PROCESS_FLAGS: &str = "--user, --account, --job, --pod, --pid or --command";
 

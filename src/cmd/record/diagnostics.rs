@@ -12,9 +12,9 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::config::Config;
-use crate::model::calendar::Calendar;
-use crate::model::poll::Poll;
-use crate::model::text::escape_controls;
+use model::calendar::Calendar;
+use model::poll::Poll;
+use model::text::escape_controls;
 
 const MOST_QUEUED_LINES: usize = 256;
 

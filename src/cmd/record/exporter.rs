@@ -10,10 +10,10 @@ use crate::analysis::running_totals;
 use crate::analysis::running_totals::metrics::Metrics;
 use crate::analysis::step::Step;
 use crate::cmd::logbook::Logbook;
-use crate::model::attention;
-use crate::model::poll::Poll;
 use crate::probe::clock;
 use crate::render;
+use model::attention;
+use model::poll::Poll;
 
 pub struct Exporter {
     metrics: Arc<Mutex<Metrics>>,

@@ -26,12 +26,12 @@ use super::poll_loop::{Ending, PollLoop, Polled, Wake};
 use crate::analysis::ticks::Ticks;
 use crate::cli::settings::RecordArgs;
 use crate::config::Config;
-use crate::model::event::Event;
-use crate::model::poll::Poll;
-use crate::model::state::RecorderRole;
 use crate::probe::monitor::RELEASE_TIMEOUT;
 use crate::probe::unused_pages::UnusedPages;
 use crate::probe::{PollOptions, clock};
+use model::event::Event;
+use model::poll::Poll;
+use model::state::RecorderRole;
 
 /// With the logbook's own limits, this keeps a stop within 5 s whatever hangs.
 const LAST_POLL_TIMEOUT: Duration = Duration::from_millis(1500);

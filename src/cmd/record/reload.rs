@@ -11,10 +11,10 @@ use super::scheduler::Scheduler;
 use crate::cli::settings::RecordArgs;
 use crate::cmd::logbook::Reopened;
 use crate::config::Config;
-use crate::model::poll::Poll;
-use crate::model::units::show_duration;
 use crate::probe::host::procfs::ProcFs;
 use crate::probe::monitor::Monitor;
+use model::poll::Poll;
+use model::units::show_duration;
 
 const FILES_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio_cron_scheduler::{Job, JobScheduler};
 
 use crate::config::Config;
-use crate::model::calendar::Calendar;
+use model::calendar::Calendar;
 
 #[derive(Clone, Copy)]
 pub enum Occasion {

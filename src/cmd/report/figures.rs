@@ -7,9 +7,9 @@ use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{By, Totals};
 use crate::cli::report::{FigureChoice, ReportArgs};
 use crate::cmd::logs;
-use crate::model::UsageError;
-use crate::model::rows::Table;
 use crate::store::read::Logs;
+use model::UsageError;
+use model::rows::Table;
 
 pub fn is_of_processes(by: &[By], logs: &Logs) -> bool {
     logs.filter().picks_processes() || by.iter().any(|by| by.is_of_processes())

@@ -19,10 +19,10 @@ use super::logs;
 use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{NO_PROCESS, Overview, Totals};
 use crate::cli::report::{ReportArgs, ReportFormat};
-use crate::model::rows::Table;
 use crate::render::report::{self, Screen};
 use crate::store::output::{Inputs, Output, cannot_write};
 use crate::store::read::Logs;
+use model::rows::Table;
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     let (format, prices) = (args.format()?, args.prices()?);

@@ -10,8 +10,8 @@ use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{By, Overview};
 use crate::analysis::summary::{Faults, IdleHolders};
 use crate::cmd::logs;
-use crate::model::rows::Table;
 use crate::store::read::{LogFile, Logs};
+use model::rows::Table;
 
 /// The reader is also good for the questions that are to follow.
 pub fn read(

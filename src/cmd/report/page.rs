@@ -16,11 +16,11 @@ use crate::analysis::timeline::drawing::{Detail, Span};
 use crate::analysis::timeline::{History, OtherProcesses};
 use crate::cli::report::ReportArgs;
 use crate::cmd::{logs, warn};
-use crate::model::UsageError;
-use crate::model::rows::Table;
 use crate::render::html::{self, MOST_GPUS_UNFOLDED, Page};
 use crate::store::output::{Output, cannot_write};
 use crate::store::read::Logs;
+use model::UsageError;
+use model::rows::Table;
 
 const MOST_BYTES: usize = 3_000_000;
 const MOST_BYTES_FOR_A_FLEET: usize = 10_000_000;

@@ -8,9 +8,9 @@ use crate::analysis::summary::prices::{Bill, Prices};
 use crate::analysis::summary::totals::{By, Totals};
 use crate::cli::report::{ReportArgs, ReportFormat};
 use crate::cmd::logs::{self, remarks};
-use crate::model::rows::Table;
-use crate::model::text::list_some;
 use crate::store::read::{LogFile, Logs};
+use model::rows::Table;
+use model::text::list_some;
 
 /// Measures the coverage against the range asked for, and adds the warnings.
 pub fn add(

@@ -6,8 +6,8 @@ use crate::analysis::summary::figure::Figure;
 use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{By, Totals};
 use crate::cli::report::{ReportArgs, ReportFormat};
-use crate::model::UsageError;
 use crate::store::read::Logs;
+use model::UsageError;
 
 pub fn question(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<Question, UsageError> {
     let by = keys(args, logs);

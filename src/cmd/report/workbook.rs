@@ -12,11 +12,11 @@ use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::By;
 use crate::cli::report::ReportArgs;
 use crate::cmd::{logs, warn};
-use crate::model::UsageError;
-use crate::model::rows::Table;
 use crate::render::export::xlsx::{BillContents, Workbook};
 use crate::store::output::{Output, cannot_write};
 use crate::store::read::Logs;
+use model::UsageError;
+use model::rows::Table;
 
 const SHEETS: [&[By]; 4] =
     [&[By::Account], &[By::User], &[By::Job, By::User, By::Account], &[By::Model]];

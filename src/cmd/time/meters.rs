@@ -12,16 +12,16 @@ use crate::cmd::logbook::Logbook;
 use crate::cmd::poll_loop::{Ending, PollLoop, Polled, Wake};
 use crate::cmd::{say, warn};
 use crate::config::Config;
-use crate::model::UsageError;
-use crate::model::poll::Poll;
-use crate::model::selection::GpuSelection;
-use crate::model::state::RecorderRole;
 use crate::probe::host::Limit;
 use crate::probe::host::procfs::ProcFs;
 use crate::probe::marks::MarksFile;
 use crate::probe::tree::Tree;
 use crate::probe::{PollOptions, clock};
 use crate::store::lock::LockHeld;
+use model::UsageError;
+use model::poll::Poll;
+use model::selection::GpuSelection;
+use model::state::RecorderRole;
 
 /// How long the command waits for a first reading, so that the counters cover all of it.
 const HEAD_START: Duration = Duration::from_millis(25);

@@ -19,12 +19,12 @@ use crate::analysis::run::Run;
 use crate::cmd::say;
 use crate::cmd::signals::Signals;
 use crate::config::Config;
-use crate::model::UsageError;
-use crate::model::census::ReapedChild;
 use crate::probe::host::CommandLine;
 use crate::probe::host::procfs::ProcFs;
 use crate::probe::marks;
 use crate::probe::tree::{Tree, children};
+use model::UsageError;
+use model::census::ReapedChild;
 
 /// Slurm and others send the last two to ask for a checkpoint.
 const PASSED_ON: [c_int; 4] = [SIGTERM, SIGHUP, SIGUSR1, SIGUSR2];

@@ -21,11 +21,11 @@ use crate::analysis::top::Top;
 use crate::cli::settings::RecordArgs;
 use crate::cli::top::TopArgs;
 use crate::config::Config;
-use crate::model::calendar::DAY;
 use crate::probe::monitor::{MonitorSettings, RELEASE_TIMEOUT};
 use crate::probe::{PollOptions, clock};
 use crate::render::top::terminal::{self, FullScreen};
 use crate::render::top::{ScreenFormat, screen};
+use model::calendar::DAY;
 
 /// SM activity and idleness are measured between two polls that are this far apart.
 const ONCE_SPAN: Duration = Duration::from_millis(1050);

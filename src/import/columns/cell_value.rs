@@ -6,8 +6,8 @@ use crate::import::cell::spelling::Spelling;
 use crate::import::cell::unit::Quantity;
 use crate::import::cell::{Unreadable, number};
 use crate::import::series::observation::{Draft, Measure, OptionalText};
-use crate::model::text;
-use crate::model::throttle::Reasons;
+use model::text;
+use model::throttle::Reasons;
 
 pub fn read_cell(
     draft: &mut Draft,

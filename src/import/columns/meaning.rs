@@ -4,8 +4,8 @@ use super::vocabulary::{Content, MONITOR, OBVIOUS, QUERY, REASONS, UNUSED, Vocab
 use crate::import::cell::unit::{self, Quantity};
 use crate::import::series::observation::Measure::{MemoryTotal, MemoryUsed, Util};
 use crate::import::text::header::squash;
-use crate::model::UsageError;
-use crate::model::throttle::Reasons;
+use model::UsageError;
+use model::throttle::Reasons;
 
 /// Whose word a name is, the surest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

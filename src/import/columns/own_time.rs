@@ -9,7 +9,7 @@ use crate::import::cell::time::{self, Stamp};
 use crate::import::series::observation::{LineTime, TimeSource};
 use crate::import::text::cells::LineCells;
 use crate::import::text::clock::LineClock;
-use crate::model::zone::Zone;
+use model::zone::Zone;
 
 pub fn own_time(
     map: &ColumnMap,

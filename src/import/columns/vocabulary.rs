@@ -1,7 +1,7 @@
 //! The names that other tools and people give their columns.
 
 use crate::import::series::observation::Measure::{self, *};
-use crate::model::throttle::Reasons;
+use model::throttle::Reasons;
 
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

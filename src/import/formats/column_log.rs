@@ -14,9 +14,9 @@ use crate::import::text::cells::{LineCells, Separator};
 use crate::import::text::header::Header;
 use crate::import::text::noise;
 use crate::import::text::torn::LastCells;
-use crate::model::log_lines::CUT_SHORT;
-use crate::model::rows::Table;
-use crate::model::text::clean;
+use model::log_lines::CUT_SHORT;
+use model::rows::Table;
+use model::text::clean;
 
 pub struct ColumnLog {
     map: ColumnMap,

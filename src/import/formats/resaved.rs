@@ -14,10 +14,10 @@ use crate::import::text::TextLine;
 use crate::import::text::cells::{LineCells, Separator};
 use crate::import::text::header::{Header, squash};
 use crate::import::text::torn::LastCells;
-use crate::model::column::{Cell, Column, Field, Kind, places_the_row};
-use crate::model::log_lines::CUT_SHORT;
-use crate::model::rows::{self, Row, Table, with_row_type};
-use crate::model::text::strip_formula_guard;
+use model::column::{Cell, Column, Field, Kind, places_the_row};
+use model::log_lines::CUT_SHORT;
+use model::rows::{self, Row, Table, with_row_type};
+use model::text::strip_formula_guard;
 
 pub fn recognise(headers: &[Header], file: &mut FileState<'_>) -> Recognition {
     let named = file.input.name.map(|name| name.table);

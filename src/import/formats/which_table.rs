@@ -7,9 +7,9 @@ use std::path::Path;
 
 use crate::import::cell::unit::Quantity;
 use crate::import::text::header::squash;
-use crate::model::column::{Kind, Merge};
-use crate::model::file_name::FileName;
-use crate::model::rows::{Row, Table, with_row_type};
+use model::column::{Kind, Merge};
+use model::file_name::FileName;
+use model::rows::{Row, Table, with_row_type};
 
 /// They say when and where a row belongs, so they tell nothing of what it holds.
 const PLACE_COLUMNS: [&str; 7] =

@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use super::bursts::{self, Bursts, Rhythm};
 use super::contradictions;
 use super::observation::{LoggedGpu, Observation};
-use crate::model::log_lines::Damage;
+use model::log_lines::Damage;
 
 /// What has to be known of a whole log before its first observation can become a row.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use super::observation::{About, Measure, Observation};
-use crate::model::log_lines::Damage;
+use model::log_lines::Damage;
 
 const MOST_GPUS: usize = 32;
 /// Microseconds. Lines that are typically further apart than this are samples of one GPU.

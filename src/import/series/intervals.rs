@@ -10,7 +10,7 @@ use super::arrange::SeriesPlan;
 use super::observation::{About, LoggedGpu, Observation};
 use super::rows::{self, SinceLast};
 use super::spacing::GAP_FACTOR;
-use crate::model::rows::{AnyRow, GpuRow};
+use model::rows::{AnyRow, GpuRow};
 
 /// Past this many GPUs, a column is not what it seems, and the log is read in stretches.
 const MOST_GPUS: usize = 4096;

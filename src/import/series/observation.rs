@@ -8,8 +8,8 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 use crate::import::cell::unit::Quantity;
-use crate::model::rows::Table;
-use crate::model::throttle::Reasons;
+use model::rows::Table;
+use model::throttle::Reasons;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {

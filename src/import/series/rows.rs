@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 
 use super::observation::{Measure, Observation, is_graphics};
-use crate::model::rows::{GpuRow, ProcessRow, UNKNOWN_USER};
-use crate::model::throttle::Reasons;
+use model::rows::{GpuRow, ProcessRow, UNKNOWN_USER};
+use model::throttle::Reasons;
 
 pub struct SinceLast {
     start: Option<DateTime<Utc>>,

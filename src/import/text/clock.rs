@@ -5,7 +5,7 @@ use chrono::{DateTime, MappedLocalTime, NaiveDateTime, NaiveTime, TimeDelta, Utc
 use crate::import::cell::spelling::Spelling;
 use crate::import::cell::time::{self, Stamp};
 use crate::import::series::observation::{LineTime, TimeSource};
-use crate::model::zone::Zone;
+use model::zone::Zone;
 
 /// In a line that holds a date and its caption.
 const MOST_WORDS: usize = 16;

@@ -1,7 +1,7 @@
 //! A quoted cell that runs over line ends.
 
 use super::cells::OPEN_QUOTE;
-use crate::model::log_lines::Damage;
+use model::log_lines::Damage;
 
 const MOST_LINES: usize = 32;
 const MOST_BYTES: usize = 1 << 20;

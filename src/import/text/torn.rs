@@ -1,7 +1,7 @@
 //! Judges a last line that has all its cells but no line end. Editors leave those, and so do crashes.
 
 use super::TextLine;
-use crate::model::log_lines::CUT_SHORT;
+use model::log_lines::CUT_SHORT;
 
 /// What the last cell of the rows so far has looked like.
 #[derive(Default)]

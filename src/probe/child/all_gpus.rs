@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use super::gpu_count::GpuCount;
 use super::one_gpu::{GpuSlot, Visited};
 use super::stall_timer::StallTimer;
-use crate::model::reading::{Fault, GpuReading, Status};
 use crate::probe::nvml::{Failure, Library};
 use crate::probe::wire::{Request, Sweep};
 use crate::probe::{clock, locked};
+use model::reading::{Fault, GpuReading, Status};
 
 /// How long a sweep waits for the GPUs that it does not trust, beyond the time they usually take.
 const SUSPECT_GRACE: Duration = Duration::from_millis(750);

@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use crate::model::query::Call;
-use crate::model::reading::Sample;
 use crate::probe::locked;
 use crate::probe::nvml::{Failure, GpuReader, Library, Meter, Notes};
 use crate::probe::wire::Request;
+use model::query::Call;
+use model::reading::Sample;
 
 /// A call may never return though the GPU is well again. After this many stall timeouts another
 /// thread tries. Each try can trap its thread, so there are few.

@@ -1,6 +1,6 @@
 //! Who runs what in the demo.
 
-use crate::model::poll::Placement;
+use model::poll::Placement;
 
 /// A job that starts again every `period` seconds, as a new process on each of its GPUs.
 pub struct DemoJob {

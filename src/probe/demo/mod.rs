@@ -9,15 +9,15 @@ use std::time::Duration;
 use self::jobs::{DemoJob, JOBS, uid_of};
 use super::host::CommandLine;
 use super::wire::Sweep;
-use crate::model::activity::{ActivitySpan, SHORTEST_SPAN};
-use crate::model::moment::Moment;
-use crate::model::poll::{Attribution, HostProcess, Poll, Usage};
-use crate::model::reading::{
+use model::activity::{ActivitySpan, SHORTEST_SPAN};
+use model::moment::Moment;
+use model::poll::{Attribution, HostProcess, Poll, Usage};
+use model::reading::{
     Details, GpuProcess, GpuReading, Identity, Kinds, Memory, ProcessList, Sample, Standing, Work,
 };
-use crate::model::selection::GpuSelection;
-use crate::model::throttle::Reasons;
-use crate::model::units::Bytes;
+use model::selection::GpuSelection;
+use model::throttle::Reasons;
+use model::units::Bytes;
 
 const GPUS: u32 = 4;
 const IDLE_WATTS: f64 = 70.0;

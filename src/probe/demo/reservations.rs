@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::jobs::{JOBS, uid_of};
-use crate::model::poll::Poll;
-use crate::model::reservation::{Reservation, ReservationHolder};
+use model::poll::Poll;
+use model::reservation::{Reservation, ReservationHolder};
 
 /// The Slurm account of each user who has jobs.
 const ACCOUNTS: [(&str, &str); 2] =

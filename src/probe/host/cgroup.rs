@@ -1,8 +1,8 @@
 //! A process's job, container, pod and systemd unit, from its cgroup paths (v1 and v2).
 
 use super::jobs;
-use crate::model::poll::Placement;
-use crate::model::text;
+use model::poll::Placement;
+use model::text;
 
 /// A word in a container's cgroup name, and the prefix of its cell.
 const RUNTIMES: [(&str, &str); 4] =

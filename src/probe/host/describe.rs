@@ -6,9 +6,9 @@ use super::procfs::{ProcFs, Stat, number_after, size_after};
 use super::usage_gauge::{GaugeKind, UsageGauge};
 use super::view::View;
 use super::{CommandLine, cgroup, jobs, pid_one};
-use crate::model::poll::Placement;
-use crate::model::units::Bytes;
 use crate::probe::clock;
+use model::poll::Placement;
+use model::units::Bytes;
 
 const MOST_ANCESTORS: usize = 64;
 /// The UIDs that a user namespace borrows lie above those of local accounts.

@@ -1,6 +1,6 @@
 //! The Slurm, PBS or LSF job that a cgroup path belongs to.
 
-use crate::model::text;
+use model::text;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct CgroupJob {

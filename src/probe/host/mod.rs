@@ -28,8 +28,8 @@ use self::tracked::{Boot, DueRead, ProcessPresence, Tracked};
 use self::usage_gauge::GaugeKind;
 use self::users::UserNames;
 use self::view::View;
-use crate::model::moment::Moment;
-use crate::model::poll::Poll;
+use model::moment::Moment;
+use model::poll::Poll;
 
 /// Beyond this, gauges hold no descriptor: the usual limit is 1,024.
 const MOST_OPEN_GAUGES: usize = 640;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use crate::model::census::CpuTime;
-use crate::model::text;
-use crate::model::units::Bytes;
+use model::census::CpuTime;
+use model::text;
+use model::units::Bytes;
 
 /// Far more than a cell shows, so that masking sees a secret's end.
 pub(super) const MOST_BYTES: u64 = 16 << 10;

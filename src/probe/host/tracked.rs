@@ -9,8 +9,8 @@ use super::describe::{CommandAndJob, Description, Vitals};
 use super::jobs;
 use super::procfs::ticks_to_duration;
 use super::usage_gauge::UsageGauge;
-use crate::model::poll::{Attribution, HostProcess, Usage};
-use crate::model::units::Bytes;
+use model::poll::{Attribution, HostProcess, Usage};
+use model::units::Bytes;
 
 /// A little under a second, so that a poll each second never skips one.
 const USAGE_EVERY: Duration = Duration::from_millis(950);

@@ -9,7 +9,7 @@ use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 
 use super::procfs::{ProcFs, parse_rss};
-use crate::model::units::Bytes;
+use model::units::Bytes;
 
 #[derive(Clone, Copy)]
 pub enum GaugeKind {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nix::unistd::{Uid, User};
 
-use crate::model::text;
+use model::text;
 
 const NAME_LIFETIME: Duration = Duration::from_secs(600);
 

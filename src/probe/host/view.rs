@@ -1,10 +1,10 @@
 //! How much of the host's processes can be seen from here.
 
 use super::procfs::ProcFs;
-use crate::model::event::Severity;
-use crate::model::poll::Poll;
-use crate::model::units::Bytes;
 use crate::probe::driver_version::is_before;
+use model::event::Severity;
+use model::poll::Poll;
+use model::units::Bytes;
 
 /// The kernel gives its first PID namespace this fixed number.
 const HOST_NAMESPACE: &str = "pid:[4026531836]";

@@ -1,7 +1,7 @@
 //! Understands the driver's lines in the kernel log.
 
-use crate::model::event::xid::{DriverText, DriverVerdict, KernelXid};
-use crate::model::reading::{Xid, XidCode};
+use model::event::xid::{DriverText, DriverVerdict, KernelXid};
+use model::reading::{Xid, XidCode};
 
 /// Leaves room in the `message` cell for who was on the GPU.
 const MOST_TEXT_CHARS: usize = 400;

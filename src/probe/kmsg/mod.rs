@@ -9,8 +9,8 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
 use self::lines::LineParser;
-use crate::model::event::xid::KernelXid;
-use crate::model::reading::XidCode;
+use model::event::xid::KernelXid;
+use model::reading::XidCode;
 
 /// The kernel refuses a read that has no room for a whole record.
 const RECORD_BYTES: usize = 8192;

@@ -10,9 +10,9 @@ use super::gauges::HOTTEST_C;
 use super::meter::{Refusals, Visit};
 use super::pacing::{Budget, Need, Pace};
 use super::{Failure, Library, raw};
-use crate::model::query::Query;
-use crate::model::reading::Sample;
 use crate::probe::clock;
+use model::query::Query;
+use model::reading::Sample;
 
 const POWER_CAP: u32 = field_id::NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_POWER_CAP;
 const SW_THERMAL: u32 = field_id::NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN;
@@ -21,7 +21,7 @@ const POWER_BRAKE: u32 = field_id::NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAK
 const MEMORY_TEMPERATURE: u32 = field_id::NVML_FI_DEV_MEMORY_TEMP;
 
 struct ThrottleCounter {
-    /// In [`Reasons::TIMED`](crate::model::throttle::Reasons::TIMED).
+    /// In [`Reasons::TIMED`](model::throttle::Reasons::TIMED).
     position: usize,
     field: u32,
     /// The call that gives it where the field is refused.

@@ -7,10 +7,10 @@ use nvml_wrapper::structs::device::UtilizationInfo;
 
 use super::meter::{Refusals, Visit};
 use super::{Failure, raw};
-use crate::model::query::Query;
-use crate::model::reading::{Details, IMPOSSIBLE_WATTS, Memory, Sample};
-use crate::model::throttle::Reasons;
-use crate::model::units::Bytes;
+use model::query::Query;
+use model::reading::{Details, IMPOSSIBLE_WATTS, Memory, Sample};
+use model::throttle::Reasons;
+use model::units::Bytes;
 
 pub const HOTTEST_C: u32 = 150;
 const FASTEST_MHZ: u32 = 30_000;

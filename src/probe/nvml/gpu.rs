@@ -16,11 +16,11 @@ use super::pacing::Budget;
 use super::raw::XidQueue;
 use super::work::WorkReader;
 use super::{Failure, Library, identity};
-use crate::model::query::{Query, QuerySet};
-use crate::model::reading::{AccountedPeak, Identity, Sample, Xid};
-use crate::model::units::Bytes;
 use crate::probe::wire::Request;
 use crate::probe::{clock, locked};
+use model::query::{Query, QuerySet};
+use model::reading::{AccountedPeak, Identity, Sample, Xid};
+use model::units::Bytes;
 
 /// Details are read at each row that is not quick, and this often for those who watch between rows.
 const DETAILS_EVERY: Duration = Duration::from_secs(15);

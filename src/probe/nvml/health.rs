@@ -9,12 +9,12 @@ use nvml_wrapper_sys::bindings::field_id::*;
 
 use super::meter::{Refusals, Visit};
 use super::{Failure, raw};
-use crate::model::health::{
+use crate::probe::wire::PollOptions;
+use model::health::{
     FabricState, HealthReading, NvLinkReading, PcieLink, PcieReading, RemappedRows, RetiredPages,
 };
-use crate::model::query::Query;
-use crate::model::reading::Sample;
-use crate::probe::wire::PollOptions;
+use model::query::Query;
+use model::reading::Sample;
 
 /// The least time between two readings: for rows, and in a storm of Xids.
 const ROW_PAUSE: Duration = Duration::from_secs(5);

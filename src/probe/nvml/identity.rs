@@ -3,9 +3,9 @@
 use nvml_wrapper::Device;
 
 use super::meter::{Refusals, Visit};
-use crate::model::query::Query;
-use crate::model::reading::Identity;
-use crate::model::text;
+use model::query::Query;
+use model::reading::Identity;
+use model::text;
 
 pub fn uuid(visit: &mut Visit<'_>, refusals: &mut Refusals, device: &Device<'_>) -> Option<String> {
     let uuid = visit.ask(refusals, Query::Uuid, || device.uuid()).ok()?;

@@ -7,9 +7,9 @@ use nvml_wrapper::Device;
 use super::meter::{Refusals, Visit};
 use super::pacing::{Budget, Need, Pace};
 use super::raw;
-use crate::model::query::Query;
-use crate::model::reading::{GpuProcess, Kinds, Memory, ProcessList};
-use crate::model::units::Bytes;
+use model::query::Query;
+use model::reading::{GpuProcess, Kinds, Memory, ProcessList};
+use model::units::Bytes;
 
 /// Less than any context takes.
 const MEMORY_NOISE: Bytes = Bytes::from_mib(1);

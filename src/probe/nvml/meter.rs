@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::Failure;
-use crate::model::query::{Call, Query, QuerySet};
-use crate::model::reading::{FailedReading, Implausible};
+use model::query::{Call, Query, QuerySet};
+use model::reading::{FailedReading, Implausible};
 
 /// Times one thread's calls.
 #[derive(Default)]

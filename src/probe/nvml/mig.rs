@@ -6,9 +6,9 @@ use super::lists::{self, Lists};
 use super::meter::{Refusals, Visit};
 use super::pacing::Budget;
 use super::{Failure, gauges, identity, raw};
-use crate::model::query::Query;
-use crate::model::reading::{InstanceId, MigInstance, ProcessList};
-use crate::model::text;
+use model::query::Query;
+use model::reading::{InstanceId, MigInstance, ProcessList};
+use model::text;
 
 /// More slots than any GPU has.
 const MOST_SLOTS: u32 = 64;

@@ -25,9 +25,9 @@ pub use gpu::{GpuReader, Notes};
 pub use meter::Meter;
 pub use raw::flush_c_stdio;
 
-use crate::model::query::Query;
-use crate::model::text;
 use crate::probe::driver_version::is_before;
+use model::query::Query;
+use model::text;
 
 /// An initialised library. It is never unloaded, since a stalled thread may still be inside it.
 #[derive(Clone, Copy)]

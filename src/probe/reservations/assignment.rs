@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::entry::{DeviceName, SchedulerEntry};
 use super::layout::{GpuLayout, ReservedDevice, Unidentified};
-use crate::model::reservation::{GpuNumbering, Reservation, ReservationProblem, Reservations};
+use model::reservation::{GpuNumbering, Reservation, ReservationProblem, Reservations};
 
 const MOST_QUOTED_NAMES: usize = 8;
 

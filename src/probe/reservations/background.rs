@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::directory_watch::DirectoryWatch;
 use super::scanner::{ReservationSources, Scanner, SchedulerListing};
-use crate::model::reservation::ReservationProblem;
 use crate::probe::host::pool::{Pool, Urgency};
 use crate::probe::{clock, locked};
+use model::reservation::ReservationProblem;
 
 /// Polls that come faster share a scan.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);

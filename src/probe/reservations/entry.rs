@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 
-use crate::model::reservation::ReservationHolder;
-use crate::model::text;
+use model::reservation::ReservationHolder;
+use model::text;
 
 #[derive(Clone, Debug, Default)]
 pub struct SchedulerEntry {

@@ -9,9 +9,9 @@ use chrono::{DateTime, Utc};
 
 use super::entry::{DeviceName, SchedulerEntry, excerpt};
 use super::trusted_file;
-use crate::model::reservation::{ReservationHolder, ReservationProblem};
-use crate::model::text;
-use crate::model::units::Bytes;
+use model::reservation::{ReservationHolder, ReservationProblem};
+use model::text;
+use model::units::Bytes;
 
 const LARGEST_FILE: Bytes = Bytes(64 << 10);
 const MOST_FILES: usize = 4096;

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use super::cgroup_tree::CgroupTree;
 use super::entry::{DeviceName, SchedulerEntry};
 use super::trusted_file;
-use crate::model::reservation::{ReservationHolder, ReservationProblem};
-use crate::model::text;
-use crate::model::units::Bytes;
+use model::reservation::{ReservationHolder, ReservationProblem};
+use model::text;
+use model::units::Bytes;
 
 const CHECKPOINT: &str = "device-plugins/kubelet_internal_checkpoint";
 const LARGEST_CHECKPOINT: Bytes = Bytes(16 << 20);

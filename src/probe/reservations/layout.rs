@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::entry::DeviceName;
-use crate::model::reading::{GpuReading, Identity, MigInstance};
-use crate::model::reservation::GpuNumbering;
+use model::reading::{GpuReading, Identity, MigInstance};
+use model::reservation::GpuNumbering;
 
 /// A GPU's key, and the MIG instance if it is not the whole GPU.
 pub type ReservedDevice = (u32, Option<MigInstance>);

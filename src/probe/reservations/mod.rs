@@ -26,8 +26,8 @@ use super::host::lookups::{LookupResult, Lookups};
 use super::host::pool::Urgency;
 use super::host::procfs::ProcFs;
 use super::host::users::UserNames;
-use crate::model::poll::Poll;
-use crate::model::reservation::{GpuNumbering, ReservationProblem, Reservations};
+use model::poll::Poll;
+use model::reservation::{GpuNumbering, ReservationProblem, Reservations};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReservationSettings {

@@ -10,9 +10,9 @@ use super::entry::SchedulerEntry;
 use super::job_file::{self, JobFile};
 use super::kubelet;
 use super::started_jobs::StartedJobs;
-use crate::model::reservation::ReservationProblem;
 use crate::probe::clock;
 use crate::probe::host::procfs::ProcFs;
+use model::reservation::ReservationProblem;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReservationSources {

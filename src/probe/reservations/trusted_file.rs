@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use crate::model::units::Bytes;
+use model::units::Bytes;
 
 pub struct TrustedFile {
     pub bytes: Vec<u8>,

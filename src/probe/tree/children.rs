@@ -9,8 +9,8 @@ use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use crate::model::census::CpuTime;
-use crate::model::units::Bytes;
+use model::census::CpuTime;
+use model::units::Bytes;
 
 /// gpulogd leaves the real-time signals, above these, as it finds them.
 const STANDARD_SIGNALS: Range<c_int> = 1..32;

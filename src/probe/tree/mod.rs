@@ -14,7 +14,7 @@ use self::shared_ram::SharedRam;
 use super::clock;
 use super::host::CommandLine;
 use super::host::procfs::{ProcFs, size_after};
-use crate::model::census::{Census, Followed};
+use model::census::{Census, Followed};
 
 /// A process is likely to `exec` or to rename itself for this long, and is looked at each time.
 const YOUTH: Duration = Duration::from_secs(2);

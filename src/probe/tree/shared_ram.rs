@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::model::census::{Followed, RamTotal};
-use crate::model::units::Bytes;
 use crate::probe::host::pool::{Pool, Urgency};
 use crate::probe::host::procfs::{ProcFs, ProportionalSize};
+use model::census::{Followed, RamTotal};
+use model::units::Bytes;
 
 /// A round is paid for by a rest this many times its CPU time: about 3% of a core.
 const REST_FACTOR: u32 = 32;

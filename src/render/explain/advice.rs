@@ -1,7 +1,7 @@
 //! What to do about a finding.
 
 use crate::analysis::explain::{AlarmCause, Facts, Finding, SlowdownCause, Workload};
-use crate::model::event::xid_catalog::{XidAction, XidOrigin};
+use model::event::xid_catalog::{XidAction, XidOrigin};
 
 pub fn advice(finding: &Finding) -> String {
     let is_scheduled = finding.workload.as_ref().is_some_and(Workload::is_scheduled);

@@ -6,9 +6,9 @@ use super::advice::advice;
 use super::message::{message, sequel};
 use super::phrases::{self, listed};
 use crate::analysis::explain::{AlarmCause, Facts, Finding, FindingKind, GpuId};
-use crate::model::event::Severity;
-use crate::model::zone::Zone;
 use crate::render::words::figure;
+use model::event::Severity;
+use model::zone::Zone;
 
 const MOST_GPUS_NAMED: usize = 7;
 

@@ -11,9 +11,9 @@ use super::verdict::failing_gpu;
 use crate::analysis::explain::{
     Explanation, FailingGpu, Finding, GpuId, GpuUse, Neighbour, Workload,
 };
-use crate::model::column::{Cell, Field};
-use crate::model::zone::Zone;
 use crate::render::events::{json_object, json_row, json_value};
+use model::column::{Cell, Field};
+use model::zone::Zone;
 
 type Members = Vec<(&'static str, Value)>;
 

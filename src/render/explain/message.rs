@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::phrases::{self, length, listed, memory, percent};
 use crate::analysis::explain::{Alarm, Facts, Finding, Neighbour, SlowdownCause, Workload};
-use crate::model::zone::Zone;
+use model::zone::Zone;
 
 const MOST_NAMED: usize = 3;
 

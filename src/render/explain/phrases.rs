@@ -3,9 +3,9 @@
 use chrono::DateTime;
 
 use crate::analysis::explain::{AlarmCause, GpuId, Workload};
-use crate::model::periods::{MINUTE, Period};
-use crate::model::zone::Zone;
 use crate::render::words::shortened;
+use model::periods::{MINUTE, Period};
+use model::zone::Zone;
 
 const LONGEST_NAME: usize = 80;
 

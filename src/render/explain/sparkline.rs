@@ -1,7 +1,7 @@
 //! A quantity over time, in one line of block characters.
 
 use crate::analysis::explain::{GpuUse, Level, Quantity};
-use crate::model::periods::Period;
+use model::periods::Period;
 
 const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const NO_READING: char = '·';

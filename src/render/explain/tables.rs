@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::phrases;
 use crate::analysis::explain::{Explanation, GpuUse, Neighbour, Scope};
-use crate::model::event::Severity;
-use crate::model::rows::EventRow;
-use crate::model::zone::Zone;
 use crate::render::report::grid::GridColumn;
+use model::event::Severity;
+use model::rows::EventRow;
+use model::zone::Zone;
 
 const WIDEST_CELL: usize = 64;
 

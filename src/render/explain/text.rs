@@ -8,8 +8,8 @@ use super::sparkline::{highest, sparkline};
 use super::tables::{event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus};
 use super::verdict::{extent, failing_gpu, title, verdict};
 use crate::analysis::explain::{Explanation, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Quantity, Scope};
-use crate::model::zone::Zone;
 use crate::render::report::grid::{self, GridColumn};
+use model::zone::Zone;
 
 const LINE_WIDTH: usize = 100;
 const WIDEST_CELL: usize = 64;

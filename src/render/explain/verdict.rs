@@ -3,8 +3,8 @@
 use super::entries::{entries, hours_at_stake};
 use super::phrases::{self, capitalized, listed};
 use crate::analysis::explain::{Caveat, Explanation, FailingGpu, Scope};
-use crate::model::zone::Zone;
 use crate::render::words::{counted, figure};
+use model::zone::Zone;
 
 pub fn title(explanation: &Explanation) -> String {
     match explanation.scope {

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::model::csv_line::CsvWriter;
-use crate::model::rows::Row;
+use model::csv_line::CsvWriter;
+use model::rows::Row;
 
 pub fn write<R: Row>(out: impl Write, rows: impl Iterator<Item = Result<R>>) -> Result<()> {
     let mut writer = CsvWriter::new(out);

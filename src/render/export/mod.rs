@@ -6,7 +6,7 @@ pub mod nvml_py;
 pub mod parquet;
 pub mod xlsx;
 
-use crate::model::rows::{GpuRow, ProcessRow};
+use model::rows::{GpuRow, ProcessRow};
 
 /// The processes that were computing on one GPU at one time, which is what the tools that
 /// gpulogd replaces list.

@@ -5,8 +5,8 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 
 use super::Snapshot;
-use crate::model::rows::{GpuRow, ProcessRow};
-use crate::model::units::BYTES_PER_MIB;
+use model::rows::{GpuRow, ProcessRow};
+use model::units::BYTES_PER_MIB;
 
 const COLUMNS: usize = 8;
 const UNKNOWN: u64 = u64::MAX;

@@ -5,10 +5,10 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::Snapshot;
-use crate::model::column::{Cell, Field, Kind};
-use crate::model::csv_line::CsvWriter;
-use crate::model::rows::{GpuRow, ProcessRow};
-use crate::model::zone::Zone;
+use model::column::{Cell, Field, Kind};
+use model::csv_line::CsvWriter;
+use model::rows::{GpuRow, ProcessRow};
+use model::zone::Zone;
 
 const HEADER: [&str; 8] = [
     "time_stamp",

@@ -14,9 +14,9 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::Type;
 
-use crate::model::column::{Cell, Column, Kind};
-use crate::model::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, push_checksum};
-use crate::model::rows::{LOG_FORMAT, Row};
+use model::column::{Cell, Column, Kind};
+use model::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, push_checksum};
+use model::rows::{LOG_FORMAT, Row};
 
 const BATCH_ROWS: usize = 1024;
 

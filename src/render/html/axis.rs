@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::canvas::Frame;
 use crate::analysis::timeline::drawing::{Millis, Span};
-use crate::model::zone::Zone;
+use model::zone::Zone;
 
 const MOST_TICKS: i64 = 9;
 const MINUTE: i64 = 60;

@@ -11,9 +11,6 @@ use crate::analysis::explain::{
     Explanation, Facts, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Quantity, Scope,
 };
 use crate::analysis::timeline::drawing::{FaultMark, GpuTimeline, Point, Series, Shade, Span};
-use crate::model::event::Severity;
-use crate::model::periods::Period;
-use crate::model::zone::Zone;
 use crate::render::explain::entries::{Entry, by_user, entries};
 use crate::render::explain::phrases;
 use crate::render::explain::tables::{
@@ -21,6 +18,9 @@ use crate::render::explain::tables::{
 };
 use crate::render::explain::verdict::{extent, failing_gpu, title, verdict};
 use crate::render::words::{counted, figure, shortened};
+use model::event::Severity;
+use model::periods::Period;
+use model::zone::Zone;
 
 /// These keep the page small enough to mail.
 const MOST_ENTRIES: usize = 2000;

@@ -13,9 +13,9 @@ use super::heat::colour_class;
 use super::usage::{HoursByUse, PARTS};
 use crate::analysis::summary::totals::Totals;
 use crate::analysis::timeline::drawing::Span;
-use crate::model::periods::HOUR;
-use crate::model::zone::Zone;
 use crate::render::words::counted;
+use model::periods::HOUR;
+use model::zone::Zone;
 
 /// In hours. The first that gives few enough steps is taken.
 const STEPS: [i64; 8] = [1, 2, 3, 6, 12, 24, 7 * 24, 28 * 24];

@@ -13,8 +13,8 @@ use super::holders::{Palette, fault_legend, lane, marks};
 use super::{MOST_GPUS_UNFOLDED, Page};
 use crate::analysis::summary::totals::Figures;
 use crate::analysis::timeline::drawing::{GpuTimeline, Host, Timeline};
-use crate::model::units::show_duration;
 use crate::render::words::{counted, figure, percent, shortened};
+use model::units::show_duration;
 
 pub struct Gpus<'a> {
     timeline: &'a Timeline,

@@ -5,8 +5,8 @@ use maud::{Markup, html};
 use super::axis::Axis;
 use super::canvas::{drawing, paths};
 use crate::analysis::timeline::drawing::{FaultMark, GpuTimeline, Holding, Span};
-use crate::model::rows::UNKNOWN_USER;
 use crate::render::words::{counted, shortened};
+use model::rows::UNKNOWN_USER;
 
 /// Okabe and Ito's colours, which readers of any colour vision can tell apart, are this many.
 const COLOURS: usize = 7;

@@ -9,10 +9,10 @@ use super::table::{figures, prose, rows, table, text};
 use crate::analysis::summary::prices::Bill;
 use crate::analysis::summary::totals::{By, Line, Totals};
 use crate::analysis::timeline::drawing::process_label;
-use crate::model::accounts::NO_KEY;
-use crate::model::rows::{EventRow, UNKNOWN_USER};
 use crate::render::report::grid::GridColumn;
 use crate::render::words::counted;
+use model::accounts::NO_KEY;
+use model::rows::{EventRow, UNKNOWN_USER};
 
 /// Events whose message is about the GPU, although they may name a process.
 const ABOUT_THE_GPU: [&str; 2] = ["xid", "ecc_error"];

@@ -24,11 +24,11 @@ use self::holders::Palette;
 use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{Overview, Totals};
 use crate::analysis::timeline::drawing::{Events, Timeline};
-use crate::model::filter::Filter;
-use crate::model::units::show_duration;
-use crate::model::zone::Zone;
 use crate::render::report::shortfall;
 use crate::render::words::{counted, figure, percent, shortened};
+use model::filter::Filter;
+use model::units::show_duration;
+use model::zone::Zone;
 
 /// Past this many GPUs the page leads with a heat map, and folds each host's charts away.
 pub const MOST_GPUS_UNFOLDED: usize = 16;

@@ -7,8 +7,8 @@ use super::lists::shares;
 use super::table::{figures, table, text};
 use super::usage::HoursByUse;
 use crate::analysis::summary::totals::Line;
-use crate::model::accounts::NO_KEY;
 use crate::render::words::{figure, shortened};
+use model::accounts::NO_KEY;
 
 const MOST_BARS: usize = 10;
 

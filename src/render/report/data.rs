@@ -10,9 +10,9 @@ use super::columns::{self, Value};
 use super::cost_notes::cost_notes;
 use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::Totals;
-use crate::model::column::{Cell, Kind};
-use crate::model::csv_line::CsvWriter;
-use crate::model::text::escape_controls;
+use model::column::{Cell, Kind};
+use model::csv_line::CsvWriter;
+use model::text::escape_controls;
 
 pub fn csv(totals: &Totals, prices: &Prices, out: &mut impl Write) -> io::Result<()> {
     let columns = columns::of(totals);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::text::escape_controls;
+use model::text::escape_controls;
 
 pub const UNKNOWN: &str = "-";
 const GAP: &str = "  ";

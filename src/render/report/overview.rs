@@ -9,8 +9,8 @@ use super::grid::{self, GridColumn};
 use super::table::{self, WIDEST_LABEL};
 use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{FaultCount, Line, Overview, Totals};
-use crate::model::throttle::Reasons;
-use crate::model::zone::Zone;
+use model::throttle::Reasons;
+use model::zone::Zone;
 
 const WIDEST_MESSAGE: usize = 60;
 const WIDEST_COMMAND: usize = 32;

@@ -10,9 +10,9 @@ use super::grid::{self, Cells, GridColumn};
 use crate::analysis::summary::coverage::Coverage;
 use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{Line, Totals};
-use crate::model::text::{escape_controls, list_some};
-use crate::model::units::show_duration;
-use crate::model::zone::Zone;
+use model::text::{escape_controls, list_some};
+use model::units::show_duration;
+use model::zone::Zone;
 
 pub const WIDEST_COMMAND: usize = 48;
 /// Wider, since what is cut from it may be what tells two commands apart.

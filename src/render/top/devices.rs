@@ -3,8 +3,8 @@
 use super::line::{ScreenLine, Tone, width_of};
 use crate::analysis::top::LONGEST_HISTORY;
 use crate::analysis::top::snapshot::{DeviceUse, GpuSnapshot, InstanceSnapshot};
-use crate::model::reading::Status;
 use crate::render::live::{fitted_reasons, whole};
+use model::reading::Status;
 
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 

@@ -3,7 +3,7 @@
 use crossterm::style::Stylize;
 use unicode_width::UnicodeWidthChar;
 
-use crate::model::text::escape_controls;
+use model::text::escape_controls;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {

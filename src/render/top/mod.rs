@@ -11,7 +11,7 @@ use self::devices::DeviceColumns;
 use self::line::{ScreenLine, Tone};
 use self::processes::ProcessColumns;
 use crate::analysis::top::snapshot::{GpuSnapshot, InstanceSnapshot, ProcessSnapshot, Snapshot};
-use crate::model::text::list_some;
+use model::text::list_some;
 
 const MOST_USERS_NAMED: usize = 3;
 

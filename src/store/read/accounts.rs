@@ -9,8 +9,8 @@ use anyhow::{Result, bail};
 
 use super::open;
 use crate::import;
-use crate::model::UsageError;
-use crate::model::accounts::AccountMap;
+use model::UsageError;
+use model::accounts::AccountMap;
 
 const MOST_MIB: u64 = 16;
 

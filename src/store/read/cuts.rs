@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wide::u8x16;
 
-use crate::model::rows::Table;
+use model::rows::Table;
 
 const BLOCK: usize = 64;
 

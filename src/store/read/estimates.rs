@@ -2,7 +2,7 @@
 
 use super::file::Form;
 use super::{LogFile, Logs, reader};
-use crate::model::fold::ColumnSet;
+use model::fold::ColumnSet;
 
 impl Logs {
     /// Roughly how many rows the wanted tables have at least, going by the files' sizes.

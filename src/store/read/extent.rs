@@ -9,9 +9,9 @@ use chrono::{DateTime, Utc};
 use super::file::Form;
 use super::{LogFile, Logs, find};
 use crate::import::Survey;
-use crate::model::filter::Filter;
-use crate::model::fold::ColumnSet;
-use crate::model::rows::AnyRow;
+use model::filter::Filter;
+use model::fold::ColumnSet;
+use model::rows::AnyRow;
 
 /// At each end.
 const MOST_READ: usize = 16;

@@ -16,10 +16,10 @@ use super::parquet::paths::Dataset;
 use super::samples::Presumption;
 use super::sections::Section;
 use crate::import::{OpenTo, Survey};
-use crate::model::csv_line;
-use crate::model::file_name::FileName;
-use crate::model::log_lines::LogLines;
-use crate::model::rows::Table;
+use model::csv_line;
+use model::file_name::FileName;
+use model::log_lines::LogLines;
+use model::rows::Table;
 
 /// Enough for a header and a row.
 const HEAD_BYTES: u64 = 4096;

@@ -6,11 +6,11 @@ use foldhash::fast::RandomState;
 
 use super::cuts::Cuts;
 use super::plain;
-use crate::model::batch::{Batch, BatchColumn, ColumnCells};
-use crate::model::column::{Kind, places_the_row};
-use crate::model::fold::ColumnSet;
-use crate::model::rows::Table;
-use crate::model::text::strip_formula_guard;
+use model::batch::{Batch, BatchColumn, ColumnCells};
+use model::column::{Kind, places_the_row};
+use model::fold::ColumnSet;
+use model::rows::Table;
+use model::text::strip_formula_guard;
 
 /// Few enough that many cores' batches stay small.
 const MOST_ROWS: usize = 1024;

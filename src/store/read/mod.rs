@@ -35,9 +35,9 @@ pub use self::parquet::ParquetFile;
 use self::reader::FileReader;
 pub use self::warning::Warning;
 use self::warning::Warnings;
-use crate::model::filter::Filter;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::zone::Zone;
+use model::filter::Filter;
+use model::fold::{ColumnSet, Fold};
+use model::zone::Zone;
 
 /// Each has its own buffers, and this many keep a report under 32 MiB on a machine of any size.
 const MOST_WORKERS: usize = 32;

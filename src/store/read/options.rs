@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::import::Hints;
-use crate::model::filter::Filter;
+use model::filter::Filter;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use chrono::DateTime;
 use foldhash::quality::FixedState;
 
-use crate::model::column::{Cell, Field, Merge};
-use crate::model::periods::{Period, Periods};
-use crate::model::rows::{AnyRow, Row, Table, column, with_row};
+use model::column::{Cell, Field, Merge};
+use model::periods::{Period, Periods};
+use model::rows::{AnyRow, Row, Table, column, with_row};
 
 /// A spreadsheet drops the milliseconds of a time.
 pub const SLACK_MILLIS: i64 = 1000;

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::file::{LogFile, Part};
 use super::parquet::{ParquetFile, RowGroupReader, Unusable};
 use super::warning::Warnings;
-use crate::model::batch::Batch;
-use crate::model::filter::Filter;
-use crate::model::fold::ColumnSet;
+use model::batch::Batch;
+use model::filter::Filter;
+use model::fold::ColumnSet;
 
 pub const UNKNOWN_TABLE: &str = "not a table that this release knows";
 

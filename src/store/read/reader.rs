@@ -12,11 +12,11 @@ use super::recorded::{self, RecordedPart};
 use super::sections::Section;
 use super::warning::Warnings;
 use crate::import::{self, Hints, ImportFile, Survey};
-use crate::model::batch::{Batch, time_of_micros};
-use crate::model::filter::Filter;
-use crate::model::fold::{ColumnSet, Fold};
-use crate::model::log_lines::Damage;
-use crate::model::rows::{AnyRow, Row, Table, with_row_type};
+use model::batch::{Batch, time_of_micros};
+use model::filter::Filter;
+use model::fold::{ColumnSet, Fold};
+use model::log_lines::Damage;
+use model::rows::{AnyRow, Row, Table, with_row_type};
 
 /// Finds out what a file holds whose name does not tell.
 pub fn survey(file: &LogFile, hints: &Hints) -> Result<Survey> {

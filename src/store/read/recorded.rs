@@ -4,11 +4,11 @@ use std::io;
 
 use super::line_batch::LineBatch;
 use super::plain;
-use crate::model::batch::Batch;
-use crate::model::csv_line;
-use crate::model::fold::ColumnSet;
-use crate::model::log_lines::{CUT_SHORT, LogLines};
-use crate::model::rows::Table;
+use model::batch::Batch;
+use model::csv_line;
+use model::fold::ColumnSet;
+use model::log_lines::{CUT_SHORT, LogLines};
+use model::rows::Table;
 
 /// How far a file was as the recorder writes them.
 #[derive(Default)]

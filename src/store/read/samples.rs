@@ -14,8 +14,8 @@ use super::recorded::{self, RecordedPart};
 use super::sections::{self, Section, Skimmed};
 use super::{Logs, Options, plain};
 use crate::import::Survey;
-use crate::model::log_lines::Damage;
-use crate::model::rows::Table;
+use model::log_lines::Damage;
+use model::rows::Table;
 
 /// Enough for a row, unless its command line is very long.
 const SAMPLE_BYTES: usize = 8 << 10;

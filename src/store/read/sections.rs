@@ -13,8 +13,8 @@ use super::open::ReadAt;
 use super::samples::Presumption;
 use super::{plain, recorded};
 use crate::import::Survey;
-use crate::model::log_lines::LogLines;
-use crate::model::rows::Table;
+use model::log_lines::LogLines;
+use model::rows::Table;
 
 const SECTION_BYTES: u64 = 4 << 20;
 /// A smaller file is not worth cutting.

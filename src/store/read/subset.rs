@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::warning::Warnings;
 use super::{LogFile, Logs, Options, find};
-use crate::model::filter::Filter;
-use crate::model::range::Range;
-use crate::model::rows::Table;
+use model::filter::Filter;
+use model::range::Range;
+use model::rows::Table;
 
 impl Logs {
     /// Some of the files, under another filter. What is amiss in them is not added to the warnings.

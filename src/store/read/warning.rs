@@ -5,8 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use crate::model::log_lines::Damage;
-use crate::model::text::list_some;
+use model::log_lines::Damage;
+use model::text::list_some;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use crate::model::column::Cell;
+use model::column::Cell;
 
 const KNOWN: u8 = 0;
 const UNKNOWN: u8 = 1;

@@ -2,8 +2,8 @@
 
 use chrono::DateTime;
 
-use crate::model::column::{Cell, Kind};
-use crate::model::rows::{Row, Table};
+use model::column::{Cell, Kind};
+use model::rows::{Row, Table};
 
 /// Appends the table, a bit for each column that is known, and those columns' values.
 pub fn pack<R: Row>(out: &mut Vec<u8>, row: &R) {
@@ -58,7 +58,7 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::rows::{GpuRow, ProcessRow};
+    use model::rows::{GpuRow, ProcessRow};
 
     #[test]
     fn a_row_comes_back_exactly_and_only_as_its_own_table() {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::key::Key;
 use super::packed::{pack, unpack};
 use super::{Sorted, Sorter};
-use crate::model::rows::{AnyRow, Row, with_row};
+use model::rows::{AnyRow, Row, with_row};
 
 /// Takes rows of any tables from any number of threads. Rows with equal keys keep their order.
 pub struct RowSorter(Sorter);

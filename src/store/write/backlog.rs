@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use chrono::{DateTime, Utc};
 
-use crate::model::csv_line;
-use crate::model::rows::{Row, Table};
-use crate::model::units::Bytes;
+use model::csv_line;
+use model::rows::{Row, Table};
+use model::units::Bytes;
 
 /// How much may wait.
 pub const ROOM: Bytes = Bytes(16 << 20);

@@ -12,11 +12,11 @@ use super::backlog::WriteBatch;
 use super::segment::{self, Segment};
 use super::settings::StoreSettings;
 use super::shared::SharedStore;
-use crate::model::event::Event;
-use crate::model::event::details::{Repair, WriteFailure};
-use crate::model::file_name::FileName;
-use crate::model::rows::Table;
 use crate::store::lock::Lock;
+use model::event::Event;
+use model::event::details::{Repair, WriteFailure};
+use model::file_name::FileName;
+use model::rows::Table;
 
 pub struct Files {
     shared: Arc<SharedStore>,

@@ -10,8 +10,8 @@ use flate2::write::GzEncoder;
 use flate2::{Compression, CrcReader};
 
 use super::segment::publish;
-use crate::model::file_name::FileName;
 use crate::store::listing::temporary_path;
+use model::file_name::FileName;
 
 pub fn open_without_following(path: &Path, to_write: bool) -> io::Result<File> {
     File::options()

@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 
 use super::backlog::WriteBatch;
-use crate::model::csv_line::CsvLines;
-use crate::model::rows::{AnyRow, Table, with_row};
+use model::csv_line::CsvLines;
+use model::rows::{AnyRow, Table, with_row};
 
 /// It is kept from one interval to the next, for its buffers.
 #[derive(Default)]

@@ -34,10 +34,10 @@ use self::files::Files;
 use self::shared::{SharedStore, StoreState, wait_while};
 use self::writer::Writer;
 use super::lock::Lock;
-use crate::model::event::Event;
-use crate::model::event::details::ViewLimit;
-use crate::model::state::WriteHealth;
-use crate::model::units::{Bytes, show_duration};
+use model::event::Event;
+use model::event::details::ViewLimit;
+use model::state::WriteHealth;
+use model::units::{Bytes, show_duration};
 
 /// A write that takes longer is reported as a stall.
 const STALL: Duration = Duration::from_secs(10);

@@ -6,11 +6,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use super::gzip;
-use crate::model::event::Event;
-use crate::model::event::details::Repair;
-use crate::model::rows::Table;
-use crate::model::units::Bytes;
 use crate::store::listing::{self, Entry};
+use model::event::Event;
+use model::event::details::Repair;
+use model::rows::Table;
+use model::units::Bytes;
 
 const CHUNK: u64 = 64 << 10;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use crate::model::units::Bytes;
+use model::units::Bytes;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Retention {
@@ -55,7 +55,7 @@ impl Retention {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::calendar::DAY;
+    use model::calendar::DAY;
 
     #[test]
     fn ages_count_from_when_a_file_was_closed() {

@@ -9,10 +9,10 @@ use chrono::{DateTime, SubsecRound, Utc};
 
 use super::backlog::WriteBatch;
 use super::settings::StoreSettings;
-use crate::model::csv_line;
-use crate::model::file_name::FileName;
-use crate::model::rows::Table;
 use crate::store::listing::temporary_path;
+use model::csv_line;
+use model::file_name::FileName;
+use model::rows::Table;
 
 /// Spreadsheets stop a little after this many lines.
 const ROW_LIMIT: u64 = 1_000_000;
@@ -155,9 +155,9 @@ impl Segment {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::calendar::{Calendar, DAY};
-    use crate::model::units::Bytes;
     use crate::store::write::Retention;
+    use model::calendar::{Calendar, DAY};
+    use model::units::Bytes;
 
     fn batch(start: &str, rows: u64) -> WriteBatch {
         let start = format!("2026-03-{start}Z").parse().unwrap();

@@ -1,8 +1,8 @@
 //! When files are closed, and what becomes of them afterwards.
 
 use super::retention::Retention;
-use crate::model::calendar::Calendar;
-use crate::model::units::Bytes;
+use model::calendar::Calendar;
+use model::units::Bytes;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoreSettings {

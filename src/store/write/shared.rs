@@ -10,11 +10,11 @@ use chrono::{DateTime, Utc};
 use super::backlog::{self, Backlog};
 use super::settings::StoreSettings;
 use super::tasks::WriterTasks;
-use crate::model::event::Event;
-use crate::model::event::details::WriteFailure;
-use crate::model::file_name::FileName;
-use crate::model::rows::Table;
-use crate::model::state::WriteHealth;
+use model::event::Event;
+use model::event::details::WriteFailure;
+use model::file_name::FileName;
+use model::rows::Table;
+use model::state::WriteHealth;
 
 pub struct StoreState {
     pub settings: Arc<StoreSettings>,

@@ -5,12 +5,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::backlog::{self, Backlog, Dropped, WriteBatch};
-use crate::model::csv_line;
-use crate::model::event::Event;
-use crate::model::event::details::RowLoss;
-use crate::model::rows::Table;
-use crate::model::state::WriteHealth;
-use crate::model::units::Bytes;
+use model::csv_line;
+use model::event::Event;
+use model::event::details::RowLoss;
+use model::rows::Table;
+use model::state::WriteHealth;
+use model::units::Bytes;
 
 pub struct RowStream {
     table: Table,

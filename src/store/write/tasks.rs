@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::model::state::RecorderState;
+use model::state::RecorderState;
 
 /// What the writer is to do once it has written the rows that came with or before it.
 #[derive(Default)]

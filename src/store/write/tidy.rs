@@ -10,10 +10,10 @@ use chrono::{DateTime, Utc};
 use super::gzip;
 use super::retention::Retention;
 use super::shared::{SharedStore, wait_while};
-use crate::model::event::Event;
-use crate::model::event::details::{Deletion, WriteFailure};
-use crate::model::units::Bytes;
 use crate::store::listing::{self, Entry};
+use model::event::Event;
+use model::event::details::{Deletion, WriteFailure};
+use model::units::Bytes;
 
 /// A pass runs when the next file comes of age, within these bounds. The longer one catches what
 /// cannot be foreseen, such as a file that someone has put back, or a deletion that failed.

@@ -11,10 +11,10 @@ use super::files::Files;
 use super::shared::{SharedStore, StoreState, wait_while};
 use super::tasks::WriterTasks;
 use super::tidy::Tidier;
-use crate::model::event::Event;
-use crate::model::event::details::RowLoss;
-use crate::model::rows::Table;
-use crate::model::state::RecorderState;
+use model::event::Event;
+use model::event::details::RowLoss;
+use model::rows::Table;
+use model::state::RecorderState;
 
 /// Rows are synced at most this often, and so at most this long after they were written.
 const SYNC_EVERY: Duration = Duration::from_secs(8);

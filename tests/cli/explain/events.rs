@@ -3,8 +3,8 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use gpulogd::model::csv_line;
-use gpulogd::model::rows::EventRow;
+use model::csv_line;
+use model::rows::EventRow;
 use serde_json::{Value, json};
 
 use super::scene::*;

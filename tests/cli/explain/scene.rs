@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::process::Command;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use gpulogd::model::csv_line;
-use gpulogd::model::rows::{EventRow, GpuRow, ProcessRow, Row, Rows};
+use model::csv_line;
+use model::rows::{EventRow, GpuRow, ProcessRow, Row, Rows};
 use serde_json::Value;
 use tempfile::TempDir;
 

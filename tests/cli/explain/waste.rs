@@ -1,6 +1,6 @@
 //! The findings that blame someone, and the cases in which they must not.
 
-use gpulogd::model::rows::ReservationRow;
+use model::rows::ReservationRow;
 
 use super::scene::*;
 use crate::support::*;

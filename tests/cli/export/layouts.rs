@@ -1,6 +1,6 @@
 //! The layouts of the tools that gpulogd replaces.
 
-use gpulogd::model::rows::{GpuRow, ProcessRow};
+use model::rows::{GpuRow, ProcessRow};
 
 use super::site::{Site, gpu, process};
 

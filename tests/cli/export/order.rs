@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::Command;
 
 use flate2::read::GzDecoder;
-use gpulogd::model::rows::{EventRow, ProcessRow};
+use model::rows::{EventRow, ProcessRow};
 
 use super::site::{Site, gpu, minute, process};
 use crate::support::{Row, assert_mentions, run};

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use gpulogd::model::rows::GpuRow;
+use model::rows::GpuRow;
 use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::site::{Site, gpu, process};

@@ -1,6 +1,6 @@
 //! `--resample`.
 
-use gpulogd::model::rows::GpuRow;
+use model::rows::GpuRow;
 
 use super::site::{Site, gpu, process};
 

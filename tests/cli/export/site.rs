@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use gpulogd::model::csv_line;
-use gpulogd::model::rows::{GpuRow, ProcessRow};
+use model::csv_line;
+use model::rows::{GpuRow, ProcessRow};
 use tempfile::TempDir;
 
 use crate::support::{Finished, Row, gpulogd, run};
@@ -73,7 +73,7 @@ impl Site {
     }
 
     /// Writes a file in `logs` that is named as starting at minute `start`.
-    pub fn log<R: gpulogd::model::rows::Row>(&self, host: &str, start: i64, rows: &[R]) -> String {
+    pub fn log<R: model::rows::Row>(&self, host: &str, start: i64, rows: &[R]) -> String {
         let stamp = minute(start).unwrap().format("%Y%m%dT%H%M%SZ");
         let name = format!("logs/{}-{host}-{stamp}.csv", R::TABLE.name());
         let mut text = csv_line::header::<R>().into_bytes();

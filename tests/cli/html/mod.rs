@@ -1,6 +1,6 @@
 //! `gpulogd report --format html`. tests/system/page opens it in Chromium.
 
-use gpulogd::model::rows::{ActivityRow, EventRow, GpuRow, ProcessRow, ReservationRow};
+use model::rows::{ActivityRow, EventRow, GpuRow, ProcessRow, ReservationRow};
 
 use crate::export::site::{Site, gpu, minute, process};
 use crate::support::assert_mentions;

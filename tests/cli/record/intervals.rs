@@ -72,7 +72,7 @@ fn a_brief_process_between_rows_gets_a_row_and_its_events() {
     assert_mentions(&ended.text("message").replace(',', ""), &["4321"]);
     let lifetime =
         ended.text("message").split([' ', ';']).skip_while(|word| *word != "after").nth(1);
-    let lifetime = gpulogd::model::units::parse_duration(lifetime.unwrap()).unwrap();
+    let lifetime = model::units::parse_duration(lifetime.unwrap()).unwrap();
     assert_near(lifetime.as_secs_f64(), row.known("duration_s"), 0.002);
 }
 

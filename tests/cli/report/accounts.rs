@@ -1,4 +1,4 @@
-use gpulogd::model::rows::{ProcessRow, ReservationRow};
+use model::rows::{ProcessRow, ReservationRow};
 use serde_json::json;
 
 use super::bill::cluster;

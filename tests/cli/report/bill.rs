@@ -1,4 +1,4 @@
-use gpulogd::model::rows::{GpuRow, ProcessRow, ReservationRow};
+use model::rows::{GpuRow, ProcessRow, ReservationRow};
 use serde_json::json;
 
 use super::scratch::*;

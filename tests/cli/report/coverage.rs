@@ -1,6 +1,6 @@
 //! What a report says of the time that it has no rows for.
 
-use gpulogd::model::rows::{GpuRow, ProcessRow};
+use model::rows::{GpuRow, ProcessRow};
 use serde_json::json;
 
 use super::scratch::*;

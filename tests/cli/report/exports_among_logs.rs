@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gpulogd::model::rows::{EventRow, ProcessRow};
+use model::rows::{EventRow, ProcessRow};
 use serde_json::Value;
 
 use crate::export::site::{Site, gpu, minute, process};

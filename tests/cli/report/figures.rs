@@ -1,4 +1,4 @@
-use gpulogd::model::rows::{ActivityRow, GpuRow, ProcessRow};
+use model::rows::{ActivityRow, GpuRow, ProcessRow};
 use serde_json::json;
 
 use super::bill::cluster;

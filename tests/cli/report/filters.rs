@@ -1,6 +1,6 @@
 //! The filters, and what is said when one does not do what was meant.
 
-use gpulogd::model::rows::{EventRow, GpuRow, ProcessRow};
+use model::rows::{EventRow, GpuRow, ProcessRow};
 
 use crate::export::site::{Site, gpu, minute, process};
 use crate::support::{Row, assert_mentions};
@@ -199,7 +199,7 @@ fn an_export_of_events_names_a_gpu_that_does_not_exist() {
     use crate::export::site::{Site, gpu, minute};
     let site = Site::new();
     site.log("a", 0, &[gpu("a", 0, 0), gpu("a", 1, 0)]);
-    let event = gpulogd::model::rows::EventRow {
+    let event = model::rows::EventRow {
         timestamp: minute(0),
         host: "a".into(),
         gpu_index: Some(0),

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use gpulogd::model::csv_line;
-use gpulogd::model::rows::{GpuRow, ProcessRow};
+use model::csv_line;
+use model::rows::{GpuRow, ProcessRow};
 use serde_json::Value;
 
 use crate::export::site::{Site, gpu, process};

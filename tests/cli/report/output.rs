@@ -1,7 +1,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use gpulogd::model::rows::{EventRow, GpuRow, ProcessRow};
+use model::rows::{EventRow, GpuRow, ProcessRow};
 
 use super::scratch::*;
 use crate::support::{assert_mentions, gpulogd};

@@ -1,10 +1,10 @@
 //! Seeded properties of the reader, called as a library so that there can be many cases.
 
-use gpulogd::model::column::{Cell, Kind};
-use gpulogd::model::fold::{ColumnSet, Fold};
-use gpulogd::model::rows::{AnyRow, ProcessRow, Row};
-use gpulogd::model::text;
 use gpulogd::store::read::{Logs, Options};
+use model::column::{Cell, Kind};
+use model::fold::{ColumnSet, Fold};
+use model::rows::{AnyRow, ProcessRow, Row};
+use model::text;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;

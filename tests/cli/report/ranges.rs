@@ -1,6 +1,6 @@
 use std::fs::File;
 
-use gpulogd::model::rows::EventRow;
+use model::rows::EventRow;
 
 use super::scratch::*;
 use crate::support::assert_mentions;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use chrono::{DateTime, TimeDelta, Utc};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use gpulogd::model::csv_line;
-use gpulogd::model::rows::{GpuRow, ProcessRow, ReservationRow, Row};
+use model::csv_line;
+use model::rows::{GpuRow, ProcessRow, ReservationRow, Row};
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -1,4 +1,4 @@
-use gpulogd::model::rows::{GpuRow, ProcessRow};
+use model::rows::{GpuRow, ProcessRow};
 use serde_json::json;
 
 use super::scratch::*;

@@ -1,6 +1,6 @@
 //! A table is known by its own header, and one that a later release may add is passed over.
 
-use gpulogd::model::rows::Table;
+use model::rows::Table;
 
 use super::scratch::*;
 use crate::support::assert_mentions;

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use fastrand::Rng;
-use gpulogd::model::rows::{Row, Rows};
+use model::rows::{Row, Rows};
 use rayon::prelude::*;
 use serde::Serialize;
 

@@ -4,9 +4,7 @@ use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 use fastrand::Rng;
-use gpulogd::model::rows::{
-    ActivityRow, EventRow, GpuRow, MigRow, ProcessRow, ReservationRow, Rows,
-};
+use model::rows::{ActivityRow, EventRow, GpuRow, MigRow, ProcessRow, ReservationRow, Rows};
 
 use super::job::{Demand, Job, Problem, Seat};
 

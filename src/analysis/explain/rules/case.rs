@@ -8,7 +8,7 @@ use crate::analysis::explain::finding::{Facts, Finding, Neighbour};
 use crate::analysis::explain::gpu_list::GpuId;
 use crate::analysis::explain::readings::Readings;
 use crate::analysis::explain::tenancy::Tenancy;
-use crate::model::periods::{Period, Periods};
+use model::periods::{Period, Periods};
 
 /// One workload on one GPU. For the time in which no one held a GPU, the tenancy is blank.
 pub struct Case<'a> {

@@ -6,8 +6,8 @@ use super::waste::LOW_UTIL_PCT;
 use crate::analysis::explain::alarm::AlarmCause;
 use crate::analysis::explain::finding::{Facts, Finding, FindingKind};
 use crate::analysis::mean::Mean;
-use crate::model::event::Severity;
-use crate::model::periods::{MINUTE, Period, Periods};
+use model::event::Severity;
+use model::periods::{MINUTE, Period, Periods};
 
 /// The lightest stage of a pipeline still has this much to do.
 const LIGHT_STAGE_PCT: f64 = 15.0;

@@ -4,7 +4,7 @@ use super::case::{Case, median};
 use crate::analysis::explain::finding::{Facts, Finding};
 use crate::analysis::explain::memory::raise;
 use crate::analysis::explain::readings::FULL_SHARE;
-use crate::model::periods::{HOUR, MINUTE, Period, Periods};
+use model::periods::{HOUR, MINUTE, Period, Periods};
 
 pub fn memory_full(case: &Case) -> Option<Finding> {
     let (readings, own_mib) = (case.readings, case.tenancy.peak.at_least_mib);

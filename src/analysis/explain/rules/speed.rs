@@ -4,7 +4,7 @@ use super::case::{Case, median};
 use crate::analysis::explain::finding::{Facts, Finding, SlowdownCause};
 use crate::analysis::explain::readings::ClockTotal;
 use crate::analysis::explain::slices::Slices;
-use crate::model::periods::{Period, Periods};
+use model::periods::{Period, Periods};
 
 /// A slowdown counts from this share of the time, if it is more than a single poll.
 const SLOWED_SHARE: f64 = 0.05;

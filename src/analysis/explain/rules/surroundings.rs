@@ -7,7 +7,7 @@ use crate::analysis::explain::alarm::NOTICED_WITHIN;
 use crate::analysis::explain::devices::Device;
 use crate::analysis::explain::finding::{Facts, Finding};
 use crate::analysis::explain::tenancy::ROW_JITTER;
-use crate::model::periods::{MINUTE, Period, Periods, SECOND};
+use model::periods::{MINUTE, Period, Periods, SECOND};
 
 /// A workload that leaves this soon after a fault was probably ended by it.
 const ENDED_WITHIN: i64 = 2 * MINUTE;

@@ -6,7 +6,7 @@ use crate::analysis::explain::finding::{Facts, Finding};
 use crate::analysis::explain::memory::raise;
 use crate::analysis::explain::tenancy::{SHORTEST_PAUSE, after_loading};
 use crate::analysis::mean::Mean;
-use crate::model::periods::{HOUR, MINUTE, Periods};
+use model::periods::{HOUR, MINUTE, Periods};
 
 /// With less than this after loading, nothing is called waste.
 pub const LEAST_JUDGED: i64 = 5 * MINUTE;

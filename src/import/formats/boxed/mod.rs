@@ -11,9 +11,9 @@ use crate::import::series::observation::{
     About, Draft, LineTime, Measure, Measurements, Observation, TimeSource, is_graphics,
 };
 use crate::import::text::TextLine;
-use crate::model::log_lines::CUT_SHORT;
-use crate::model::rows::Table;
-use crate::model::text::clean;
+use model::log_lines::CUT_SHORT;
+use model::rows::Table;
+use model::text::clean;
 
 /// Past this many labels they are not those of machines, and the open tables are closed.
 const MOST_HOSTS: usize = 4096;

@@ -17,7 +17,7 @@ mod words;
 use std::str::FromStr;
 
 use super::procfs::MOST_BYTES;
-use crate::model::text;
+use model::text;
 use words::Word;
 
 const MASK: &str = "***";

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use nvml_wrapper::Device;
 
-use crate::model::activity::{ActivitySpan, GpuInstance, Load, Traffic};
-use crate::model::query::Query;
 use crate::probe::nvml::Failure;
 use crate::probe::nvml::meter::{Refusals, Visit};
 use crate::probe::nvml::raw::gpm::GpmSample;
+use model::activity::{ActivitySpan, GpuInstance, Load, Traffic};
+use model::query::Query;
 
 /// Several times what NVLink 5 can carry.
 pub const FASTEST_MIB_PER_S: f64 = 1e7;

@@ -11,10 +11,10 @@ use self::gpm::GpmSeries;
 use self::nvlink::NvLinkSeries;
 use super::meter::{Refusals, Visit};
 use super::{Failure, raw};
-use crate::model::activity::{ActivityReading, ActivitySpan, GpuInstance, SHORTEST_SPAN};
-use crate::model::query::Query;
-use crate::model::reading::MigInstance;
 use crate::probe::wire::{PollOptions, Request};
+use model::activity::{ActivityReading, ActivitySpan, GpuInstance, SHORTEST_SPAN};
+use model::query::Query;
+use model::reading::MigInstance;
 
 /// SM figures are shares of cycles, so a change of clock within a long span would skew them.
 const USUAL_SPAN: Duration = Duration::from_secs(9);

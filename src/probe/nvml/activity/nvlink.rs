@@ -12,11 +12,11 @@ use nvml_wrapper_sys::bindings::field_id::{
 };
 
 use super::gpm::FASTEST_MIB_PER_S;
-use crate::model::activity::{ActivitySpan, Traffic};
-use crate::model::query::Query;
-use crate::model::units::Bytes;
 use crate::probe::nvml::meter::{Refusals, Visit};
 use crate::probe::nvml::{Failure, raw};
+use model::activity::{ActivitySpan, Traffic};
+use model::query::Query;
+use model::units::Bytes;
 
 const ALL_LINKS: u32 = u32::MAX;
 const MOST_LINKS: u64 = 128;

@@ -10,8 +10,8 @@ use nvml_wrapper::{Device, FieldIdScheme, Nvml};
 use nvml_wrapper_sys::bindings as sys;
 
 use super::Failure;
-use crate::model::reading::{GpuProcess, InstanceId, Kinds, Memory, Xid, XidCode};
-use crate::model::units::Bytes;
+use model::reading::{GpuProcess, InstanceId, Kinds, Memory, Xid, XidCode};
+use model::units::Bytes;
 
 const NO_INSTANCE: c_uint = c_uint::MAX;
 /// Far more than a GPU can host; it bounds what a corrupt count can allocate.

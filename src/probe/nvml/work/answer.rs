@@ -6,9 +6,9 @@ use std::time::Duration;
 use nvml_wrapper::Device;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::model::query::Query;
 use crate::probe::nvml::meter::{Refusals, Visit};
 use crate::probe::nvml::raw::{self, WorkSample};
+use model::query::Query;
 
 /// The driver keeps its samples for this long.
 pub const RING: Duration = Duration::from_secs(10);

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::answer::{Credit, RING};
 use super::idleness::Idleness;
-use crate::model::reading::{Sample, Standing, Work};
+use model::reading::{Sample, Standing, Work};
 
 /// Longer than the time between two samples, so that a fast poll misses none.
 const LEAST_LOOK_BACK: Duration = Duration::from_millis(500);

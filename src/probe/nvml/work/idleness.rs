@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::answer::{Credit, RING};
-use crate::model::reading::{GpuProcess, Standing};
+use model::reading::{GpuProcess, Standing};
 
 const SAMPLES_PER_SECOND: f64 = 5.0;
 /// A process is idle once an equally busy one would have missed as many samples this seldom.

@@ -14,7 +14,7 @@ use self::answer::{Credit, SampleCursor};
 use self::credits::Credits;
 use super::meter::{Refusals, Visit};
 use super::pacing::{Budget, Need, Pace};
-use crate::model::reading::Sample;
+use model::reading::Sample;
 
 #[derive(Default)]
 pub struct WorkReader {

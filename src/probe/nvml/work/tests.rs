@@ -7,11 +7,11 @@ use nvml_sim::{Bursts, Gpu, Process};
 use super::*;
 use crate::analysis::interval::Interval;
 use crate::analysis::step::Stepper;
-use crate::model::moment::Moment;
-use crate::model::poll::{HostProcess, Poll};
-use crate::model::reading::{GpuProcess, GpuReading, Kinds, ProcessList};
-use crate::model::rows::ProcessRow;
-use crate::model::units::Bytes;
+use model::moment::Moment;
+use model::poll::{HostProcess, Poll};
+use model::reading::{GpuProcess, GpuReading, Kinds, ProcessList};
+use model::rows::ProcessRow;
+use model::units::Bytes;
 
 const FAST: Duration = Duration::from_micros(5);
 const SLOW: Duration = Duration::from_micros(4500);

@@ -12,11 +12,11 @@ use super::{SHEET_ROWS, Workbook, surviving_a_full_disk};
 use crate::analysis::summary::figure::Figure;
 use crate::analysis::summary::prices::{Bill, Prices};
 use crate::analysis::summary::totals::{Line, Totals};
-use crate::model::column::Cell;
-use crate::model::filter::Filter;
-use crate::model::zone::Zone;
 use crate::render::report::columns::{self, ReportColumn, Value};
 use crate::render::report::cost_notes;
+use model::column::Cell;
+use model::filter::Filter;
+use model::zone::Zone;
 
 /// In characters.
 const LONGEST_SHEET_NAME: usize = 31;

@@ -12,9 +12,9 @@ use rust_xlsxwriter::XlsxError;
 
 pub use self::bill::BillContents;
 use crate::analysis::summary::totals::Totals;
-use crate::model::panics;
-use crate::model::rows::Row;
-use crate::model::zone::Zone;
+use model::panics;
+use model::rows::Row;
+use model::zone::Zone;
 
 /// A sheet's rows, the heading included.
 pub const SHEET_ROWS: usize = 1_048_576;
@@ -102,7 +102,7 @@ fn surviving_a_full_disk<T>(scratch: &Path, work: impl FnOnce() -> Result<T>) ->
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::rows::MigRow;
+    use model::rows::MigRow;
 
     #[test]
     fn a_table_continues_only_when_a_row_is_left_over() {

@@ -4,10 +4,10 @@ use anyhow::Result;
 use chrono::NaiveDate;
 use rust_xlsxwriter::{Color, Format, FormatAlign, Worksheet};
 
-use crate::model::column::{Cell, Column, Kind};
-use crate::model::rows::Row;
-use crate::model::text;
-use crate::model::zone::Zone;
+use model::column::{Cell, Column, Kind};
+use model::rows::Row;
+use model::text;
+use model::zone::Zone;
 
 /// In characters.
 const WIDEST_COLUMN: usize = 60;

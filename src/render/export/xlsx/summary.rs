@@ -10,9 +10,9 @@ use crate::analysis::summary::figure::Figure;
 use crate::analysis::summary::labels::Label;
 use crate::analysis::summary::prices::Prices;
 use crate::analysis::summary::totals::{By, Line, Totals};
-use crate::model::column::Cell;
-use crate::model::zone::Zone;
 use crate::render::report::columns::{self, ReportColumn, Value};
+use model::column::Cell;
+use model::zone::Zone;
 
 /// The summary is held in memory, unlike the tables.
 const MOST_LINES: usize = 20_000;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::model::file_name::FileName;
 use crate::store::read::file::LogFile;
 use crate::store::read::open::{is_gz, without_gz};
+use model::file_name::FileName;
 
 /// What copies of a file have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

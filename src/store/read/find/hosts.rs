@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use crate::model::rows::Table;
 use crate::store::read::file::LogFile;
+use model::rows::Table;
 
 /// Gives each such log its file's name for a host, unless they all continue one another.
 pub fn name(files: &mut [LogFile]) {

@@ -7,15 +7,15 @@ use chrono::{DateTime, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
 use rayon::prelude::*;
 
 use crate::import::{Hints, Survey};
-use crate::model::filter::Filter;
-use crate::model::fold::ColumnSet;
-use crate::model::rows::AnyRow;
 use crate::store::read::file::{Form, LogFile};
 use crate::store::read::parquet::paths::{self, TreeFile};
 use crate::store::read::parquet::{ParquetFile, Unusable};
 use crate::store::read::parquet_rows;
 use crate::store::read::reader;
 use crate::store::read::warning::Warnings;
+use model::filter::Filter;
+use model::fold::ColumnSet;
+use model::rows::AnyRow;
 
 type Span = (DateTime<Utc>, DateTime<Utc>);
 

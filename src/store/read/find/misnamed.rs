@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use chrono::{DateTime, TimeDelta, Utc};
 use rayon::prelude::*;
 
-use crate::model::rows::Table;
 use crate::store::read::file::LogFile;
 use crate::store::read::plain;
+use model::rows::Table;
 
 /// The recorder names a file after the start of its first row.
 const MOST_FROM_NAME_TO_ROW: TimeDelta = TimeDelta::minutes(1);

@@ -29,8 +29,8 @@ use super::parquet_rows::UNKNOWN_TABLE;
 use super::warning::Warnings;
 use super::{open, parquet, reader, samples, sections};
 use crate::import::{Hints, KNOWN_FORMATS, Refusal, Survey};
-use crate::model::filter::Filter;
-use crate::model::rows::Table;
+use model::filter::Filter;
+use model::rows::Table;
 
 /// The files to read, earliest first, and those that the filter rules out.
 pub fn files(

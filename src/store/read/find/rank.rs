@@ -10,10 +10,6 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::rivals::sharing_time;
-use crate::model::fold::ColumnSet;
-use crate::model::periods::{Period, Periods};
-use crate::model::rows::AnyRow;
-use crate::model::text::list_some;
 use crate::store::read::file::{Form, LogFile};
 use crate::store::read::options::Options;
 use crate::store::read::outranked::{Outranked, RankedTime, RowSubject, SLACK_MILLIS};
@@ -21,6 +17,10 @@ use crate::store::read::parquet::paths::Dataset;
 use crate::store::read::parquet_rows::{self, Flaws};
 use crate::store::read::reader;
 use crate::store::read::warning::Warnings;
+use model::fold::ColumnSet;
+use model::periods::{Period, Periods};
+use model::rows::AnyRow;
+use model::text::list_some;
 
 const MOST_NAMED: usize = 20;
 

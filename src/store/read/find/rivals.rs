@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::skip;
-use crate::model::filter::Filter;
-use crate::model::range::Range;
-use crate::model::rows::Table;
 use crate::store::read::file::LogFile;
+use model::filter::Filter;
+use model::range::Range;
+use model::rows::Table;
 
 /// A recorder's row that starts this long before an export's first may still reach into it.
 const LONGEST_ROW: TimeDelta = TimeDelta::days(1);

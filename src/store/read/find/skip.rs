@@ -5,11 +5,11 @@ use std::os::unix::fs::FileExt;
 
 use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
 
-use crate::model::file_name::FileName;
-use crate::model::filter::Filter;
 use crate::store::read::file::LogFile;
 use crate::store::read::plain;
 use crate::store::read::warning::Warnings;
+use model::file_name::FileName;
+use model::filter::Filter;
 
 /// A clock that is set back starts a new file, which then overlaps the old one. A file is not
 /// suspected of that once its successor is this old.

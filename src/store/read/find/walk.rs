@@ -12,13 +12,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::identify;
-use crate::model::file_name::FileName;
-use crate::model::range::Range;
 use crate::store::read::file::{Form, LogFile};
 use crate::store::read::open::{self, cannot_read};
 use crate::store::read::options::Options;
 use crate::store::read::parquet::paths::{self, TreeFile};
 use crate::store::read::warning::Warnings;
+use model::file_name::FileName;
+use model::range::Range;
 
 pub fn all(paths: &[PathBuf], options: &Options, warnings: &Warnings) -> Result<Vec<LogFile>> {
     let mut walk = Walk {

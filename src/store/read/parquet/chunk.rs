@@ -16,7 +16,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::source::Source;
 use super::{coerce, dictionary};
-use crate::model::batch::ColumnCells;
+use model::batch::ColumnCells;
 
 /// Gives so many rows' cells, in place of the last.
 pub type Decoder = Box<dyn FnMut(usize, &mut ColumnCells) -> Result<()>>;

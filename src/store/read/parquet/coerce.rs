@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use chrono::{DateTime, NaiveDateTime, Utc};
 
 use super::chunk::{Decoder, Stored};
-use crate::model::batch::ColumnCells;
-use crate::model::column::Kind;
+use model::batch::ColumnCells;
+use model::column::Kind;
 
 /// Where text is not a number. No column may hold it, so the row counts as damaged.
 const UNREADABLE: f64 = f64::INFINITY;

@@ -20,12 +20,12 @@ use self::row_group::TIMES;
 use self::source::Source;
 pub use self::source::has_magic;
 use crate::import::{HeaderOf, table_of_names};
-use crate::model::batch::time_of_micros;
-use crate::model::filter::Filter;
-use crate::model::fold::ColumnSet;
-use crate::model::panics;
-use crate::model::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, checksum_at};
-use crate::model::rows::Table;
+use model::batch::time_of_micros;
+use model::filter::Filter;
+use model::fold::ColumnSet;
+use model::panics;
+use model::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, checksum_at};
+use model::rows::Table;
 
 /// Why a Parquet file gives no rows.
 pub enum Unusable {

@@ -8,8 +8,8 @@ use chrono::NaiveDate;
 use foldhash::quality::FixedState;
 use percent_encoding::percent_decode_str;
 
-use crate::model::file_name::NULL_PARTITION;
-use crate::model::rows::Table;
+use model::file_name::NULL_PARTITION;
+use model::rows::Table;
 
 pub const DAY_KEY: &str = "date";
 

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::chunk::{self, Decoder, Stored};
 use super::{ParquetFile, coerce, guarded};
-use crate::model::batch::{Batch, BatchColumn, ColumnCells};
-use crate::model::column::Kind;
-use crate::model::fold::ColumnSet;
+use model::batch::{Batch, BatchColumn, ColumnCells};
+use model::column::Kind;
+use model::fold::ColumnSet;
 
 /// Few enough to stay in the core's cache.
 const BATCH_ROWS: usize = 4096;

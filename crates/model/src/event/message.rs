@@ -9,10 +9,10 @@ use super::details::{
 use super::holding_message;
 use super::list::Event;
 use super::xid::{XidReport, XidScene};
-use crate::model::reading::XidCode;
-use crate::model::rows::LOG_FORMAT;
-use crate::model::text;
-use crate::model::units::show_duration;
+use crate::reading::XidCode;
+use crate::rows::LOG_FORMAT;
+use crate::text;
+use crate::units::show_duration;
 
 const UNKNOWN: &str = "unknown";
 const MOST_NAMED_PROCESSES: usize = 12;

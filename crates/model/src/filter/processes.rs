@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::values::{FlagValues, Values};
-use crate::model::accounts::Accounts;
-use crate::model::column::Cell;
-use crate::model::rows::{Row, Table, column};
+use crate::accounts::Accounts;
+use crate::column::Cell;
+use crate::rows::{Row, Table, column};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProcessFilter {

@@ -2,7 +2,7 @@
 
 use super::details::ProcessLabel;
 use super::xid_catalog::{self, XidAction, XidMeaning, XidOrigin};
-use crate::model::reading::{Xid, XidCode};
+use crate::reading::{Xid, XidCode};
 
 /// A fault as the kernel log gives it.
 #[derive(Clone, Debug, PartialEq, Eq)]

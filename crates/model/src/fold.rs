@@ -1,5 +1,7 @@
 //! What the reader hands to whatever sums its rows up.
 
+use std::sync::{Mutex, PoisonError};
+
 use super::batch::AlikeRows;
 use super::column::places_the_row;
 use super::rows::{AnyRow, Row, Table, with_row_type};
@@ -190,4 +192,18 @@ impl<A: Fold, B: Fold> Fold for (A, B) {
     fn is_full(&self) -> bool {
         self.0.is_full() || self.1.is_full()
     }
+}
+
+/// One fold for all cores, so that its memory does not grow with their number. Reading goes on
+/// when it is full.
+impl<F: Fold> Fold for &Mutex<F> {
+    fn wanted(&self) -> ColumnSet {
+        self.lock().unwrap_or_else(PoisonError::into_inner).wanted()
+    }
+
+    fn add(&mut self, row: AnyRow<'_>) {
+        self.lock().unwrap_or_else(PoisonError::into_inner).add(row);
+    }
+
+    fn merge(&mut self, _same: Self) {}
 }

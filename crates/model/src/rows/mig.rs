@@ -1,4 +1,4 @@
-use crate::model::column::table;
+use crate::column::table;
 
 table! {
     /// One row per MIG instance per interval.

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::model::periods::{Period, Periods};
-use crate::model::rows::{AnyRow, Place, Row, column, with_row};
+use crate::periods::{Period, Periods};
+use crate::rows::{AnyRow, Place, Row, column, with_row};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Stays {

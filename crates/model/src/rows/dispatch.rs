@@ -71,11 +71,12 @@ macro_rules! types {
 macro_rules! macros {
     (($d:tt) $($table:ident $variant:ident $row:ident)+) => {
         /// `with_row_type!(table, R => body)` evaluates `body` with `R` as that table's row type.
+        #[macro_export]
         macro_rules! with_row_type {
             ($d table:expr, $d alias:ident => $d body:expr) => {
                 match $d table {
-                    $($crate::model::rows::Table::$table => {
-                        type $d alias = $crate::model::rows::$row;
+                    $($crate::rows::Table::$table => {
+                        type $d alias = $crate::rows::$row;
                         $d body
                     })+
                 }
@@ -83,15 +84,16 @@ macro_rules! macros {
         }
 
         /// `with_row!(any_row, row => body)` evaluates `body` with `row` as the row inside.
+        #[macro_export]
         macro_rules! with_row {
             ($d any:expr, $d inner:ident => $d body:expr) => {
                 match $d any {
-                    $($crate::model::rows::AnyRow::$variant($d inner) => $d body,)+
+                    $($crate::rows::AnyRow::$variant($d inner) => $d body,)+
                 }
             };
         }
 
-        pub(crate) use {with_row, with_row_type};
+        pub use {with_row, with_row_type};
     };
 }
 

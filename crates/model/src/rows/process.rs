@@ -1,4 +1,4 @@
-use crate::model::column::table;
+use crate::column::table;
 
 /// The `user` of a process whose UID is unknown. Not empty, since pandas drops empty group keys.
 pub const UNKNOWN_USER: &str = "(unknown)";

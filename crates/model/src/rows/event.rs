@@ -1,4 +1,4 @@
-use crate::model::column::table;
+use crate::column::table;
 
 table! {
     /// Something that happened, written when it did. Events are never merged.

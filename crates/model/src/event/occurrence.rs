@@ -6,9 +6,9 @@ use chrono::{DateTime, Utc};
 
 use super::details::{IdleHolder, ProcessLabel};
 use super::list::Event;
-use crate::model::reading::GpuReading;
-use crate::model::rows::EventRow;
-use crate::model::units::show_duration;
+use crate::reading::GpuReading;
+use crate::rows::EventRow;
+use crate::units::show_duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Occurrence {

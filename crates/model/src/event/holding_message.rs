@@ -5,9 +5,9 @@ use std::fmt::{Formatter, Result};
 use std::time::Duration;
 
 use super::details::{IdleHolder, ProcessLabel};
-use crate::model::poll::Placement;
-use crate::model::reservation::ReservationHolder;
-use crate::model::units::show_duration;
+use crate::poll::Placement;
+use crate::reservation::ReservationHolder;
+use crate::units::show_duration;
 
 pub fn held_idle(f: &mut Formatter<'_>, holder: &IdleHolder, lasted: Duration) -> Result {
     let whole_seconds = Duration::from_secs(lasted.as_secs());

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::severity::Severity;
-use crate::model::health::PcieLink;
+use crate::health::PcieLink;
 
 /// The recovery action that asks only for peer traffic to stop.
 const DRAIN: u64 = 3;

@@ -8,10 +8,10 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::severity::Severity;
-use crate::model::file_name::FileName;
-use crate::model::poll::Attribution;
-use crate::model::reservation::ReservationHolder;
-use crate::model::units::Bytes;
+use crate::file_name::FileName;
+use crate::poll::Attribution;
+use crate::reservation::ReservationHolder;
+use crate::units::Bytes;
 
 /// A process that an event names. It displays as `python (PID 41)`.
 #[derive(Clone, Debug, PartialEq, Eq)]

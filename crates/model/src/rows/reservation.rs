@@ -1,4 +1,4 @@
-use crate::model::column::table;
+use crate::column::table;
 
 table! {
     /// One row per job or pod per GPU (or MIG instance) that a scheduler gave it, per interval,

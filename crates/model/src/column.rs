@@ -132,18 +132,18 @@ macro_rules! table {
         $(#[$row_doc])*
         #[derive(Clone, Debug, Default, PartialEq)]
         pub struct $row {
-            $($(#[doc = $help])+ pub $name: $crate::model::column::field::$kind,)+
+            $($(#[doc = $help])+ pub $name: $crate::column::field::$kind,)+
         }
 
         impl $row {
-            pub(super) const DECLARED_COLUMNS: &'static [$crate::model::column::Column<Self>] = &[$(
-                $crate::model::column::Column {
+            pub(super) const DECLARED_COLUMNS: &'static [$crate::column::Column<Self>] = &[$(
+                $crate::column::Column {
                     name: stringify!($name),
                     help: concat!($($help),+).trim_ascii(),
-                    kind: $crate::model::column::Kind::$kind,
-                    merge: $crate::model::column::Merge::$merge,
-                    get: |row| $crate::model::column::Field::cell(&row.$name),
-                    set: |row, cell| $crate::model::column::Field::assign(&mut row.$name, cell),
+                    kind: $crate::column::Kind::$kind,
+                    merge: $crate::column::Merge::$merge,
+                    get: |row| $crate::column::Field::cell(&row.$name),
+                    set: |row, cell| $crate::column::Field::assign(&mut row.$name, cell),
                 },
             )+];
         }

@@ -12,10 +12,10 @@ use super::details::{
 use super::problem::Problem;
 use super::severity::Severity;
 use super::xid::XidReport;
-use crate::model::file_name::FileName;
-use crate::model::reading::{FailedReading, Identity};
-use crate::model::reservation::ReservationProblem;
-use crate::model::units::Bytes;
+use crate::file_name::FileName;
+use crate::reading::{FailedReading, Identity};
+use crate::reservation::ReservationProblem;
+use crate::units::Bytes;
 
 macro_rules! events {
     ($(

@@ -1,4 +1,4 @@
-use crate::model::column::table;
+use crate::column::table;
 
 table! {
     /// One row per GPU, or per MIG GPU instance, per interval, where the driver has these figures.
