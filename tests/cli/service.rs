@@ -123,3 +123,18 @@ fn an_inherited_journal_stream_that_is_not_stderr_is_ignored() {
     let recorder = machine.record_with(machine.record_command(&[]).env("JOURNAL_STREAM", "8:1"));
     assert!(!recorder.wait_for_stderr("gpulogd: found 1 GPU").contains("<6>"));
 }
+
+#[test]
+fn both_units_wait_for_the_mig_manager() {
+    let units = [
+        include_str!("../../systemd/gpulogd.service"),
+        include_str!("../../systemd/gpulogd-devices.service"),
+    ];
+    for unit in units {
+        let after: Vec<_> = unit.lines().filter(|line| line.starts_with("After=")).collect();
+        assert_mentions(
+            &after.join(" "),
+            &["nvidia-mig-manager.service", "nvidia-gpu-reset.target"],
+        );
+    }
+}
