@@ -19,8 +19,10 @@ use model::units::Bytes;
 pub const LONGEST_HISTORY: usize = 30;
 /// A span takes a second, so not every poll ends one. An older one says nothing of now.
 const STALE_SPAN: Duration = Duration::from_secs(3);
-/// Where the driver hides other containers' processes, this much memory shows that there is one.
+/// The driver and a desktop leave less memory than this unexplained.
 const HIDDEN_PROCESS_MEMORY: Bytes = Bytes::from_mib(1024);
+/// With that much memory unexplained, this utilization is someone's work.
+const HIDDEN_PROCESS_UTIL_PCT: u32 = 10;
 
 pub struct Top {
     host: String,
@@ -150,15 +152,15 @@ fn instance_use(
     let id = instance.id.gpu_instance;
     let sharers = gpu.processes().iter();
     let sharers = sharers.filter(|entry| entry.instance.is_some_and(|it| it.gpu_instance == id));
-    let is_any_unplaced = gpu.processes().iter().any(|entry| entry.instance.is_none());
-    device.processes_unknown = !instance.list_complete
-        || is_any_unplaced
-        || has_hidden_holder(poll, instance.memory, sharers);
-    let own = gpu.processes().iter().filter(|entry| entry.instance == Some(instance.id));
-    device.free = device.is_free_with(own);
     let is_own = |span: &&ActivitySpan| span.instance.as_ref().is_some_and(|it| it.id == id);
     let span = step.activity.iter().find(is_own);
     device.gpu_util_pct = past.load_pct(span, poll, Load::Active).map(|pct| pct.round() as u32);
+    let is_any_unplaced = gpu.processes().iter().any(|entry| entry.instance.is_none());
+    device.processes_unknown = !instance.list_complete
+        || is_any_unplaced
+        || has_hidden_holder(poll, instance.memory, device.gpu_util_pct, sharers);
+    let own = gpu.processes().iter().filter(|entry| entry.instance == Some(instance.id));
+    device.free = device.is_free_with(own);
     device.sm_active_pct = past.load_pct(span, poll, Load::SmActive);
     device.history = past.add_to_history(device.gpu_util_pct);
     device
@@ -181,17 +183,40 @@ impl DeviceUse {
 
 fn may_hide_processes(poll: &Poll, sample: &Sample) -> bool {
     !sample.processes.complete
-        || has_hidden_holder(poll, sample.memory, sample.processes.entries.iter())
+        || has_hidden_holder(
+            poll,
+            sample.memory,
+            sample.gpu_util_pct,
+            sample.processes.entries.iter(),
+        )
 }
 
+/// Whether memory that no listed process holds shows that there is another process.
+///
+/// Utilization alone shows nothing: an idle L40S has read 100%. Nor does a few GiB alone, which on
+/// a GPU that shares its memory with the host can be the page cache.
 fn has_hidden_holder<'a>(
     poll: &Poll,
     memory: Option<Memory>,
+    util_pct: Option<u32>,
     listed: impl Iterator<Item = &'a GpuProcess>,
 ) -> bool {
-    let listed: Option<Bytes> = listed.map(|entry| entry.memory).sum();
-    let (Some(memory), Some(listed)) = (memory, listed) else { return false };
-    poll.lists_own_namespace_only && memory.used >= listed.saturating_add(HIDDEN_PROCESS_MEMORY)
+    let Some(Memory { used, total, .. }) = memory else { return false };
+    let (mut unexplained, mut has_known_user) = (used.0, false);
+    for entry in listed {
+        let computes = entry.kinds != Kinds::GRAPHICS;
+        if computes && entry.memory.is_none() {
+            return false;
+        }
+        has_known_user |= computes;
+        unexplained = unexplained.saturating_sub(entry.memory.unwrap_or_default().0);
+    }
+    if unexplained < HIDDEN_PROCESS_MEMORY.0 {
+        return false;
+    }
+    let is_busy = util_pct.is_some_and(|pct| pct >= HIDDEN_PROCESS_UTIL_PCT);
+    let is_mostly_taken = unexplained >= total.0 / 2;
+    poll.lists_own_namespace_only || !has_known_user && (is_busy || is_mostly_taken)
 }
 
 fn reserved_by(poll: &Poll, gpu: &GpuReading, mig_uuid: &str) -> Vec<ReservedBy> {

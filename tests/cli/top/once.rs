@@ -82,6 +82,27 @@ fn in_a_container_memory_that_no_listed_process_holds_is_someone_elses() {
 }
 
 #[test]
+fn on_the_host_too_a_gpu_that_is_plainly_in_use_is_not_free() {
+    // Utilization, and the memory that no listed process holds. An idle L40S reads as the last.
+    let cases = [(100, 14_336), (100, 2000), (0, 14_336), (0, 2000), (100, 0)];
+    let machine = Machine::with_gpus(cases.len() + 1);
+    machine.proc_root();
+    for (index, (util_pct, unlisted_mib)) in cases.into_iter().enumerate() {
+        machine.change_gpu(index, |gpu| {
+            gpu.memory_total_mib = Some(16_384);
+            (gpu.util_pct, gpu.memory_other_mib) = (Some(util_pct), unlisted_mib);
+        });
+    }
+    let mut instances = two_instances();
+    instances[1].memory_other_mib = 9000;
+    machine.change_gpu(cases.len(), |gpu| gpu.mig = Some(instances));
+    let gpus = &top(&machine, &["--json"]).json()["gpus"];
+    assert_eq!(column(gpus, "free"), json!([false, false, false, true, true, false]));
+    assert_eq!(gpus[5]["instances"][1]["free"], false);
+    assert_mentions(&top(&machine, &[]).stdout, &["Free: GPU 3,4\n", "users unknown"]);
+}
+
+#[test]
 fn each_mig_instance_has_its_own_line_and_is_free_by_itself() {
     let mut instances = two_instances();
     instances[0].activity = Activity::of(&[(1, 80.0), (2, 30.0)]);
