@@ -9,14 +9,21 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 
-from machines import Machine, PlainMachine, RestlessMachine, active_machine, crowded_machine
+from machines import (
+    Machine,
+    PlainMachine,
+    RestlessMachine,
+    active_machine,
+    crowded_machine,
+    divided_machine,
+)
 from measure import Round, measure, time_overheads_s
-from nvml_sim import live_processes
+from nvml_sim import Scenario, live_processes
 
 PERIOD_S = 0.1
 SLOW_CALLS = [
     {"function": function, "effect": {"delay_ms": 4.5}}
-    for function in ["RunningProcess", "ProcessUtilization", "GpmSampleGet"]
+    for function in ["RunningProcess", "ProcessUtilization", "SampleGet"]
 ]
 NAMES = {
     "gpulogd": "gpulogd",
@@ -133,11 +140,22 @@ def minute(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
         yield "The same, while they run", over_a_minute(running), "%"
 
 
-def driver(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+def time_inside(title: str, scenario: Scenario, rounds: int) -> Iterator[Result]:
     for kind, memory in [(Machine, "steady"), (RestlessMachine, "changing at every poll")]:
-        machine = kind(active_machine(8, pids) | {"faults": SLOW_CALLS})
-        shares = [driver_pct(measure("gpulogd", machine, None, 60)) for _ in range(args.rounds)]
-        yield f"Time inside a driver whose slow calls take 4.5 ms, memory {memory}", shares, "%"
+        machine = kind(scenario | {"faults": SLOW_CALLS})
+        shares = [driver_pct(measure("gpulogd", machine, None, 60)) for _ in range(rounds)]
+        yield f"{title}, memory {memory}", shares, "%"
+
+
+def driver(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    title = "Time inside a driver whose slow calls take 4.5 ms"
+    yield from time_inside(title, active_machine(8, pids), args.rounds)
+
+
+def mig(_pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    title = "Time inside that slow driver with 8 GPUs of 7 MIG instances"
+    with live_processes(56) as pids:
+        yield from time_inside(title, divided_machine(8, pids), args.rounds)
 
 
 def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
@@ -147,7 +165,7 @@ def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 Comparison = Callable[[list[int], argparse.Namespace], Iterator[Result]]
 COMPARISONS: dict[str, Comparison] = {
-    it.__name__: it for it in [peers, same_rows, crowd, nvitop, minute, driver, wrapper]
+    it.__name__: it for it in [peers, same_rows, crowd, nvitop, minute, driver, mig, wrapper]
 }
 
 

@@ -18,6 +18,23 @@ def active_machine(gpus: int, pids: list[int]) -> Scenario:
     return {"gpus": [gpu | with_gpm for gpu in busy_machine(gpus, pids)["gpus"]]}
 
 
+def divided_machine(gpus: int, pids: list[int]) -> Scenario:
+    """GPUs in MIG mode with seven instances each, and one of `pids` in every instance."""
+
+    def instance(gpu: int, number: int) -> Scenario:
+        return {
+            "uuid": f"MIG-{gpu}-{number}",
+            "gpu_instance": number,
+            "slices": 1,
+            "memory_total_mib": 9984,
+            "activity": {"metrics": ACTIVITY},
+            "processes": [{"pid": pids[7 * gpu + number], "memory_mib": 1000}],
+        }
+
+    layouts = [[instance(gpu, number) for number in range(7)] for gpu in range(gpus)]
+    return {"gpus": [{"has_gpm": True, "mig": layout} for layout in layouts]}
+
+
 def reserve_every_gpu(directory: Path, gpus: int) -> None:
     """Writes what Slurm's prolog would, for one job on each GPU."""
     directory.mkdir()
@@ -52,11 +69,12 @@ class PlainMachine(Machine):
 
 
 class RestlessMachine(Machine):
-    """Every GPU's memory keeps changing."""
+    """The memory of every GPU and MIG instance keeps changing."""
 
     def change(self, simulator: Simulator) -> None:
         for gpu in self.scenario["gpus"]:
-            gpu["memory_other_mib"] = gpu.get("memory_other_mib", 0) + 1
+            for device in gpu.get("mig", [gpu]):
+                device["memory_other_mib"] = device.get("memory_other_mib", 0) + 1
         simulator.write(self.scenario)
 
 
