@@ -87,6 +87,37 @@ tests:
           - exp_labels: {severity: warning, instance: a, gpu_index: "2"}
             exp_annotations: {summary: GPU 2 on a has a degraded link}
 
+  - name: a drain that is withdrawn, a lasting IMEX recovery, a reset, and a drain with a failed fabric
+    interval: 1m
+    input_series:
+      - {series: 'gpulogd_gpu_recovery_needed{instance="a", gpu_index="0"}', values: 0 1 1 0x7}
+      - {series: 'gpulogd_gpu_recovery_action{instance="a", gpu_index="0"}', values: 0 3 stale 0x7}
+      - {series: 'gpulogd_gpu_recovery_needed{instance="a", gpu_index="1"}', values: 0 1x9}
+      - {series: 'gpulogd_gpu_recovery_action{instance="a", gpu_index="1"}', values: 0 5x9}
+      - {series: 'gpulogd_gpu_needs_attention{instance="a", gpu_index="1"}', values: 0 1x9}
+      - {series: 'gpulogd_gpu_recovery_needed{instance="a", gpu_index="2"}', values: 0 1x9}
+      - {series: 'gpulogd_gpu_recovery_action{instance="a", gpu_index="2"}', values: 0 3 1x8}
+      - {series: 'gpulogd_gpu_recovery_needed{instance="a", gpu_index="3"}', values: 0 0 1x8}
+      - {series: 'gpulogd_gpu_recovery_action{instance="a", gpu_index="3"}', values: 0 0 3x8}
+      - {series: 'gpulogd_gpu_fabric_failed{instance="a", gpu_index="3"}', values: 0 0 1x8}
+    alert_rule_test:
+      - {alertname: GpuRecoveryNeeded, eval_time: 1m, exp_alerts: []}
+      - {alertname: GpuRecoveryPending, eval_time: 2m, exp_alerts: []}
+      - {alertname: GpuNeedsAttention, eval_time: 2m, exp_alerts: []}
+      - alertname: GpuRecoveryNeeded
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, gpu_index: "2"}
+            exp_annotations: {summary: "GPU 2 on a needs a reset, a reboot or a drain"}
+          - exp_labels: {severity: critical, instance: a, gpu_index: "3"}
+            exp_annotations: {summary: "GPU 3 on a needs a reset, a reboot or a drain"}
+      - alertname: GpuRecoveryPending
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, gpu_index: "1"}
+            exp_annotations:
+              summary: GPU 1 on a waits for a drain of peer traffic or a recovery of the IMEX domain
+
   - name: a new Xid, an old one, and one that the first scrape already shows
     interval: 1m
     input_series:

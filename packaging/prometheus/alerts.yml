@@ -19,6 +19,14 @@ groups:
       - record: gpulogd:new_hardware_xid
         expr: gpulogd:new_xid != 11 != 13 != 25 != 31 != 43 != 45 != 69 != 108 != 137
 
+      # Recovery actions 3 (drain peer traffic) and 5 (recover the IMEX domain) find no fault with the
+      # GPU and end without a reset. The look back covers a scrape that has no fresh reading.
+      - record: gpulogd:recovery_without_reset
+        expr: >
+          gpulogd_gpu_recovery_needed == 1
+          and (last_over_time(gpulogd_gpu_recovery_action[5m]) == 3 or last_over_time(gpulogd_gpu_recovery_action[5m]) == 5)
+          unless gpulogd_gpu_fabric_failed == 1
+
       - alert: GpuDriverDown
         expr: gpulogd:driver_down
         for: 1m
@@ -54,10 +62,20 @@ groups:
           summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} had an uncorrected memory error
 
       - alert: GpuRecoveryNeeded
-        expr: gpulogd_gpu_recovery_needed == 1
+        expr: gpulogd_gpu_recovery_needed == 1 unless gpulogd:recovery_without_reset
         labels: {severity: critical}
         annotations:
           summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} needs a reset, a reboot or a drain
+
+      # The driver often withdraws these by itself.
+      - alert: GpuRecoveryPending
+        expr: gpulogd:recovery_without_reset
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu_index }} on {{ $labels.instance }} waits for a drain of peer traffic
+            or a recovery of the IMEX domain
 
       - alert: GpuMemoryDegraded
         expr: gpulogd_gpu_memory_degraded == 1

@@ -1,9 +1,10 @@
-//! The flags of `status`, `stop` and `doctor`.
+//! The flags of `status`, `stop`, `accept-links` and `doctor`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::settings::DriverArgs;
+use model::selection::GpuSelection;
 
 /// Show how the recorder that owns a log directory is doing
 ///
@@ -28,6 +29,18 @@ pub struct StatusArgs {
 pub struct StopArgs {
     #[command(flatten)]
     pub which: WhichRecorderArgs,
+}
+
+/// Accept that PCIe links which are listed as degraded will stay so, as after a move to another slot
+///
+/// Each becomes the best that its GPU is held to. Stop the recorder first.
+#[derive(Debug, clap::Args)]
+pub struct AcceptLinksArgs {
+    #[command(flatten)]
+    pub which: WhichRecorderArgs,
+    /// Only these GPUs, by index or UUID
+    #[arg(long, value_name = "LIST", default_value = "all")]
+    pub gpus: GpuSelection,
 }
 
 #[derive(Debug, clap::Args)]

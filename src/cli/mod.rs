@@ -41,6 +41,7 @@ pub enum Command {
     Export(export::ExportArgs),
     Status(health::StatusArgs),
     Stop(health::StopArgs),
+    AcceptLinks(health::AcceptLinksArgs),
     Doctor(health::DoctorArgs),
     Completions(generate::CompletionsArgs),
     ManPages(generate::ManPagesArgs),

@@ -14,6 +14,7 @@ use model::UsageError;
 use model::event::Severity;
 
 const SLOW_START: Duration = Duration::from_secs(4);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub fn flags(args: &LiveArgs) -> RecordArgs {
     RecordArgs {
@@ -38,10 +39,17 @@ pub async fn first_poll(
     patience: Duration,
 ) -> Result<Polled> {
     let started = clock::steady();
-    polls.request(options);
+    polls.request(options.clone());
     let mut first = polls.poll_by(started + SLOW_START).await?;
     if first.is_none() {
         super::say("waiting for the NVIDIA driver to start");
+        first = polls.poll_by(started + patience).await?;
+    }
+    let will_pass = |it: &Polled| it.poll.driver_fault.as_ref().is_some_and(|it| it.will_pass);
+    while first.as_ref().is_some_and(will_pass) && clock::steady() < started + patience {
+        // Waiting for a poll is also what starts the next probe.
+        polls.poll_by(clock::steady() + RETRY_PAUSE).await?;
+        polls.request(options.clone());
         first = polls.poll_by(started + patience).await?;
     }
     let first = first.unwrap_or_else(|| polls.give_up());

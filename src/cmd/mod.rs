@@ -1,5 +1,6 @@
 //! One module per command. Only these join the probe, the folds, the store and the renderers.
 
+mod accept_links;
 mod doctor;
 mod events;
 mod explain;
@@ -43,6 +44,7 @@ pub fn run(cli: Cli) -> Result<ExitCode> {
         Command::Export(args) => export::run(args),
         Command::Status(args) => status::run(args),
         Command::Stop(args) => stop::run(args),
+        Command::AcceptLinks(args) => accept_links::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => generate::completions(&args),
         Command::ManPages(args) => generate::man_pages(&args),

@@ -47,7 +47,7 @@ fn find(sought: &Sought) -> Result<StatusReport> {
     }
 }
 
-fn choose_host(dir: &Path, sought: &Sought) -> Result<String> {
+pub fn choose_host(dir: &Path, sought: &Sought) -> Result<String> {
     let hosts = lock::hosts(dir).unwrap_or_default();
     // Even if it has stopped: another host's health must not pass for this one's.
     if hosts.contains(&sought.host) || sought.is_host_named || hosts.is_empty() {
@@ -110,6 +110,7 @@ fn inspect(dir: &Path, host: &str) -> Result<StatusReport> {
         state: RecorderState {
             host: host.to_owned(),
             pid: if running { found.pid } else { None },
+            pcie_links: Vec::new(),
             ..state
         },
     })

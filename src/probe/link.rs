@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use serde::Serialize;
 use tokio::net::unix::pipe;
 
+use super::call_board::{CallBoard, OpenCall};
 use super::child;
 use super::wire::{self, Inbox, Reply, Setup};
 
@@ -18,6 +19,7 @@ pub struct Link {
     incoming: pipe::Receiver,
     inbox: Inbox,
     process: Child,
+    board: Option<CallBoard>,
 }
 
 impl Link {
@@ -26,20 +28,26 @@ impl Link {
         (&ours).write_all(&wire::encode(setup)?)?;
         ours.set_nonblocking(true)?;
         let incoming = pipe::Receiver::from_owned_fd_unchecked(ours.try_clone()?.into())?;
+        let board = CallBoard::new();
         // This path survives an upgrade that replaces the binary, so both sides speak alike.
         let process = Command::new("/proc/self/exe")
             .arg0(child::NAME)
             .stdin(OwnedFd::from(theirs))
             // A stuck probe must not hold a user's pipeline open, nor get the terminal's signals.
-            .stdout(Stdio::null())
+            .stdout(board.as_ref().map_or(Ok(Stdio::null()), CallBoard::for_probe)?)
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        Ok(Self { socket: ours, incoming, inbox: Inbox::default(), process })
+        Ok(Self { socket: ours, incoming, inbox: Inbox::default(), process, board })
     }
 
     pub fn pid(&self) -> u32 {
         self.process.id()
+    }
+
+    /// The optional calls that the probe is in, or was in when it died.
+    pub fn open_calls(&self) -> Vec<OpenCall> {
+        self.board.as_ref().map(CallBoard::open_calls).unwrap_or_default()
     }
 
     /// One request is out at a time, so the socket always has room.

@@ -1,5 +1,7 @@
 //! Where readings come from: the driver, `/proc`, the kernel log and schedulers.
 
+#[allow(unsafe_code)]
+mod call_board;
 pub mod child;
 pub mod clock;
 mod demo;
@@ -12,6 +14,7 @@ pub mod monitor;
 mod nvml;
 pub mod reservations;
 mod roster;
+mod strikes;
 mod supervisor;
 pub mod tree;
 #[allow(unsafe_code)]

@@ -117,8 +117,15 @@ impl Monitor {
             Source::Driver(driver) => {
                 driver.reservations.request();
                 let (number, stall_timeout) = (self.request_number, self.settings.stall_timeout);
-                let request = Request { number, activity, gpus, stall_timeout, options };
-                driver.supervisor.ask(&request).err().map(SweepOutcome::Failed)
+                let request = Request {
+                    number,
+                    activity,
+                    gpus,
+                    stall_timeout,
+                    options,
+                    ..Request::default()
+                };
+                driver.supervisor.ask(request).err().map(SweepOutcome::Failed)
             }
         };
     }
@@ -194,6 +201,7 @@ impl Monitor {
             Source::Demo(demo) => demo.attribute(&mut poll),
             Source::Driver(driver) => {
                 poll.driver_version = Arc::clone(&driver.supervisor.driver_version);
+                poll.disabled_calls = std::mem::take(&mut driver.supervisor.newly_disabled);
                 driver.inspector.attribute(&mut poll);
             }
         }

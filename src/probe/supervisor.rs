@@ -3,10 +3,13 @@
 use std::process::Child;
 use std::time::Duration;
 
+use super::call_board::OpenCall;
 use super::child::SHUTDOWN_GRACE;
 use super::clock;
 use super::link::Link;
+use super::strikes::Strikes;
 use super::wire::{Reply, Request, Setup, Sweep};
+use model::query::{CallFailure, DisabledCall};
 use model::reading::{Fault, Status};
 use model::units::show_duration;
 
@@ -66,6 +69,9 @@ pub struct Supervisor {
     backoff: Backoff,
     no_gpu_since: Option<Duration>,
     leaving: Vec<(Child, Duration)>,
+    strikes: Strikes,
+    /// The calls that have been switched off since this was last taken.
+    pub newly_disabled: Vec<DisabledCall>,
     pub driver_version: std::sync::Arc<str>,
 }
 
@@ -83,14 +89,17 @@ impl Supervisor {
             backoff: Backoff::default(),
             no_gpu_since: None,
             leaving: Vec::new(),
+            strikes: Strikes::default(),
+            newly_disabled: Vec::new(),
             driver_version: "".into(),
         };
         supervisor.spawn(clock::steady());
         supervisor
     }
 
-    /// Keeps the probe unless it has to load another library.
+    /// Keeps the probe unless it has to load another library. Calls that were off are tried again.
     pub fn configure(&mut self, setup: Setup) {
+        self.strikes = Strikes::default();
         let same_library = setup.library == self.setup.library;
         self.setup = setup;
         if !same_library {
@@ -106,13 +115,14 @@ impl Supervisor {
     }
 
     /// Fails at once while there is no driver to ask. Otherwise an [`SweepOutcome`] follows.
-    pub fn ask(&mut self, request: &Request) -> Result<(), Fault> {
+    pub fn ask(&mut self, mut request: Request) -> Result<(), Fault> {
         if let Some(fault) = &self.fault {
             return Err(fault.clone());
         }
+        request.disabled_calls.clone_from(&self.strikes.disabled);
         // A probe that has died is noticed when its socket is read, after its last words.
         if let Some(link) = &self.link {
-            let _ = link.send(request);
+            let _ = link.send(&request);
         }
         self.asked = true;
         if self.ready {
@@ -151,6 +161,7 @@ impl Supervisor {
         } else if !std::mem::replace(&mut self.overdue, true) {
             self.deadline = Some(now + Duration::from_secs(1));
         } else {
+            self.blame_hung_calls(now);
             let cause = match self.opened {
                 true => "the NVIDIA driver hung the probe: check nvidia-smi and dmesg".to_owned(),
                 false => format!(
@@ -178,11 +189,48 @@ impl Supervisor {
                 return None;
             }
             Ok(Reply::Failed(cause)) => cause,
-            Err(_) => "the probe crashed or was killed inside the NVIDIA driver's library: check \
-                nvidia-smi and dmesg, and if they look sound, try --activity off"
-                .to_owned(),
+            Err(_) => return Some(self.on_crash()),
         };
         Some(self.fail(Fault::new(Status::Error, cause)))
+    }
+
+    fn on_crash(&mut self) -> SweepOutcome {
+        // Of calls that were made side by side, the last to begin is the likeliest.
+        let Some(call) = self.uncounted_calls().into_iter().max_by_key(|call| call.since) else {
+            let cause = "the probe crashed or was killed inside the NVIDIA driver's library: check \
+                nvidia-smi and dmesg";
+            return self.fail(Fault::new(Status::Error, cause));
+        };
+        self.blame(call, CallFailure::Crash);
+        let cause = format!(
+            "the probe crashed in {} on GPU {}: that call is switched off if it keeps doing so",
+            call.query.function(),
+            call.gpu_index
+        );
+        self.fail(Fault { will_pass: true, ..Fault::new(Status::Error, cause) })
+    }
+
+    fn uncounted_calls(&self) -> Vec<OpenCall> {
+        let mut calls = self.link.as_ref().map(Link::open_calls).unwrap_or_default();
+        calls.retain(|call| !self.strikes.is_counted(call));
+        calls
+    }
+
+    /// A GPU also stalls when all its calls are slow, so a call must have taken much of the time.
+    fn blame_hung_calls(&mut self, now: Duration) {
+        for call in self.uncounted_calls() {
+            if now >= call.since + self.setup.stall_timeout / 2 {
+                self.blame(call, CallFailure::Hang);
+            }
+        }
+    }
+
+    fn blame(&mut self, call: OpenCall, cause: CallFailure) {
+        if let Some(disabled) = self.strikes.add(call, cause) {
+            self.newly_disabled.push(disabled);
+            // The trouble so far is explained, so the probe starts with a clean record.
+            (self.backoff, self.no_gpu_since) = (Backoff::default(), None);
+        }
     }
 
     fn on_sweep(&mut self, sweep: Sweep) -> SweepOutcome {
@@ -192,6 +240,9 @@ impl Supervisor {
             let cause = "the NVIDIA driver finds no GPU: check nvidia-smi -L, give a container \
                 its GPUs with --gpus all, or try gpulogd --demo";
             return self.fail(Fault::new(Status::Lost, cause));
+        }
+        if sweep.gpus.iter().any(|gpu| gpu.status() == Status::Stalled) {
+            self.blame_hung_calls(now);
         }
         if sweep.gpus.iter().any(|gpu| gpu.state.is_ok()) {
             self.backoff.on_healthy(now);

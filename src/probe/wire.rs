@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use model::moment::Moment;
+use model::query::{DisabledCall, Query};
 use model::reading::GpuReading;
 use model::selection::GpuSelection;
 
@@ -39,6 +40,14 @@ pub struct Request {
     pub gpus: GpuSelection,
     pub stall_timeout: Duration,
     pub options: PollOptions,
+    pub disabled_calls: Vec<DisabledCall>,
+}
+
+impl Request {
+    pub fn disabled_on(&self, gpu_index: u32) -> Vec<Query> {
+        let own = self.disabled_calls.iter().filter(|call| call.gpu_index == gpu_index);
+        own.map(|call| call.query).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use std::fmt::Write;
 use crate::analysis::running_totals::metrics::{AccountTotals, GpuMetrics, Metrics, UserTotals};
 use model::activity::{Load, Traffic};
 use model::event::EventKind;
-use model::health::HealthReading;
+use model::health::{FabricState, HealthReading};
 use model::moment::Moment;
 use model::reading::{Sample, Status};
 use model::throttle::Reasons;
@@ -50,9 +50,12 @@ const READINGS: [Family<Sample>; 13] = [
     ("gpu_performance_state", "From 0 (fastest) to 15.", |s| scaled(s.details?.pstate, 1.0)),
 ];
 
-const HEALTH_READINGS: [Family<HealthReading>; 5] = [
+const HEALTH_READINGS: [Family<HealthReading>; 6] = [
     ("gpu_recovery_action", "What the driver wants done; 0 is nothing.", |h| {
         Some(h.recovery_action? as f64)
+    }),
+    ("gpu_fabric_failed", "Whether the GPU has failed to join its NVLink fabric.", |h| {
+        Some(matches!(h.fabric?, FabricState::Failed(_)).into())
     }),
     ("gpu_remapped_rows", "Memory rows remapped for uncorrectable errors.", |h| {
         Some(h.remapped_rows.uncorrectable? as f64)

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Local, Utc};
 
+use model::attention::Attention;
+use model::event::EventKind;
 use model::state::StatusReport;
 use model::units::{Bytes, show_duration};
 
@@ -11,14 +13,18 @@ fn local(time: Option<DateTime<Utc>>) -> String {
     time.map_or("-".to_owned(), |time| time.with_timezone(&Local).format("%F %T").to_string())
 }
 
-fn gpu_label(index: Option<u32>) -> String {
-    index.map_or("an unlisted GPU".to_owned(), |index| format!("GPU {index}"))
+fn device(entry: &Attention) -> String {
+    match entry.gpu_index {
+        _ if entry.event == EventKind::SwitchError.name() => "an NVSwitch".to_owned(),
+        Some(index) => format!("GPU {index}"),
+        None => "an unlisted GPU".to_owned(),
+    }
 }
 
 fn health(report: &StatusReport) -> String {
     let mut findings = report.problems.clone();
     for entry in &report.attention {
-        findings.push(format!("{} needs attention", gpu_label(entry.gpu_index)));
+        findings.push(format!("{} needs attention", device(entry)));
     }
     findings.dedup();
     if findings.is_empty() { "ok".to_owned() } else { findings.join("; ") }
@@ -81,7 +87,7 @@ pub fn text(report: &StatusReport) -> Vec<String> {
         lines.extend([String::new(), "Needs attention".to_owned()]);
     }
     for entry in &report.attention {
-        let (since, gpu) = (local(Some(entry.since)), gpu_label(entry.gpu_index));
+        let (since, gpu) = (local(Some(entry.since)), device(entry));
         lines.push(format!("  {since}  {} on {gpu}: {}", entry.event, entry.message));
     }
     if !state.warnings.is_empty() {

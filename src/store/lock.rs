@@ -2,10 +2,14 @@
 //!
 //! A POSIX lock works over NFS and can be tested without being taken. It is released when its
 //! process closes any descriptor of the file, so the recorder opens the file only here.
+//!
+//! Every user may read the file, and so may take a shared lock on it. Only an exclusive lock, which
+//! takes the right to write, means a recorder. One that finds a shared lock in its way puts a new
+//! file in the old one's place.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,6 +17,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 use rustix::process::{Flock, FlockType};
+use serde::{Deserialize, Serialize};
 
 use model::file_name::is_host_name;
 use model::state::RecorderState;
@@ -20,11 +25,23 @@ use model::state::RecorderState;
 const LARGEST_STATE: u64 = 4 << 20;
 /// The state is padded to whole blocks, so that it can still be rewritten on a full disk.
 const BLOCK: usize = 4096;
+/// Releases up to 0.2.0 wrote none.
+const STATE_FORMAT: u32 = 1;
+
+/// What the file holds.
+#[derive(Serialize, Deserialize)]
+struct Stored<State> {
+    #[serde(default)]
+    state_format: u32,
+    #[serde(flatten)]
+    state: State,
+}
 
 pub struct Lock {
     file: File,
     path: PathBuf,
     length: usize,
+    previous: Option<RecorderState>,
     /// False where the file system has no locks.
     pub is_enforced: bool,
 }
@@ -54,14 +71,36 @@ pub fn host_of(name: &str) -> Option<&str> {
     name.strip_prefix(".gpulogd-")?.strip_suffix(".lock").filter(|host| is_host_name(host))
 }
 
-fn open(path: &Path, to_write: bool) -> io::Result<File> {
+/// With a mode, it opens the file for writing too, and makes it if need be.
+fn open(path: &Path, mode: Option<u32>) -> io::Result<File> {
     let mut options = File::options();
-    options
-        .read(true)
-        .write(to_write)
-        .create(to_write)
-        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    if let Some(mode) = mode {
+        options.write(true).create(true).mode(mode);
+    }
     options.open(path)
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |metadata: Metadata| (metadata.dev(), metadata.ino());
+    let on_disk = fs::symlink_metadata(path).map(identity).ok();
+    on_disk.is_some() && on_disk == file.metadata().map(identity).ok()
+}
+
+#[derive(PartialEq, Eq)]
+enum Attempt {
+    Taken,
+    Refused,
+    /// The file system has no locks.
+    Unsupported,
+}
+
+fn try_lock(file: &File, operation: FlockOperation) -> Attempt {
+    match rustix::fs::fcntl_lock(file, operation) {
+        Ok(()) => Attempt::Taken,
+        Err(Errno::AGAIN | Errno::ACCESS) => Attempt::Refused,
+        Err(_) => Attempt::Unsupported,
+    }
 }
 
 impl Lock {
@@ -69,45 +108,87 @@ impl Lock {
         let path = path(dir, host);
         let unusable =
             || format!("cannot use {}: remove it, or choose another --log-dir", path.display());
-        let held_by = |pid| LockHeld { pid, host: host.to_owned(), dir: dir.to_owned() };
-        let file = open(&path, true).map_err(|error| match inspect(dir, host) {
-            Ok(holder) if holder.is_running == Some(true) => held_by(holder.pid).into(),
+        let held = || {
+            let pid = inspect(dir, host).ok().and_then(|holder| holder.pid);
+            anyhow!(LockHeld { pid, host: host.to_owned(), dir: dir.to_owned() })
+        };
+        // Whoever may write the file can pass for a recorder, so that takes the right to remove it.
+        let dir_mode = fs::metadata(dir).with_context(unusable)?.mode();
+        let is_shared_by_group = dir_mode & 0o020 != 0 && dir_mode & libc::S_ISVTX == 0;
+        let widest_mode = if is_shared_by_group { 0o664 } else { 0o644 };
+        let file = open(&path, Some(widest_mode)).map_err(|error| match inspect(dir, host) {
+            Ok(holder) if holder.is_running == Some(true) => held(),
             _ => anyhow!(error).context(unusable()),
         })?;
         let metadata = file.metadata().with_context(unusable)?;
         if !metadata.is_file() || metadata.nlink() > 1 {
             bail!("{}: it is a link or a special file", unusable());
         }
-        let is_enforced =
-            match rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-                Ok(()) => true,
-                Err(Errno::AGAIN | Errno::ACCESS) => {
-                    return Err(held_by(inspect(dir, host).ok().and_then(|it| it.pid)).into());
-                }
-                Err(_) => false,
-            };
+        let attempt = try_lock(&file, FlockOperation::NonBlockingLockExclusive);
+        // If this is granted, the others' locks are shared too. It then keeps recorders off the file.
+        if attempt == Attempt::Refused
+            && try_lock(&file, FlockOperation::NonBlockingLockShared) != Attempt::Taken
+        {
+            return Err(held());
+        }
+        let length = file.metadata().with_context(unusable)?.len().min(LARGEST_STATE) as usize;
+        let previous = (length > 0).then(|| read_state(&file).unwrap_or_default());
+        let is_enforced = attempt != Attempt::Unsupported;
+        let mut lock = Self { file, path: path.clone(), length, previous, is_enforced };
+        if attempt == Attempt::Refused {
+            if !lock.replace_file(&metadata).with_context(unusable)? {
+                return Err(held());
+            }
+        } else {
+            // Even a run that gets no further clears what an earlier release left for all to read.
+            let _ = lock.publish_previous();
+        }
         // `status` is for every user, and the directory's mode still decides who gets this far.
-        let _ = file.set_permissions(Permissions::from_mode(metadata.mode() & 0o777 | 0o044));
-        let lock =
-            Self { file, path, length: metadata.len().min(LARGEST_STATE) as usize, is_enforced };
-        // A recorder that found no driver may have removed the file between the open and the lock.
+        let _ = lock
+            .file
+            .set_permissions(Permissions::from_mode(metadata.mode() & widest_mode | 0o044));
+        // Another recorder may have removed or replaced the file between the open and the lock.
         if lock.is_in_place() { Ok(lock) } else { Self::acquire(dir, host) }
     }
 
+    /// Moves to a new file, which is locked before anyone else may open it. Its draft has a fixed
+    /// name, so that of several recorders only one does this at a time. False if another is at it.
+    fn replace_file(&mut self, old: &Metadata) -> io::Result<bool> {
+        let draft_path = self.path.with_extension("draft");
+        let draft = open(&draft_path, Some(0o600))?;
+        let is_taken = try_lock(&draft, FlockOperation::NonBlockingLockExclusive) == Attempt::Taken;
+        if !is_taken || !is_at(&draft, &draft_path) {
+            return Ok(false);
+        }
+        if !self.is_in_place() || draft.metadata()?.nlink() > 1 {
+            fs::remove_file(&draft_path)?;
+            return Ok(false);
+        }
+        // A run as root must not take the file away from the service.
+        let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
+        draft.set_len(0)?;
+        let _keeps_others_off = std::mem::replace(&mut self.file, draft);
+        // A full disk does not keep the recorder from starting.
+        let _ = self.publish_previous().and_then(|()| self.sync());
+        fs::rename(&draft_path, &self.path).map(|()| true)
+    }
+
+    fn publish_previous(&mut self) -> io::Result<()> {
+        self.previous_state().map_or(Ok(()), |state| self.publish(&state))
+    }
+
     pub fn is_in_place(&self) -> bool {
-        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
-        let on_disk = fs::symlink_metadata(&self.path).map(identity).ok();
-        on_disk.is_some() && on_disk == self.file.metadata().map(identity).ok()
+        is_at(&self.file, &self.path)
     }
 
     /// What the previous recorder left. A state that is torn reads as one that never stopped.
     pub fn previous_state(&self) -> Option<RecorderState> {
-        (self.length > 0).then(|| read_state(&self.file).unwrap_or_default())
+        self.previous.clone()
     }
 
     /// Rewrites the state in place: replacing the file would drop the lock.
     pub fn publish(&mut self, state: &RecorderState) -> io::Result<()> {
-        let mut json = serde_json::to_vec(state)?;
+        let mut json = serde_json::to_vec(&Stored { state_format: STATE_FORMAT, state })?;
         self.length = self.length.max(json.len().next_multiple_of(BLOCK));
         json.resize(self.length, b' ');
         self.file.write_all_at(&json, 0)
@@ -128,7 +209,11 @@ impl Lock {
 fn read_state(file: &File) -> Option<RecorderState> {
     let mut json = Vec::new();
     file.take(LARGEST_STATE).read_to_end(&mut json).ok()?;
-    serde_json::from_slice(&json).ok()
+    let Stored::<RecorderState> { state_format, mut state } = serde_json::from_slice(&json).ok()?;
+    if state_format < STATE_FORMAT {
+        state.upgrade();
+    }
+    Some(state)
 }
 
 pub struct Inspection {
@@ -144,12 +229,13 @@ pub struct Inspection {
 /// Looks at a recorder from another process, without disturbing it.
 pub fn inspect(dir: &Path, host: &str) -> io::Result<Inspection> {
     let path = path(dir, host);
+    // Only an exclusive lock would stand in the way of a shared one.
     let holder =
-        rustix::process::fcntl_getlk(open(&path, false)?, &Flock::from(FlockType::WriteLock));
+        rustix::process::fcntl_getlk(open(&path, None)?, &Flock::from(FlockType::ReadLock));
     // A read can catch the state half rewritten.
     let state = (0..5).find_map(|attempt| {
         std::thread::sleep(Duration::from_millis(5) * attempt);
-        read_state(&open(&path, false).ok()?)
+        read_state(&open(&path, None).ok()?)
     });
     // The lock's PID is unknown across hosts and PID namespaces.
     let locker =

@@ -9,12 +9,12 @@ use super::event::{Event, EventKind, Severity};
 /// How long an Xid stays listed without a reset, and a problem that can no longer be checked.
 pub const LISTED_FOR: TimeDelta = TimeDelta::days(1);
 
-/// One GPU's open problems and hardware Xids. They outlast a restart of the recorder.
+/// One GPU's open problems and lasting Xids. They outlast a restart of the recorder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Concerns {
     pub gpu_index: Option<u32>,
-    /// Empty for the Xids of devices that the driver does not list.
+    /// Empty for NVSwitches, and for GPUs that the driver does not list.
     pub gpu_uuid: String,
     /// A new boot, or a fall in the energy counter, shows that the GPU has been reset.
     pub boot_id: String,
@@ -36,8 +36,15 @@ pub struct OpenProblem {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenXid {
     pub code: Option<u32>,
+    /// It is an NVSwitch's SXid.
+    #[serde(default)]
+    pub is_of_switch: bool,
+    /// Set for a device that is not among the recorded GPUs.
+    #[serde(default)]
+    pub pci_device: Option<String>,
     pub since: DateTime<Utc>,
     pub last_seen: DateTime<Utc>,
+    /// Every user can read it, so it names no one.
     pub message: String,
 }
 
@@ -48,7 +55,7 @@ pub struct Attention {
     pub gpu_uuid: Option<String>,
     pub event: &'static str,
     pub severity: &'static str,
-    /// The Xid.
+    /// The Xid or SXid.
     pub code: Option<u32>,
     pub since: DateTime<Utc>,
     pub message: String,
@@ -84,7 +91,8 @@ impl Concerns {
             entries.push(entry(event.kind(), event.severity(), open.since, event.to_string()));
         }
         for open in &self.xids {
-            let xid = entry(EventKind::Xid, Severity::Error, open.since, open.message.clone());
+            let kind = if open.is_of_switch { EventKind::SwitchError } else { EventKind::Xid };
+            let xid = entry(kind, Severity::Error, open.since, open.message.clone());
             entries.push(Attention { code: open.code, ..xid });
         }
         entries

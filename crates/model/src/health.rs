@@ -39,7 +39,7 @@ pub struct RetiredPages {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PcieReading {
     pub link: PcieLink,
-    /// The best that this GPU can have in this slot.
+    /// What the driver says that it could be. Sound cloud cards have half these lanes.
     pub max_link: Option<PcieLink>,
     /// A running total.
     pub replays: Option<u64>,
@@ -49,6 +49,29 @@ pub struct PcieReading {
 pub struct PcieLink {
     pub generation: u32,
     pub width: u32,
+}
+
+impl PcieLink {
+    /// The higher of each figure.
+    pub fn best_with(self, other: Self) -> Self {
+        Self {
+            generation: self.generation.max(other.generation),
+            width: self.width.max(other.width),
+        }
+    }
+
+    pub fn is_below(self, other: Self) -> bool {
+        self.generation < other.generation || self.width < other.width
+    }
+}
+
+/// The best PCIe link that a GPU has shown. It is kept for good, also while the GPU is absent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KnownLink {
+    pub gpu_uuid: String,
+    pub best: PcieLink,
+    /// It has been logged that this is less than the GPU could have.
+    pub is_limit_logged: bool,
 }
 
 impl fmt::Display for PcieLink {
@@ -70,6 +93,10 @@ pub struct NvLinkReading {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FabricState {
     Joining,
+    /// The driver expects a fabric, and has not set the GPU to join it.
+    NotProbed,
+    /// With the cause that the health mask gives.
+    Misconfigured(u32),
     /// With NVML's error code.
     Failed(u32),
     /// It has less than its bandwidth, or a route that does not work.

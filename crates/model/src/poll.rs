@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::moment::Moment;
+use super::query::DisabledCall;
 use super::reading::{Fault, GpuReading};
 use super::reservation::Reservations;
 use super::rows::user_label;
@@ -31,6 +32,8 @@ pub struct Poll {
     pub driver_fault: Option<Fault>,
     /// In order of index.
     pub gpus: Vec<GpuReading>,
+    /// The optional calls that have been switched off since the last poll with readings.
+    pub disabled_calls: Vec<DisabledCall>,
     /// Of every process on a GPU.
     pub processes: HostProcesses,
     /// The driver's lists leave out the processes of other PID namespaces than gpulogd's.

@@ -10,7 +10,8 @@ macro_rules! queries {
         pub enum Query { $($query),+ }
 
         impl Query {
-            const COUNT: usize = [$(Self::$query),+].len();
+            pub const ALL: &[Self] = &[$(Self::$query),+];
+            const COUNT: usize = Self::ALL.len();
 
             /// NVML's name for it, without a version suffix.
             pub fn function(self) -> &'static str {
@@ -70,6 +71,7 @@ queries! {
     NvLinkHealth "nvmlDeviceGetFieldValues (NVLink health)" []
     NvLinkState "nvmlDeviceGetNvLinkState" []
     Fabric "nvmlDeviceGetGpuFabricInfoV" []
+    Virtualization "nvmlDeviceGetVirtualizationMode" []
     Repair "nvmlDeviceGetRepairStatus" []
     PcieGeneration "nvmlDeviceGetCurrPcieLinkGeneration" []
     PcieWidth "nvmlDeviceGetCurrPcieLinkWidth" []
@@ -83,6 +85,33 @@ queries! {
     NvLinkTraffic "nvmlDeviceGetFieldValues (NVLink traffic)" ["nvlink_rx_mib" "nvlink_tx_mib"]
     RegisterXids "nvmlDeviceRegisterEvents" []
     WaitForXid "nvmlEventSetWait" []
+}
+
+impl Query {
+    /// Whether a GPU is still worth recording without it. The others say which GPU it is, who is
+    /// on it and what it does, so a GPU on which one of those hangs counts as stalled.
+    pub fn is_optional(self) -> bool {
+        use Query::*;
+        let finds_device =
+            matches!(self, Count | Handle | Uuid | MigMode | MigSlots | MigHandle | MigIds);
+        let shows_use =
+            matches!(self, Memory | Utilization | Power | ComputeList | GraphicsList | MpsList);
+        !finds_device && !shows_use
+    }
+}
+
+/// An optional call that is no longer made on one GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DisabledCall {
+    pub gpu_index: u32,
+    pub query: Query,
+    pub cause: CallFailure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CallFailure {
+    Hang,
+    Crash,
 }
 
 #[derive(Clone, Copy)]

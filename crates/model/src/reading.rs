@@ -82,11 +82,13 @@ impl Status {
 pub struct Fault {
     pub status: Status,
     pub cause: String,
+    /// An optional call crashed the probe. It is switched off if it goes on, so readings will come.
+    pub will_pass: bool,
 }
 
 impl Fault {
     pub fn new(status: Status, cause: impl Into<String>) -> Self {
-        Self { status, cause: cause.into() }
+        Self { status, cause: cause.into(), will_pass: false }
     }
 }
 
@@ -300,7 +302,7 @@ pub enum XidCode {
     UnknownNumber,
     /// The kernel log says so in plain words.
     OffTheBus,
-    /// NVML's only sign of Xids 79, 119 and 120.
+    /// NVML's sign of Xids 79, 119, 120 and 175.
     GpuUnavailable,
 }
 

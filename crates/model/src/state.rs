@@ -1,9 +1,14 @@
-//! What a recorder tells `status` and its successor about itself. It holds no command lines.
+//! What a recorder tells `status` and its successor about itself.
+//!
+//! Every user can read it, so it holds no one's programs, PIDs, users or jobs.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::attention::{Attention, Concerns};
+use super::event::problem::Problem;
+use super::event::{SEE_THE_LOGS, bare_xid};
+use super::health::KnownLink;
 use super::reading::Status;
 use super::units::Bytes;
 
@@ -35,6 +40,9 @@ pub struct RecorderState {
     /// `status` prints these as `attention`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub concerns: Vec<Concerns>,
+    /// Only for its successor.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pcie_links: Vec<KnownLink>,
 }
 
 /// Which command holds a log directory.
@@ -47,6 +55,22 @@ pub enum RecorderRole {
 }
 
 impl RecorderState {
+    /// Releases up to 0.2.0 kept whole messages, which name people. They also listed links that had
+    /// always been narrow, and Xids 94 and 154 whatever the driver asked for. Where it still asks
+    /// for a recovery, the next reading of health lists that again.
+    pub fn upgrade(&mut self) {
+        for warning in &mut self.warnings {
+            warning.message = SEE_THE_LOGS.to_owned();
+        }
+        for Concerns { problems, xids, .. } in &mut self.concerns {
+            problems.retain(|open| !matches!(open.problem, Problem::PcieSlow { .. }));
+            xids.retain(|open| !matches!(open.code, Some(94 | 154)));
+            for open in xids {
+                open.message = open.code.map_or(SEE_THE_LOGS.to_owned(), bare_xid);
+            }
+        }
+    }
+
     pub fn write_health(&self) -> WriteHealth {
         let (last_row, next_row_due, fault) =
             (self.last_row, self.next_row_due, self.write_fault.clone());

@@ -1,7 +1,10 @@
 //! Opens and closes one GPU's problems by what the rules say, and notices its resets.
 
+use std::time::Duration;
+
 use chrono::{DateTime, TimeDelta, Utc};
 
+use super::known_links::KnownLinks;
 use super::memory::{self, MemoryRules};
 use super::nvlink::NvLinkRules;
 use super::pcie::PcieRules;
@@ -17,6 +20,8 @@ use model::reading::Sample;
 /// A problem that is a counter's growth stays open until the counter has stood for this long.
 const LINK_ERRORS_SETTLE: TimeDelta = TimeDelta::minutes(10);
 const MEMORY_ERRORS_SETTLE: TimeDelta = TimeDelta::hours(12);
+/// It tells of each change in the recovery action that the driver asks for.
+const RECOVERY_XID: u32 = 154;
 
 #[derive(Default)]
 pub struct GpuHealth {
@@ -39,39 +44,75 @@ impl GpuHealth {
         health
     }
 
-    pub fn add(&mut self, sample: &Sample, step: &Step, now: Moment) -> Vec<Event> {
+    /// `is_cut_off`: it has no NVLink up, and its peers show that it should.
+    pub fn add(
+        &mut self,
+        sample: &Sample,
+        step: &Step,
+        links: &mut KnownLinks,
+        is_cut_off: bool,
+        now: Moment,
+    ) -> Vec<Event> {
         let mut events = Vec::new();
-        if self.has_energy_fallen(sample, step) {
-            events = self.note_reset();
-        }
         self.pcie.add_load(sample, step.seconds);
         if sample.instances.is_some() {
-            // The links take a while to come back when MIG mode ends.
-            self.nvlink.forget_states();
+            self.nvlink.note_restart(now.steady);
         }
         let Some(reading) = &sample.health else { return events };
-        for (subject, verdict) in self.judge(reading, now) {
+        let (uuid, mut link) = (&self.concerns.gpu_uuid, Verdict::Undecided);
+        if let Some(pcie) = reading.pcie
+            && let Some(best) = links.add(uuid, pcie)
+        {
+            link = self.pcie.link(pcie.link, best);
+            if let Some(max) = pcie.max_link
+                && self.pcie.is_limited(best, max)
+                && links.is_limit_news(uuid)
+            {
+                events.push(Event::LinkLimited { best, max });
+            }
+        }
+        for (subject, verdict) in self.judge(reading, link, is_cut_off, now) {
             events.extend(self.apply(subject, verdict, now.wall));
         }
         events
     }
 
-    pub fn add_xid(&mut self, code: Option<u32>, message: String, at: DateTime<Utc>) {
-        let xids = &mut self.concerns.xids;
-        match xids.iter_mut().find(|open| open.code == code) {
-            Some(open) => open.last_seen = at,
-            None => xids.push(OpenXid { code, since: at, last_seen: at, message }),
+    pub fn add_xid(&mut self, xid: OpenXid) {
+        let is_same =
+            |open: &&mut OpenXid| open.code == xid.code && open.pci_device == xid.pci_device;
+        match self.concerns.xids.iter_mut().find(is_same) {
+            Some(open) => open.last_seen = xid.last_seen,
+            None => self.concerns.xids.push(xid),
         }
     }
 
-    /// Ends the Xids, and the problems that only a comparison with earlier readings shows.
-    pub fn note_reset(&mut self) -> Vec<Event> {
+    /// An Xid says what the driver asks for now, which replaces what it asked for before.
+    pub fn note_recovery_action(
+        &mut self,
+        action: u64,
+        pci_device: Option<&str>,
+        at: DateTime<Utc>,
+    ) -> Option<Event> {
+        let is_replaced = |open: &OpenXid| {
+            open.code == Some(RECOVERY_XID) && open.pci_device.as_deref() == pci_device
+        };
+        self.concerns.xids.retain(|open| !is_replaced(open));
+        if action != 0 {
+            return None;
+        }
+        // The next reading of health may be a whole interval away.
+        self.apply(HealthSubject::RecoveryAction, Verdict::Sound, at)
+    }
+
+    /// Ends the Xids, and the problems that only this boot's earlier readings show.
+    pub fn note_reset(&mut self, now: Duration) -> Vec<Event> {
         self.concerns.xids.clear();
         self.concerns.energy_counter_mj = None;
         self.nvlink = NvLinkRules::default();
-        self.pcie = PcieRules::default();
+        self.nvlink.note_restart(now);
+        self.pcie.note_reset();
         let is_ended = |open: &mut OpenProblem| {
-            matches!(open.problem, Problem::NvLinksDown(_) | Problem::PcieSlow { .. })
+            matches!(open.problem, Problem::NvLinksDown(_) | Problem::NoNvLinkUp)
                 || !settling(&open.problem).is_zero()
         };
         let ended = self.concerns.problems.extract_if(.., is_ended);
@@ -79,7 +120,7 @@ impl GpuHealth {
     }
 
     /// The counter starts again when the GPU does. A 0 or a leap is a bad answer.
-    fn has_energy_fallen(&mut self, sample: &Sample, step: &Step) -> bool {
+    pub fn has_energy_fallen(&mut self, sample: &Sample, step: &Step) -> bool {
         let Some(now_mj @ 1..) = sample.energy_counter_mj else { return false };
         let has_fallen = self.concerns.energy_counter_mj.is_some_and(|before| now_mj < before);
         if !step.broken_counters.contains(&"energy_j") {
@@ -88,7 +129,13 @@ impl GpuHealth {
         has_fallen
     }
 
-    fn judge(&mut self, reading: &HealthReading, now: Moment) -> [(HealthSubject, Verdict); 9] {
+    fn judge(
+        &mut self,
+        reading: &HealthReading,
+        link: Verdict,
+        is_cut_off: bool,
+        now: Moment,
+    ) -> [(HealthSubject, Verdict); 9] {
         let recovery = match reading.recovery_action {
             None => Verdict::Undecided,
             Some(0) => Verdict::Sound,
@@ -100,9 +147,12 @@ impl GpuHealth {
             (HealthSubject::Rows, self.memory.rows(reading.remapped_rows)),
             (HealthSubject::Pages, self.memory.pages(reading.retired_pages)),
             (HealthSubject::Repair, memory::repair(reading.is_repair_pending)),
-            (HealthSubject::PcieLink, self.pcie.link(reading.pcie)),
+            (HealthSubject::PcieLink, link),
             (HealthSubject::PcieReplays, self.pcie.replays(reading.pcie, now.steady)),
-            (HealthSubject::NvLinkState, self.nvlink.state(&reading.nvlinks)),
+            (
+                HealthSubject::NvLinkState,
+                self.nvlink.state(&reading.nvlinks, is_cut_off, now.steady),
+            ),
             (HealthSubject::NvLinkErrors, self.nvlink.errors(&reading.nvlinks)),
         ]
     }
@@ -132,6 +182,9 @@ impl GpuHealth {
                 let ended = problems.remove(position);
                 if ended.problem.waits_for_reset() {
                     self.concerns.xids.retain(|xid| xid.last_seen > ended.last_seen);
+                }
+                if subject == HealthSubject::RecoveryAction {
+                    self.concerns.xids.retain(|xid| xid.code != Some(RECOVERY_XID));
                 }
                 return Some(Event::HealthRecovered { problem: ended.problem });
             }

@@ -11,6 +11,10 @@ use model::health::{FabricState, NvLinkReading};
 const READINGS_DOWN: u32 = 2;
 /// After a boot, the fabric manager takes a while.
 const TIME_TO_JOIN: Duration = Duration::from_secs(300);
+/// The same for the links themselves, which also stay down for a while after a reset or MIG mode.
+pub const TIME_TO_COME_UP: Duration = Duration::from_secs(120);
+/// GPUs' links do not all come up at one moment.
+const TIME_CUT_OFF: Duration = Duration::from_secs(9);
 
 #[derive(Default)]
 pub struct NvLinkRules {
@@ -20,6 +24,9 @@ pub struct NvLinkRules {
     /// By link: its recoveries, and its failed ones.
     errors: BTreeMap<usize, (Growth, Growth)>,
     joining_since: Option<Duration>,
+    /// Until this time, links that are down may still be coming up.
+    starting_until: Duration,
+    cut_off_since: Option<Duration>,
 }
 
 impl NvLinkRules {
@@ -28,11 +35,15 @@ impl NvLinkRules {
         self.readings_down.extend(links.iter().map(|&link| (link, READINGS_DOWN)));
     }
 
-    pub fn forget_states(&mut self) {
+    /// The links are being taken down and brought up again.
+    pub fn note_restart(&mut self, now: Duration) {
         self.readings_down.clear();
+        self.starting_until = now + TIME_TO_COME_UP;
     }
 
-    pub fn state(&mut self, links: &[NvLinkReading]) -> Verdict {
+    /// `is_cut_off`: it has no link up, and its peers show that it should.
+    pub fn state(&mut self, links: &[NvLinkReading], is_cut_off: bool, now: Duration) -> Verdict {
+        let cut_off_since = self.cut_off_since.take().unwrap_or(now);
         if links.iter().all(|link| link.is_up.is_none()) {
             return Verdict::Undecided;
         }
@@ -45,7 +56,19 @@ impl NvLinkRules {
         }
         let down = self.readings_down.iter().filter(|(_, count)| **count >= READINGS_DOWN);
         let down: Vec<_> = down.map(|(number, _)| *number).collect();
-        if down.is_empty() { Verdict::Sound } else { Verdict::Found(Problem::NvLinksDown(down)) }
+        if !down.is_empty() {
+            return Verdict::Found(Problem::NvLinksDown(down));
+        }
+        if links.iter().any(|link| link.is_up == Some(true)) {
+            return Verdict::Sound;
+        }
+        if is_cut_off && now >= self.starting_until {
+            self.cut_off_since = Some(cut_off_since);
+            if now >= cut_off_since + TIME_CUT_OFF {
+                return Verdict::Found(Problem::NoNvLinkUp);
+            }
+        }
+        Verdict::Undecided
     }
 
     pub fn errors(&mut self, links: &[NvLinkReading]) -> Verdict {
@@ -78,12 +101,17 @@ impl NvLinkRules {
             FabricState::Sound => Verdict::Sound,
             FabricState::Degraded => Verdict::Found(Problem::FabricDegraded),
             FabricState::Failed(status) => Verdict::Found(Problem::FabricFailed { status }),
-            FabricState::Joining => {
+            FabricState::Misconfigured(cause) => {
+                Verdict::Found(Problem::FabricMisconfigured { cause })
+            }
+            FabricState::Joining | FabricState::NotProbed => {
                 self.joining_since = Some(joining_since);
-                if now >= joining_since + TIME_TO_JOIN {
+                if now < joining_since + TIME_TO_JOIN {
+                    Verdict::Undecided
+                } else if state == FabricState::Joining {
                     Verdict::Found(Problem::FabricNotJoined)
                 } else {
-                    Verdict::Undecided
+                    Verdict::Found(Problem::FabricNotProbed)
                 }
             }
         }

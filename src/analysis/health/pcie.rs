@@ -23,23 +23,32 @@ const INVENTED_LINK: PcieLink = PcieLink { generation: 1, width: 1 };
 pub struct PcieRules {
     is_loaded: bool,
     pstate: Option<u32>,
-    has_real_link: bool,
     slow: Option<SlowStretch>,
+    /// The seconds of load in this run.
+    loaded_s: f64,
     /// When the current window began, and the total of replays then.
     replays: Option<(Duration, u64)>,
 }
 
-/// The time since the link was first seen below its maximum under load.
+/// The time since the link was first seen under load below the best that it has ever been.
 struct SlowStretch {
+    /// The best within this time.
     best: PcieLink,
     loaded_s: f64,
+    is_gpu_reset: bool,
 }
 
 impl PcieRules {
     /// Goes on from an earlier run that had found the link to be slow.
     pub fn resume_slow(&mut self, best: PcieLink) {
-        self.has_real_link = true;
-        self.slow = Some(SlowStretch { best, loaded_s: PATIENCE_S });
+        self.slow = Some(SlowStretch { best, loaded_s: PATIENCE_S, is_gpu_reset: false });
+    }
+
+    pub fn note_reset(&mut self) {
+        self.replays = None;
+        if let Some(slow) = &mut self.slow {
+            slow.is_gpu_reset = true;
+        }
     }
 
     /// For every poll, whether or not it reads the link.
@@ -56,37 +65,42 @@ impl PcieRules {
             (None, None) => false,
         };
         self.is_loaded = is_busy && self.pstate.is_none_or(|state| state <= SLOWEST_WORKING_PSTATE);
-        if self.is_loaded
-            && let Some(slow) = &mut self.slow
-        {
+        if !self.is_loaded {
+            return;
+        }
+        self.loaded_s += seconds;
+        if let Some(slow) = &mut self.slow {
             slow.loaded_s += seconds;
         }
     }
 
-    pub fn link(&mut self, pcie: Option<PcieReading>) -> Verdict {
-        let Some(PcieReading { link, max_link: Some(max), .. }) = pcie else {
-            return Verdict::Undecided;
-        };
-        self.has_real_link |= link != INVENTED_LINK;
-        let before = self.slow.as_ref().map_or(link, |slow| slow.best);
-        let best = PcieLink {
-            generation: link.generation.max(before.generation),
-            width: link.width.max(before.width),
-        };
-        if best.generation >= max.generation && best.width >= max.width {
+    /// `ever` is the best link that the GPU has shown.
+    pub fn link(&mut self, link: PcieLink, ever: PcieLink) -> Verdict {
+        let best = self.slow.as_ref().map_or(link, |slow| slow.best.best_with(link));
+        // A drained GPU gets no load to show its generation, so a reset gives it a fresh start
+        // unless lanes are still missing.
+        let was_reset = self.slow.as_mut().is_some_and(|it| std::mem::take(&mut it.is_gpu_reset));
+        if !best.is_below(ever) || was_reset && link.width >= ever.width {
             self.slow = None;
             return Verdict::Sound;
         }
-        if self.slow.is_none() && !(self.is_loaded && self.has_real_link) {
+        if self.slow.is_none() && !self.is_loaded {
             return Verdict::Undecided;
         }
-        let slow = self.slow.get_or_insert(SlowStretch { best, loaded_s: 0.0 });
+        let slow =
+            self.slow.get_or_insert(SlowStretch { best, loaded_s: 0.0, is_gpu_reset: false });
         slow.best = best;
         if slow.loaded_s >= PATIENCE_S && self.is_loaded {
-            Verdict::Found(Problem::PcieSlow { best, max })
+            Verdict::Found(Problem::PcieSlow { best, max: ever })
         } else {
             Verdict::Undecided
         }
+    }
+
+    /// Whether load has had its chance to bring the link up to `max`, and never has.
+    pub fn is_limited(&self, ever: PcieLink, max: PcieLink) -> bool {
+        let had_chance = self.is_loaded && self.loaded_s >= PATIENCE_S;
+        had_chance && ever.is_below(max) && ever != INVENTED_LINK
     }
 
     pub fn replays(&mut self, pcie: Option<PcieReading>, now: Duration) -> Verdict {

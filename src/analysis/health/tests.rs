@@ -28,6 +28,15 @@ impl Machine {
         machine
     }
 
+    /// Its link has been [`FULL`], and now is `link`.
+    fn fallen_to(link: PcieLink, util_pct: u32) -> Self {
+        let mut machine = Self::with_link(FULL, util_pct);
+        machine.boot_into("first");
+        assert_eq!(machine.run(20), NOTHING);
+        machine.pcie().link = link;
+        machine
+    }
+
     fn pcie(&mut self) -> &mut PcieReading {
         self.health.pcie.as_mut().unwrap()
     }
@@ -51,15 +60,22 @@ impl Machine {
     }
 
     fn restart(&mut self) {
-        let saved = serde_json::to_string(&self.monitor.concerns()).unwrap();
-        self.monitor = HealthMonitor::resume(serde_json::from_str(&saved).unwrap(), String::new());
+        self.boot_into("");
+    }
+
+    fn boot_into(&mut self, boot_id: &str) {
+        let (concerns, pcie_links) =
+            (self.monitor.concerns(), self.monitor.take_changed_links().unwrap_or_default());
+        let state = RecorderState { concerns, pcie_links, ..RecorderState::default() };
+        let saved = serde_json::from_str(&serde_json::to_string(&state).unwrap()).unwrap();
+        self.monitor = HealthMonitor::resume(saved, boot_id.to_owned(), None);
     }
 }
 
 #[test]
 fn a_link_that_stays_narrow_or_slow_through_a_minute_of_load_is_reported_once() {
     for link in [PcieLink { width: 8, ..FULL }, PcieLink { generation: 3, ..FULL }] {
-        let mut machine = Machine::with_link(link, 90);
+        let mut machine = Machine::fallen_to(link, 90);
         assert_eq!(machine.run(60), NOTHING);
         assert_eq!(machine.run(20), ["link_degraded"]);
         for util_pct in [0, 90, 0] {
@@ -71,6 +87,38 @@ fn a_link_that_stays_narrow_or_slow_through_a_minute_of_load_is_reported_once() 
         machine.pcie().link = FULL;
         assert_eq!(machine.run(600), ["health_recovered"]);
     }
+}
+
+#[test]
+fn a_link_that_was_never_better_is_told_of_once_ever_and_is_no_problem() {
+    for link in [PcieLink { width: 8, ..FULL }, PcieLink { generation: 3, ..FULL }] {
+        let mut machine = Machine::with_link(link, 90);
+        assert_eq!(machine.run(600), ["link_limited"]);
+        assert!(machine.monitor.concerns().is_empty());
+        machine.restart();
+        assert_eq!(machine.run(600), NOTHING);
+        machine.pcie().link.width = 4;
+        assert_eq!(machine.run(600), ["link_degraded"]);
+    }
+}
+
+#[test]
+fn after_a_reboot_a_resting_link_is_cleared_unless_it_still_lacks_lanes() {
+    for (width, expected) in [(16, "health_recovered"), (8, "link_degraded")] {
+        let mut machine = Machine::fallen_to(PcieLink { generation: 3, width: 8 }, 90);
+        assert_eq!(machine.run(600), ["link_degraded"]);
+        machine.boot_into("second");
+        (machine.pcie().link, machine.util_pct) = (PcieLink { generation: 1, width }, 0);
+        assert_eq!(machine.run(600), [expected]);
+    }
+}
+
+#[test]
+fn a_reading_above_the_maximum_is_not_remembered() {
+    let mut machine = Machine::fallen_to(PcieLink { width: 32, ..FULL }, 90);
+    assert_eq!(machine.run(20), NOTHING);
+    machine.pcie().link = FULL;
+    assert_eq!(machine.run(600), NOTHING);
 }
 
 #[test]
@@ -88,7 +136,7 @@ fn a_link_that_rests_at_generation_1_is_no_fault() {
 
 #[test]
 fn a_desktop_that_is_busy_at_resting_clocks_is_no_load() {
-    let mut machine = Machine::with_link(PcieLink { generation: 1, ..FULL }, 55);
+    let mut machine = Machine::fallen_to(PcieLink { generation: 1, ..FULL }, 55);
     machine.pstate = Some(8);
     assert_eq!(machine.run(600), NOTHING);
     machine.pstate = Some(2);
@@ -175,6 +223,8 @@ fn the_fabric_has_five_minutes_to_be_joined() {
     }
     assert_eq!(run(FabricState::Joining, 600), ["link_degraded"]);
     assert_eq!(run(FabricState::Sound, 20), ["health_recovered"]);
+    assert_eq!(run(FabricState::NotProbed, 300), NOTHING);
+    assert_eq!(run(FabricState::NotProbed, 600), ["link_degraded"]);
 }
 
 #[test]

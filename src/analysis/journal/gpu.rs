@@ -27,6 +27,9 @@ impl GpuJournal {
             self.is_found = true;
             events.push(Event::GpuFound { identity: Identity::clone(&reading.identity) });
         }
+        for &call in poll.disabled_calls.iter().filter(|call| call.gpu_index == reading.index) {
+            events.push(Event::ReadingDisabled { call });
+        }
         match &reading.state {
             // The driver's own event covers all GPUs.
             Err(_) if poll.driver_fault.is_some() => {}

@@ -20,7 +20,7 @@ use self::xids::Xids;
 use super::health::HealthMonitor;
 use super::step::Step;
 use model::event::details::GapCause;
-use model::event::xid::KernelXid;
+use model::event::xid::KernelFault;
 use model::event::{Event, Occurrence};
 use model::moment::Moment;
 use model::poll::Poll;
@@ -44,7 +44,7 @@ impl Journal {
         &mut self,
         poll: &Poll,
         steps: &[Step],
-        kernel_xids: Vec<KernelXid>,
+        kernel_faults: Vec<KernelFault>,
     ) -> Vec<Occurrence> {
         let mut events = Vec::new();
         // Before this poll ends any fault, since that explains the time up to it.
@@ -55,7 +55,7 @@ impl Journal {
             events.extend(self.gpus.entry(reading.key).or_default().add(poll, reading, step));
         }
         // Before processes are ended, since an Xid often ends the one that caused it.
-        self.note_xids(poll, kernel_xids, &mut events);
+        self.note_xids(poll, kernel_faults, &mut events);
         for reading in &poll.gpus {
             let gpu = self.gpus.entry(reading.key).or_default();
             events.extend(gpu.processes.end_missing(poll, reading));
@@ -137,9 +137,18 @@ impl Journal {
     fn note_xids(
         &mut self,
         poll: &Poll,
-        kernel_xids: Vec<KernelXid>,
+        kernel_faults: Vec<KernelFault>,
         events: &mut Vec<Occurrence>,
     ) {
+        let mut kernel_xids = Vec::new();
+        for fault in kernel_faults {
+            match fault {
+                KernelFault::Gpu(xid) => kernel_xids.push(xid),
+                KernelFault::Switch(error) => {
+                    events.push(Event::SwitchError { error }.at(poll.at.wall));
+                }
+            }
+        }
         let processes_on =
             |gpu: &GpuReading| self.gpus[&gpu.key].processes.iter().cloned().collect();
         for sighting in self.xids.add(poll, kernel_xids, processes_on) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use model::event::details::HookFailure;
-use model::event::xid::{XidReport, XidScene};
+use model::event::xid::{SwitchError, XidReport, XidScene};
 use model::event::{Event, EventKind, Occurrence, RepeatCount, Severity};
 use model::moment::Moment;
 use model::reading::XidCode;
@@ -25,7 +25,13 @@ enum Topic {
     Xid {
         code: XidCode,
         severity: Severity,
+        needs_attention: bool,
         place: XidPlace,
+    },
+    SwitchError {
+        pci_device: String,
+        code: u32,
+        is_fatal: bool,
     },
     MemoryErrors(Severity),
     Column(String),
@@ -56,6 +62,13 @@ impl Topic {
                 HookFailure::CutOffByStop { .. } => return None,
             }),
             Event::Xid { report } => Self::of_xid(report),
+            Event::SwitchError { error: SwitchError { pci_device, code, is_fatal, .. } } => {
+                Self::SwitchError {
+                    pci_device: pci_device.clone(),
+                    code: *code,
+                    is_fatal: *is_fatal,
+                }
+            }
             Event::EccError { .. } => Self::MemoryErrors(event.severity()),
             Event::ImplausibleReading { column, .. } => Self::Column(column.clone()),
             Event::ReadingFailed { failure } => Self::Function(failure.query.function()),
@@ -71,7 +84,9 @@ impl Topic {
             XidScene::Gpu { gpu_instance, .. } => XidPlace::GpuInstance(*gpu_instance),
             XidScene::OtherDevice { pci_device, .. } => XidPlace::PciDevice(pci_device.clone()),
         };
-        Self::Xid { code: report.code, severity: report.meaning().severity(), place }
+        let meaning = report.meaning();
+        let (severity, needs_attention) = (meaning.severity(), meaning.needs_attention());
+        Self::Xid { code: report.code, severity, needs_attention, place }
     }
 
     /// How many in a run are listed before the rest are only counted.

@@ -93,9 +93,9 @@ impl Xids {
         tally.kernel_lead += if has_line { 1 } else { -1 };
         tally.changed_at = now;
 
-        let bare_severity = xid::meaning(code, None).severity();
+        let (bare, told) = (xid::meaning(code, None), sighting.meaning());
         if !is_echo {
-            let due = if has_line || bare_severity == Severity::Error { now } else { now + wait };
+            let due = if has_line || bare.severity() == Severity::Error { now } else { now + wait };
             self.queue.push(Queued {
                 sighting,
                 due,
@@ -115,7 +115,9 @@ impl Xids {
             queued.sighting.complete_with(sighting);
             queued.has_both_sources = true;
             queued.due = now;
-        } else if sighting.meaning().severity() != bare_severity {
+        } else if told.severity() != bare.severity()
+            || told.needs_attention() != bare.needs_attention()
+        {
             // The line came too late, and the bare number made it look better or worse than it is.
             self.queue.push(Queued {
                 sighting,
@@ -148,7 +150,7 @@ impl Xids {
         use XidCode::{GpuUnavailable, Number, OffTheBus};
         let causes: &[XidCode] = match sighting.xid.code {
             OffTheBus => &[Number(79)],
-            GpuUnavailable => &[Number(79), Number(119), Number(120), OffTheBus],
+            GpuUnavailable => &[Number(79), Number(119), Number(120), Number(175), OffTheBus],
             _ => &[],
         };
         causes.iter().any(|&cause| self.tallies.contains_key(&(device_key(sighting), cause)))
@@ -206,7 +208,7 @@ mod tests {
             pci_device: "0000:3b:00".into(),
             xid: RECOVERY,
             pid: None,
-            text: DriverText { words: "".into(), verdict: Some(DriverVerdict::NeedsNoRecovery) },
+            text: DriverText { words: "".into(), verdict: Some(DriverVerdict::RecoveryAction(0)) },
             is_old: false,
         };
         let at = Moment::default() + Duration::from_millis(millis);

@@ -137,6 +137,9 @@ impl Logbook {
         self.events.extend(events);
         self.state.add_poll(poll);
         self.state.set_concerns(self.journal.health.concerns());
+        if let Some(links) = self.journal.health.take_changed_links() {
+            self.state.set_pcie_links(links);
+        }
         self.interval.add(poll, steps);
         let writes_row = polled.closes_row() && !poll.gpus.is_empty();
         if writes_row {
@@ -299,6 +302,6 @@ fn show(occurrence: &Occurrence) {
 /// Goes on from the previous run's state. Call it before the lock is taken: reading would release it.
 fn resume_health(config: &Config) -> HealthMonitor {
     let earlier = lock::inspect(&config.log_dir, &config.host).ok().and_then(|found| found.state);
-    let boot_id = ProcFs::new(&config.monitor.proc_root).boot_id();
-    HealthMonitor::resume(earlier.unwrap_or_default().concerns, boot_id)
+    let proc = ProcFs::new(&config.monitor.proc_root);
+    HealthMonitor::resume(earlier.unwrap_or_default(), proc.boot_id(), proc.boot_time())
 }

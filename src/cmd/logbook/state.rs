@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 
 use model::attention::{self, Concerns};
 use model::event::{Occurrence, Severity};
+use model::health::KnownLink;
 use model::moment::Moment;
 use model::poll::Poll;
 use model::state::{GpuState, RecentWarning, RecorderRole, RecorderState};
@@ -61,6 +62,11 @@ impl StateKeeper {
         self.state.concerns = concerns;
     }
 
+    pub fn set_pcie_links(&mut self, links: Vec<KnownLink>) {
+        self.state.pcie_links = links;
+        self.has_changed = true;
+    }
+
     pub fn add_row(&mut self, at: Moment, next_due: Option<DateTime<Utc>>) {
         let is_next_far = next_due.is_some_and(|due| due > at.wall + ROWS_EVERY);
         self.has_changed |= is_next_far || at.since(self.taken_at) >= ROWS_EVERY;
@@ -84,7 +90,7 @@ impl StateKeeper {
             severity: severity.name().to_owned(),
             event: occurrence.event.kind().name().to_owned(),
             gpu_index: occurrence.gpu_index.map(i64::from),
-            message: text::clean(&occurrence.message()),
+            message: text::clean(&occurrence.public_message()),
         });
         self.has_changed = true;
     }

@@ -217,7 +217,7 @@ impl Recorder {
     fn on_poll(&mut self, polled: Polled) -> Result<()> {
         let (poll, is_first) = (&polled.poll, self.first_poll_at.is_none());
         match &poll.driver_fault {
-            Some(fault) if is_first && !self.config.wait_for_driver => {
+            Some(fault) if is_first && !self.config.wait_for_driver && !fault.will_pass => {
                 return Err(anyhow!(fault.cause.clone()));
             }
             None if !self.has_seen_gpus => {

@@ -123,7 +123,7 @@ fn visit_side_by_side(
     for &slot in slots {
         // A visit that ends in time clears it.
         slot.suspect.store(true, Relaxed);
-        if !slot.free_up(request.stall_timeout) {
+        if !slot.free_up(request) {
             continue;
         }
         let (slot, request, done) = (Arc::clone(slot), request.clone(), done.clone());

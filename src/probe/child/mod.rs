@@ -25,6 +25,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use self::sweeper::Sweepers;
+use super::call_board;
 use super::nvml::{self, Library};
 use super::wire::{Inbox, Setup};
 
@@ -67,6 +68,7 @@ fn serve(library: &Arc<OnceLock<Library>>) -> io::Result<Arc<Sweepers>> {
     let _ = rustix::thread::set_name(&std::ffi::CString::new(NAME)?);
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    call_board::attach()?;
     let mut inbox = Inbox::default();
     let setup: Setup = inbox.receive(&socket)?;
     let sweepers = Sweepers::new(socket.try_clone()?, inbox, setup.stall_timeout);

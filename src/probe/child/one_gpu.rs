@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use crate::probe::locked;
 use crate::probe::nvml::{Failure, GpuReader, Library, Meter, Notes};
 use crate::probe::wire::Request;
+use crate::probe::{call_board, locked};
 use model::query::Call;
 use model::reading::Sample;
 
@@ -68,14 +68,20 @@ impl GpuSlot {
         Some(Visited { result, driver_time: meter.total, stalled, calls })
     }
 
-    /// Says whether the GPU can be visited, after replacing a reader that is stuck for too long.
-    pub fn free_up(&self, stall_timeout: Duration) -> bool {
+    /// Says whether the GPU can be visited, after replacing a reader that is stuck for too long,
+    /// or in a call that its successor will not make.
+    pub fn free_up(&self, request: &Request) -> bool {
         let mut readers = locked(&self.readers);
         if readers.current.try_lock().is_err() {
             readers.abandoned.retain(|reader| reader.strong_count() > 0);
             let stuck_for = readers.stuck_since.get_or_insert_with(Instant::now).elapsed();
             let patience = RETRY_AFTER.get(readers.abandoned.len());
-            if patience.is_none_or(|&timeouts| stuck_for < stall_timeout * timeouts) {
+            let disabled = request.disabled_on(self.index);
+            if call_board::take_if(self.index, |query| disabled.contains(&query)) {
+                // The tries so far are explained, and leave the next trouble all of its own.
+                readers.abandoned.clear();
+            } else if patience.is_none_or(|&timeouts| stuck_for < request.stall_timeout * timeouts)
+            {
                 return false;
             }
             let identity = Arc::clone(&locked(&self.notes).identity);

@@ -1,4 +1,5 @@
 //! Xids from the kernel log, where the worst ones arrive: NVML does not deliver 79, 119 or 120.
+//! NVSwitches tell of their faults, the SXids, only here.
 
 mod lines;
 
@@ -9,7 +10,7 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
 use self::lines::LineParser;
-use model::event::xid::KernelXid;
+use model::event::xid::{KernelFault, KernelXid};
 use model::reading::XidCode;
 
 /// The kernel refuses a read that has no room for a whole record.
@@ -25,7 +26,7 @@ pub struct KernelLog {
     /// A stand-in file or pipe, unlike the device, can end in half a line.
     unfinished: usize,
     parser: LineParser,
-    unread: Vec<KernelXid>,
+    unread: Vec<KernelFault>,
 }
 
 impl KernelLog {
@@ -52,8 +53,8 @@ impl KernelLog {
         Ok(log)
     }
 
-    /// The Xids logged since the last call. Never waits.
-    pub fn read_xids(&mut self) -> Vec<KernelXid> {
+    /// The Xids and SXids logged since the last call. Never waits.
+    pub fn read_xids(&mut self) -> Vec<KernelFault> {
         for _ in 0..MOST_READS_PER_POLL {
             if self.read_once().is_none() {
                 break;
@@ -64,12 +65,14 @@ impl KernelLog {
 
     /// Earlier Xids belong to earlier runs. But a GPU that was off the bus when the driver loaded
     /// is told of only then, before any recorder can have started, and NVML never lists it.
-    fn read_past(&mut self) -> Vec<KernelXid> {
+    fn read_past(&mut self) -> Vec<KernelFault> {
         let mut off_the_bus = BTreeMap::new();
         let mut bytes = 0;
         while let Some(count) = self.read_once() {
-            for line in self.unread.drain(..) {
-                if line.xid.code == XidCode::OffTheBus {
+            for fault in self.unread.drain(..) {
+                if let KernelFault::Gpu(line) = fault
+                    && line.xid.code == XidCode::OffTheBus
+                {
                     off_the_bus.insert(line.pci_device.clone(), KernelXid { is_old: true, ..line });
                 }
             }
@@ -80,7 +83,7 @@ impl KernelLog {
                 return Vec::new();
             }
         }
-        off_the_bus.into_values().collect()
+        off_the_bus.into_values().map(KernelFault::Gpu).collect()
     }
 
     /// Says how many bytes it read, or none at the end of the log.

@@ -43,6 +43,11 @@ impl Failure {
         [Self::UNINITIALIZED, Self::DRIVER_NOT_LOADED, Self::VERSION_MISMATCH].contains(&self)
     }
 
+    /// The GPU or the whole driver is gone.
+    pub fn is_fatal(self) -> bool {
+        self == Self::GPU_LOST || self.is_driver_gone()
+    }
+
     /// The cause and the remedy, where it keeps the whole driver from being used.
     pub fn explain_for_driver(self) -> String {
         match self {

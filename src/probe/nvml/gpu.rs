@@ -7,7 +7,7 @@ use nvml_wrapper::Device;
 
 use super::activity::ActivityReader;
 use super::counters::CounterReader;
-use super::gauges::{Depth, Gauges};
+use super::gauges::{self, Depth, Gauges};
 use super::health::HealthReader;
 use super::lists::{self, Lists};
 use super::meter::{Meter, Refusals, Visit};
@@ -53,6 +53,8 @@ struct Session {
     in_mig_mode: bool,
     detailed_at: Option<Duration>,
     refusals_since: Duration,
+    /// How many calls were switched off at the last visit. A reload turns them on again.
+    disabled_calls: usize,
     gauges: Gauges,
     counters: CounterReader,
     budget: Budget,
@@ -77,7 +79,8 @@ impl GpuReader {
         notes: &Mutex<Notes>,
     ) -> Option<Result<Sample, Failure>> {
         let session = self.session.take();
-        let result = self.visit(&mut Visit::new(meter), session, request, count, notes);
+        let mut visit = Visit::new(meter, self.index, request.disabled_on(self.index));
+        let result = self.visit(&mut visit, session, request, count, notes);
         if !request.gpus.matches(Some(self.index), &self.identity.uuid) {
             self.xids = None;
             return result.err().filter(|failure| failure.is_driver_gone()).map(Err);
@@ -112,7 +115,10 @@ impl GpuReader {
             self.session = Some(session);
             return Ok(Sample::default());
         }
-        if options.trace || now.saturating_sub(session.refusals_since) > FORGET_REFUSALS_EVERY {
+        let has_calls_back = request.disabled_calls.len() < session.disabled_calls;
+        session.disabled_calls = request.disabled_calls.len();
+        let are_refusals_old = now.saturating_sub(session.refusals_since) > FORGET_REFUSALS_EVERY;
+        if options.trace || has_calls_back || are_refusals_old {
             session.forget_refusals(now);
         }
         let is_new = session.detailed_at.is_none();
@@ -133,6 +139,7 @@ impl GpuReader {
         let selected_count =
             if request.gpus.is_all() { count } else { request.gpus.0.len() as u32 };
         session.budget.begin_poll(now, selected_count, is_full_row, options.unpaced);
+        session.budget.instances = if session.in_mig_mode { session.mig.count() } else { 0 };
         visit.is_thorough = detailed || options.unpaced;
         let depth = match (detailed, options.is_quick_row) {
             (true, _) => Depth::Details,
@@ -149,6 +156,9 @@ impl GpuReader {
         sample.activity =
             session.activity.read(visit, &session.device, instances, request, clock::steady());
         sample.health = session.health.read(visit, &session.device, &sample, options, now);
+        if visit.is_in_doubt {
+            gauges::memory(visit, &mut Refusals::default(), &session.device);
+        }
         sample.implausible = std::mem::take(&mut visit.implausible);
         sample.failed = std::mem::take(&mut visit.failed);
         visit.fatal.map_or(Ok(()), Err)?;
@@ -204,6 +214,7 @@ impl Session {
             in_mig_mode: false,
             detailed_at: None,
             refusals_since: clock::steady(),
+            disabled_calls: 0,
             gauges: Gauges::default(),
             counters: CounterReader::new(library),
             budget: Budget::default(),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use nvml_wrapper::Device;
+use nvml_wrapper::enum_wrappers::device::GpuVirtualizationMode;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings as sys;
 use nvml_wrapper_sys::bindings::field_id::*;
@@ -113,6 +114,13 @@ fn read_all(
     if let Ok(info) = visit.ask(refusals, Query::Fabric, || raw::health::fabric(device)) {
         reading.fabric = fabric_state(&info);
     }
+    if reading.fabric == Some(FabricState::NotProbed) {
+        // A vGPU host leaves the fabric to its guests, so only other machines are judged.
+        let mode = visit.ask(refusals, Query::Virtualization, || device.virtualization_mode());
+        if !matches!(mode, Ok(GpuVirtualizationMode::Bare | GpuVirtualizationMode::PassThrough)) {
+            reading.fabric = None;
+        }
+    }
     // A GPU that is joined to its CPU, or uses the CPU's memory, has a PCIe link only for show.
     let is_in_mig_mode = sample.instances.is_some();
     if c2c.unwrap_or(0) == 0 && (sample.memory.is_some() || is_in_mig_mode) {
@@ -144,15 +152,21 @@ fn fabric_state(info: &raw::health::FabricInfo) -> Option<FabricState> {
     let says_yes = |shift: u32| info.healthMask >> shift & 0b11 == 1;
     let is_degraded = says_yes(sys::NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW)
         || says_yes(sys::NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY);
+    // These four bits are 0 for unknown, 1 for none, and otherwise a cause.
+    let misconfiguration =
+        info.healthMask >> sys::NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_INCORRECT_CONFIGURATION & 0b1111;
     match u32::from(info.state) {
         sys::NVML_GPU_FABRIC_STATE_NOT_STARTED | sys::NVML_GPU_FABRIC_STATE_IN_PROGRESS => {
             Some(FabricState::Joining)
         }
         sys::NVML_GPU_FABRIC_STATE_COMPLETED => match info.status {
+            sys::nvmlReturn_enum_NVML_SUCCESS if misconfiguration >= 2 => {
+                Some(FabricState::Misconfigured(misconfiguration))
+            }
             sys::nvmlReturn_enum_NVML_SUCCESS if is_degraded => Some(FabricState::Degraded),
             sys::nvmlReturn_enum_NVML_SUCCESS => Some(FabricState::Sound),
-            // The GPU looked for a fabric, and the machine has none.
-            sys::nvmlReturn_enum_NVML_ERROR_NOT_SUPPORTED => None,
+            // The driver says this of a degraded GPU. A machine without a fabric gives state 0.
+            sys::nvmlReturn_enum_NVML_ERROR_NOT_SUPPORTED => Some(FabricState::NotProbed),
             status => Some(FabricState::Failed(status)),
         },
         _ => None,

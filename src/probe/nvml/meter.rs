@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Failure;
+use crate::probe::call_board;
 use model::query::{Call, Query, QuerySet};
 use model::reading::{FailedReading, Implausible};
 
@@ -55,6 +56,11 @@ impl Refusals {
 /// One visit to one GPU.
 pub struct Visit<'a> {
     pub meter: &'a mut Meter,
+    gpu_index: u32,
+    /// The optional calls that kept hanging or crashing. They count as unsupported.
+    disabled: Vec<Query>,
+    /// An optional call has said that the GPU or the driver is gone, which another must confirm.
+    pub is_in_doubt: bool,
     /// It asks even for what has given no sign of a change.
     pub is_thorough: bool,
     /// The GPU is lost or the driver gone, so nothing more is asked.
@@ -66,9 +72,12 @@ pub struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    pub fn new(meter: &'a mut Meter) -> Self {
+    pub fn new(meter: &'a mut Meter, gpu_index: u32, disabled: Vec<Query>) -> Self {
         Self {
             meter,
+            gpu_index,
+            disabled,
+            is_in_doubt: false,
             is_thorough: false,
             fatal: None,
             error: None,
@@ -87,17 +96,25 @@ impl<'a> Visit<'a> {
             self.note_refusal(failure);
             return Err(failure);
         }
-        let result = self.meter.time(query, || call().map_err(Into::into));
+        if self.disabled.contains(&query) {
+            refusals.refused.push((query, Failure::NOT_SUPPORTED));
+            return Err(Failure::NOT_SUPPORTED);
+        }
+        let (gpu_index, is_optional) = (self.gpu_index, query.is_optional());
+        let result = self.meter.time(query, || {
+            let result =
+                if is_optional { call_board::during(gpu_index, query, call) } else { call() };
+            result.map_err(Into::into)
+        });
         match result {
             Ok(_) => refusals.answered.insert(query),
-            Err(failure) if failure == Failure::GPU_LOST || failure.is_driver_gone() => {
-                self.fatal = Some(failure);
-            }
+            Err(failure) if failure.is_fatal() && !is_optional => self.fatal = Some(failure),
             Err(failure) if failure.is_lasting() && !refusals.answered.contains(query) => {
                 refusals.refused.push((query, failure));
                 self.note_refusal(failure);
             }
             Err(failure) => {
+                self.is_in_doubt |= failure.is_fatal();
                 self.error = Some(failure);
                 self.failed.push(FailedReading { query, cause: failure.to_string() });
             }

@@ -27,6 +27,11 @@ impl MigReader {
         self.0.iter_mut().for_each(|reader| reader.refusals.clear());
     }
 
+    /// The instances at the latest poll.
+    pub fn count(&self) -> u32 {
+        self.0.len() as u32
+    }
+
     /// The instances and all their processes.
     pub fn read(
         &mut self,

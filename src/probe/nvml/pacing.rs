@@ -56,6 +56,9 @@ pub enum Need {
 #[derive(Default)]
 pub struct Budget {
     pub now: Duration,
+    /// Its MIG instances, each of which has lists of its own.
+    pub instances: u32,
+    gpus: u32,
     is_full_row: bool,
     unpaced: bool,
     /// Seconds short of full savings.
@@ -70,8 +73,10 @@ impl Budget {
         let rate = BUDGET / f64::from(gpus.max(1));
         let step = now.saturating_sub(self.now);
         let spent = (self.spent - rate * step.as_secs_f64()).max(0.0);
-        let capacity = rate * SAVINGS.as_secs_f64();
-        *self = Self { now, is_full_row, unpaced, spent, capacity, step };
+        let instances = self.instances;
+        // The jobs of several instances often start or end together.
+        let capacity = rate * SAVINGS.as_secs_f64() * (f64::from(instances) / 2.0).max(1.0);
+        *self = Self { now, instances, gpus, is_full_row, unpaced, spent, capacity, step };
     }
 
     pub fn allows(&self, pace: &Pace, need: Need) -> bool {
@@ -85,7 +90,20 @@ impl Budget {
         let has_overdraft = self.unpaced || self.spent < self.capacity * 1.5;
         let has_spare = self.unpaced || self.spent < self.capacity / 2.0;
         let for_row = self.is_full_row && (has_credit || reaches(STALE));
+        // How long the budget takes to pay for one such list of every instance. Where that is over
+        // STALE, the limits on age would break the budget, so they are stretched to fit it, and a
+        // row reads only what an instance's memory hints at.
+        let round = pace.costs[0]
+            .min(pace.costs[1])
+            .mul_f64(f64::from(self.instances * self.gpus) / BUDGET);
+        let is_stretched = self.instances > 1 && round > STALE && !self.unpaced;
         match need {
+            Need::ListInUse { memory_changed } if is_stretched => {
+                memory_changed && (has_spare || reaches(round)) || reaches(round * 2)
+            }
+            Need::EmptyList { unexplained_memory } if is_stretched => {
+                unexplained_memory && (has_spare || reaches(round * 6)) || reaches(round * 16)
+            }
             Need::ListInUse { memory_changed } => {
                 for_row || reaches(STALE) || memory_changed && has_overdraft
             }

@@ -4,9 +4,7 @@
 
 use std::time::Instant;
 
-use nvml_sim::{
-    CARDS, Effect, Fabric, Health, Instance, RemappedRows, RetiredPages, Scenario, code,
-};
+use nvml_sim::{Effect, Fabric, Health, Instance, RemappedRows, RetiredPages, Scenario, code};
 
 use super::gpu_is;
 use crate::support::*;
@@ -48,7 +46,7 @@ fn apply(machine: &Machine, edits: impl Iterator<Item = Edit>) {
 }
 
 /// A GPU's health events, each as `severity event: message`.
-fn reported(logs: &Logs, index: usize) -> Vec<String> {
+pub fn reported(logs: &Logs, index: usize) -> Vec<String> {
     let own = logs.events.iter().filter(|row| row.is("gpu_index", index));
     own.filter(|row| EVENTS.contains(&row.text("event")))
         .map(|row| {
@@ -59,11 +57,14 @@ fn reported(logs: &Logs, index: usize) -> Vec<String> {
 
 #[test]
 fn a_lasting_problem_is_logged_once_at_start_up_with_its_remedy_and_again_when_it_clears() {
-    let cases: [(Edit, &str, &str); 14] = [
+    let cases: [(Edit, &str, &str); 17] = [
         (|it| it.recovery_action = Some(1), RECOVERY_ERROR, "nvidia-smi -r"),
         (|it| it.recovery_action = Some(2), RECOVERY_ERROR, "reboot"),
         (|it| it.recovery_action = Some(3), "warning recovery_needed", "drain"),
         (|it| it.recovery_action = Some(4), RECOVERY_ERROR, "nvidia-smi -r"),
+        (|it| it.recovery_action = Some(5), "warning recovery_needed", "nvidia-imex"),
+        (|it| it.fabric = fabric(3, 0, 4 << 8), LINK_WARNING, "no partition"),
+        (|it| it.fabric = fabric(3, 0, 9 << 8), LINK_WARNING, "cause 9"),
         (|it| it.recovery_action = Some(42), RECOVERY_ERROR, "42"),
         (|it| it.fabric = fabric(3, code::TIMEOUT, 0), RECOVERY_ERROR, "fabricmanager"),
         (|it| it.fabric = fabric(3, 0, 0b10_10_01), LINK_WARNING, "switches"),
@@ -139,7 +140,7 @@ fn what_sound_gpus_do_raises_nothing() {
         |it| it.pcie_replays = Some(20),
         |it| it.nvlink_states = vec![2, 3],
         // Every question of the mask is answered with "no".
-        |it| it.fabric = fabric(3, 0, 0b10_10_10_10),
+        |it| it.fabric = fabric(3, 0, 0b0001_10_10_10_10),
         |it| it.fabric = fabric(3, code::NOT_SUPPORTED, 0),
         // The status means nothing until the state is 3.
         |it| it.fabric = fabric(2, code::UNKNOWN, 0),
@@ -157,24 +158,6 @@ fn what_sound_gpus_do_raises_nothing() {
     let alarms: Vec<_> =
         recorder.stop().events.into_iter().filter(|it| !it.is("severity", "info")).collect();
     assert!(alarms.is_empty(), "{alarms:#?}");
-}
-
-/// It takes over a minute, since that is how long a narrow link is given.
-#[test]
-fn no_real_card_raises_an_event_in_the_time_that_it_takes_a_narrow_link_to() {
-    let card = |name: &str, load| Scenario::of_card(name, load).unwrap().gpus.remove(0);
-    let mut gpus = vec![card("h100", "loaded")];
-    gpus[0].health.pcie_link = Some([5, 8]);
-    gpus.extend(CARDS.iter().flat_map(|name| [card(name, "idle"), card(name, "loaded")]));
-    let count = gpus.len();
-    let machine = Machine::new(Scenario { gpus, ..Scenario::default() });
-    let recorder = machine.record(&["--interval", "5s"]);
-    recorder.wait_for_intervals(10);
-    recorder.wait_for_event("link_degraded");
-    let logs = recorder.stop();
-    assert_mentions(&reported(&logs, 0)[0], &[LINK_WARNING, "generation 5 x8", "generation 5 x16"]);
-    let events: Vec<_> = (0..count).flat_map(|index| reported(&logs, index)).collect();
-    assert_eq!(events.len(), 1, "{events:#?}");
 }
 
 #[test]

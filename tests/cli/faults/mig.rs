@@ -1,4 +1,4 @@
-use nvml_sim::{Instance, Process, Scenario};
+use nvml_sim::{Effect, Instance, Process, Scenario};
 
 use crate::support::*;
 
@@ -127,4 +127,49 @@ fn memory_that_compute_instances_share_counts_once_in_time_and_watch() {
     let report = timed.wait().json();
     assert_eq!(report["peak_gpu_memory_mib"], 13_526.0);
     assert_eq!(report["gpus"][0]["peak_memory_used_mib"], 16_959.0);
+}
+
+/// Eight GPUs of seven instances, each with a process, on a driver whose slow calls take 4.5 ms.
+fn finely_divided() -> Machine {
+    let machine = Machine::with_gpus(8);
+    machine.change(|scenario| {
+        let slow = ["RunningProcess", "ProcessUtilization", "SampleGet"];
+        scenario.faults = slow.map(|function| Effect::DelayMs(4.5).on(function)).into();
+        for (gpu, index) in scenario.gpus.iter_mut().zip(0..) {
+            let instance = |id| Instance {
+                uuid: format!("MIG-{index}-{id}"),
+                processes: vec![Process::new(A + 10 * index + id, 1000)],
+                ..Instance::new(id, 1)
+            };
+            (gpu.has_gpm, gpu.mig) = (true, Some((0..7).map(instance).collect()));
+        }
+    });
+    machine
+}
+
+/// It takes a minute, so that a row falls within it.
+#[test]
+fn many_instances_on_a_slow_driver_take_few_calls_and_a_newcomer_is_still_seen() {
+    let [steady, restless] = [finely_divided(), finely_divided()];
+    let [recorder, _restless] = [&steady, &restless].map(|it| it.record(&["--interval", "60s"]));
+    let slow_calls =
+        |machine: &Machine| machine.calls("RunningProcess") + machine.calls("SampleGet");
+    let (before, started) = ([&steady, &restless].map(slow_calls), std::time::Instant::now());
+    for _ in 0..60 {
+        restless.change(|scenario| {
+            let instances = scenario.gpus.iter_mut().flat_map(|gpu| gpu.mig.iter_mut().flatten());
+            for instance in instances {
+                *instance.processes[0].memory_mib.as_mut().unwrap() += 2;
+            }
+        });
+        restless.wait_for_calls("GetPowerUsage", 8);
+    }
+    for (machine, before) in [&steady, &restless].into_iter().zip(before) {
+        let inside_s = (slow_calls(machine) - before) as f64 * 0.0045;
+        assert!(inside_s <= 0.03 * started.elapsed().as_secs_f64(), "{inside_s} s");
+    }
+
+    steady.change_gpu(7, |gpu| gpu.mig.as_mut().unwrap()[6].processes.push(Process::new(77, 500)));
+    recorder
+        .wait_for("the newcomer", |logs| logs.events.iter().find(|it| it.is("pid", 77)).cloned());
 }

@@ -2,6 +2,7 @@
 
 use nvml_sim::{Effect, Instance, Process, code};
 
+use super::status::{status, wait_for_status};
 use crate::support::*;
 
 const NONFATAL: &str = "145, RLW_CTRL Nonfatal XC0 i0 Link 00 (0x00000003 0x80000000)";
@@ -148,6 +149,10 @@ fn an_xid_says_what_to_do_and_is_an_error_only_if_the_gpu_needs_it() {
         (31, "warning", "restart the program"),
         (93, "warning", "no action"),
         (160, "warning", "no action"),
+        (173, "error", "chip-to-chip"),
+        (174, "warning", "channel"),
+        (175, "error", "memory subsystem; reset the GPU"),
+        (176, "warning", "PCIe"),
         (106, "info", "no action"),
     ];
     let machine = Machine::with_gpus(1);
@@ -273,4 +278,84 @@ fn a_driver_that_lacks_the_unavailable_event_or_will_not_say_still_gives_xids() 
         machine.change_gpu(0, |gpu| gpu.xids.extend([79, 48]));
         recorder.wait_for_event("xid").expect(&[("code", "48")]);
     }
+}
+
+#[test]
+fn xid_175_and_the_unavailable_event_that_it_raises_are_one_xid() {
+    let machine = Machine::with_gpus(1);
+    let recorder = machine.record(&[]);
+    log_xid(&machine, "", "175, Memory subsystem error");
+    // The simulator turns this number into the event.
+    machine.change_gpu(0, |gpu| gpu.xids.push(119));
+    let events = all_xids(&machine, recorder);
+    assert_eq!(events.len(), 1, "{events:#?}");
+    events[0].expect(&[("code", "175")]);
+}
+
+#[test]
+fn nothing_stays_listed_once_the_driver_withdraws_a_recovery_action() {
+    for (action, severity, remedy) in
+        [(3, "warning", "end the jobs"), (5, "warning", "nvidia-imex"), (2, "error", "reboot")]
+    {
+        let machine = Machine::with_gpus(1);
+        let recorder = machine.record(&["--interval", "24h", "--poll", "100ms"]);
+        let change = |from: u32, to: u32| {
+            machine.change_gpu(0, |gpu| gpu.health.recovery_action = Some(to));
+            let text =
+                format!("154, GPU recovery action changed from {from:#x} (a) to {to:#x} (b)");
+            log_xid(&machine, "", &text);
+        };
+        change(0, action);
+        let event = wait_for_xid(&recorder, 154);
+        event.expect(&[("severity", severity)]);
+        assert_mentions(event.text("message"), &[remedy]);
+        recorder.wait_for_event("recovery_needed").expect(&[("severity", severity)]);
+        wait_for_status(&machine, 0, |report| report["attention"][0].is_object());
+        change(action, 0);
+        wait_for_status(&machine, 0, |report| report["attention"][0].is_null());
+        status(&machine, &["--strict"]).expect_code(0);
+    }
+}
+
+#[test]
+fn xid_94_stays_listed_only_if_the_driver_asks_for_a_reset() {
+    let machine = Machine::with_gpus(1);
+    let _recorder = machine.record(&[]);
+    log_xid(&machine, "", "94, pid=7, name=RST: Yes, Contained: SM (0x1). RST: No, D-RST: No");
+    wait_for_status(&machine, 0, |report| report["warnings"].to_string().contains("Xid 94"));
+    status(&machine, &["--strict"]).expect_code(0);
+    log_xid(&machine, "", "94, pid=7, name=a, Contained: SM (0x1). RST: No, D-RST: Yes");
+    wait_for_status(&machine, 0, |report| report["attention"][0]["code"] == 94);
+}
+
+#[test]
+fn an_nvswitch_fault_is_logged_once_and_a_fatal_one_is_listed_until_a_reset() {
+    let machine = Machine::with_gpus(1);
+    let log = |text: &str| {
+        let line = format!("nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): {text}");
+        machine.log_to_kernel(&kernel_record(1, &line));
+    };
+    log("11001, Fatal, Link 46 from before the start");
+    let recorder = machine.record(&[]);
+    log("12028, Non-fatal, Link 32 egress non-posted PRIV error (First)");
+    log("12028, Severity 0 Engine instance 32 Sub-engine instance 00");
+    log("12028, Data {0x00000000, 0x00000000}");
+    wait_for_status(&machine, 0, |it| it["warnings"].to_string().contains("switch_error"));
+    status(&machine, &["--strict"]).expect_code(0);
+    log("20034, Fatal, Link 12 LTSSM Fault Up");
+    log("20034, Severity 1 Engine instance 12 Sub-engine instance 00");
+    wait_for_status(&machine, 0, |report| report["attention"][0]["code"] == 20034);
+    let text = status(&machine, &["--strict"]).expect_code(1).stdout;
+    assert_mentions(&text, &["an NVSwitch needs attention"]);
+
+    let logs = recorder.stop();
+    let events = logs.events_named("switch_error");
+    assert_eq!(severities(&events), ["warning", "error"], "{events:#?}");
+    events[0].expect(&[("code", "12028"), ("gpu_uuid", "")]);
+    assert_mentions(events[1].text("message"), &["0000:c1:00", "Link 12 LTSSM Fault Up"]);
+    assert!(logs.events_named("xid").is_empty());
+
+    machine.change_gpu(0, |gpu| gpu.energy_j = Some(1.0));
+    machine.record_rows(2, &[]);
+    assert!(status(&machine, &["--json"]).json()["attention"][0].is_null());
 }

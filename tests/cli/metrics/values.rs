@@ -123,6 +123,7 @@ fn health_states_are_raised_and_cleared_and_unknown_ones_are_absent() {
     machine.change_gpu(1, |gpu| {
         gpu.health.recovery_action = Some(1);
         gpu.health.nvlink_states = vec![1, 2, 0];
+        gpu.health.fabric = Some(nvml_sim::Fabric { state: 3, status: 10, health_mask: 0 });
     });
     let recorder = machine.record(&LISTEN);
     let client = Client::of(&recorder);
@@ -133,6 +134,7 @@ fn health_states_are_raised_and_cleared_and_unknown_ones_are_absent() {
         ("link_degraded", [Some(0.0), Some(0.0)]),
         ("needs_attention", [Some(0.0), Some(1.0)]),
         ("recovery_action", [Some(0.0), Some(1.0)]),
+        ("fabric_failed", [None, Some(1.0)]),
         ("remapped_rows", [None, Some(0.0)]),
         ("pcie_link_generation", [Some(1.0), Some(5.0)]),
         ("pcie_link_width", [Some(16.0), Some(16.0)]),
@@ -141,7 +143,12 @@ fn health_states_are_raised_and_cleared_and_unknown_ones_are_absent() {
         assert_eq!([0, 1].map(|gpu| samples.of_gpu(gpu, name)), values, "{name}");
     }
     machine.change_gpu(0, |gpu| gpu.xids.push(48));
-    machine.change_gpu(1, |gpu| gpu.health.recovery_action = Some(0));
+    machine.change_gpu(1, |gpu| {
+        gpu.health = nvml_sim::Health {
+            fabric: Some(nvml_sim::Fabric { state: 3, ..Default::default() }),
+            ..Default::default()
+        }
+    });
     client.scrape_until("the change", |it| {
         [0, 1].map(|gpu| it.of_gpu(gpu, "needs_attention")) == [Some(1.0), Some(0.0)]
     });

@@ -15,8 +15,8 @@ macro_rules! cards {
 }
 
 cards! {
-    "h100" "h100-mig" "h200" "h200-mig" "l40s"
-    "rtx-2080-super-595" "rtx-2080-super-610" "rtx-4080-super"
+    "a10g" "h100" "h100-mig" "h200" "h200-mig" "l40s"
+    "rtx-2080-super-595" "rtx-2080-super-610" "rtx-4080-super" "t4"
 }
 
 impl Scenario {

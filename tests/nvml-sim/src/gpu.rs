@@ -16,6 +16,8 @@ pub struct Gpu {
     pub pci_device: u32,
     /// The N of `/dev/nvidiaN`. `None` makes it the GPU's index.
     pub minor: Option<u32>,
+    /// An `nvmlGpuVirtualizationMode_t`: 0 on bare metal, 1 passed through, 3 on a vGPU host.
+    pub virtualization_mode: u32,
     pub memory_total_mib: Option<u64>,
     pub memory_reserved_mib: u64,
     /// In use besides the reserve and what the processes hold.
@@ -137,6 +139,7 @@ impl Default for Gpu {
             pci_bus: 0,
             pci_device: 0,
             minor: None,
+            virtualization_mode: 0,
             memory_total_mib: Some(81_559),
             memory_reserved_mib: 512,
             memory_other_mib: 0,

@@ -11,8 +11,10 @@ use super::details::{
 };
 use super::problem::Problem;
 use super::severity::Severity;
-use super::xid::XidReport;
+use super::xid::{SwitchError, XidReport};
 use crate::file_name::FileName;
+use crate::health::PcieLink;
+use crate::query::DisabledCall;
 use crate::reading::{FailedReading, Identity};
 use crate::reservation::ReservationProblem;
 use crate::units::Bytes;
@@ -83,24 +85,32 @@ events! {
     /// The driver reported a fault. `code` is the Xid, if it has one. The message says what it
     /// means, what to do and who was on the GPU. [Xids](xids.md) gives each one's severity.
     Xid { report: XidReport } = "xid", Error;
+    /// An NVSwitch reported a fault. `code` is its [SXid](xids.md#nvswitches). A warning if it is
+    /// not fatal.
+    SwitchError { error: SwitchError } = "switch_error", Error;
     /// New memory errors. A warning if all were corrected.
     EccError { count: u64, were_corrected: bool } = "ecc_error", Error;
     /// The driver asks for a reset, a reboot or a drain, or the NVLink fabric has failed. A drain
-    /// alone is a warning.
+    /// alone, or a recovery of the IMEX domain, is a warning.
     RecoveryNeeded { problem: Problem } = "recovery_needed", Error;
     /// Memory rows or pages wait for repair, or more were given up for uncorrectable errors. An
     /// error if no more can be.
     MemoryDegraded { problem: Problem } = "memory_degraded", Warning;
-    /// The PCIe link is narrow or slow under load or replays often, or an NVLink or its fabric is
-    /// down or has errors.
+    /// The PCIe link is narrower or slower than it has been or replays often, or an NVLink or its
+    /// fabric is down, has errors or is wrongly configured.
     LinkDegraded { problem: Problem } = "link_degraded", Warning;
     /// One of those three has cleared.
     HealthRecovered { problem: Problem } = "health_recovered", Info;
+    /// The PCIe link has never had its maximum width or generation, as on many cloud machines. Once
+    /// for each GPU.
+    LinkLimited { best: PcieLink, max: PcieLink } = "link_limited", Info;
     /// A reading that cannot be true, or a counter that went back, was left out.
     ImplausibleReading { column: String, why: Implausibility } = "implausible_reading", Warning;
     /// A call failed on a GPU that otherwise answers. Names the columns that it leaves without a
     /// reading.
     ReadingFailed { failure: FailedReading } = "reading_failed", Warning;
+    /// An optional call kept hanging or crashing, and is no longer made on this GPU.
+    ReadingDisabled { call: DisabledCall } = "reading_disabled", Warning;
     /// A process was first seen on a GPU.
     ProcessStarted { process: ProcessLabel } = "process_started", Info;
     /// A process left a GPU. Gives its lifetime, peak memory and energy.
@@ -150,6 +160,7 @@ impl Event {
         match self {
             Self::LimitedView { limit } => limit.severity(),
             Self::Xid { report } => report.meaning().severity(),
+            Self::SwitchError { error } => error.severity(),
             Self::EccError { were_corrected: true, .. } => Severity::Warning,
             Self::RecoveryNeeded { problem }
             | Self::MemoryDegraded { problem }
@@ -158,11 +169,20 @@ impl Event {
         }
     }
 
+    /// The `code` cell.
+    pub fn code(&self) -> Option<u32> {
+        match self {
+            Self::Xid { report } => report.code.number(),
+            Self::SwitchError { error } => Some(error.code),
+            _ => None,
+        }
+    }
+
     /// The machine may be about to die, so the open row is closed and synced.
     pub fn is_urgent(&self) -> bool {
-        use EventKind::{DriverLost, GpuLost, GpuStalled, Xid};
+        use EventKind::{DriverLost, GpuLost, GpuStalled, SwitchError, Xid};
         self.severity() > Severity::Info
-            && matches!(self.kind(), Xid | GpuLost | GpuStalled | DriverLost)
+            && matches!(self.kind(), Xid | SwitchError | GpuLost | GpuStalled | DriverLost)
     }
 
     /// Warnings and errors, and the good news that someone who saw them is waiting for.

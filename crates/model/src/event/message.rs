@@ -8,8 +8,9 @@ use super::details::{
 };
 use super::holding_message;
 use super::list::Event;
-use super::xid::{XidReport, XidScene};
-use crate::reading::XidCode;
+use super::public_message::xid_headline;
+use super::xid::{SwitchError, XidReport, XidScene};
+use crate::query::{CallFailure, DisabledCall};
 use crate::rows::LOG_FORMAT;
 use crate::text;
 use crate::units::show_duration;
@@ -46,6 +47,7 @@ impl Display for Event {
                 write!(f, "driver {version} answers after {}", show_duration(*after))
             }
             Self::Xid { report } => report.fmt(f),
+            Self::SwitchError { error } => error.fmt(f),
             Self::EccError { count, were_corrected } => {
                 let kind = if *were_corrected { "corrected" } else { "uncorrected" };
                 write!(f, "{kind} memory errors: {count} new")
@@ -54,11 +56,17 @@ impl Display for Event {
             | Self::MemoryDegraded { problem }
             | Self::LinkDegraded { problem } => write!(f, "{problem}: {}", problem.remedy()),
             Self::HealthRecovered { problem } => write!(f, "this has cleared: {problem}"),
+            Self::LinkLimited { best, max } => write!(
+                f,
+                "the PCIe link has never been better than {best}, of a possible {max}: that is \
+                 normal on cloud machines, with risers and in slots that share lanes"
+            ),
             Self::ImplausibleReading { column, why } => write!(f, "{column}: {why}"),
             Self::ReadingFailed { failure } => {
                 let (function, columns) = (failure.query.function(), failure.query.columns());
                 write!(f, "{function}: {}; no reading for {}", failure.cause, columns.join(", "))
             }
+            Self::ReadingDisabled { call } => call.fmt(f),
             Self::ProcessStarted { process } => match process.owner.command.as_str() {
                 "" => write!(f, "{process} is on the GPU"),
                 command => write!(f, "{process} is on the GPU: {command}"),
@@ -161,19 +169,46 @@ impl Display for ViewLimit {
 
 impl Display for XidReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        match self.code {
-            XidCode::Number(number) => write!(f, "Xid {number}")?,
-            XidCode::UnknownNumber => f.write_str("Xid of unknown number")?,
-            XidCode::OffTheBus | XidCode::GpuUnavailable => f.write_str("Fault without an Xid")?,
-        }
-        let meaning = self.meaning();
-        write!(f, ": {}; {}. ", meaning.summary, meaning.action.advice())?;
+        write!(f, "{}. ", xid_headline(self.code, self.meaning()))?;
         if let Some(text) = &self.text
             && !text.words.is_empty()
         {
             write!(f, "The driver says: {}. ", text.words.trim_end_matches('.'))?;
         }
         self.scene.fmt(f)
+    }
+}
+
+impl Display for SwitchError {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let Self { pci_device, code, is_fatal, words } = self;
+        let advice = match is_fatal {
+            true => "end the jobs that use NVLink, then reset the GPUs or reboot",
+            false => "no action is needed unless it recurs",
+        };
+        write!(
+            f,
+            "SXid {code} from the NVSwitch at {pci_device}; {advice}. The driver says: {words}"
+        )
+    }
+}
+
+impl Display for DisabledCall {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let failure = match self.cause {
+            CallFailure::Hang => "hanging",
+            CallFailure::Crash => "crashing",
+        };
+        write!(
+            f,
+            "{} keeps {failure}, so it is switched off for this GPU until gpulogd is reloaded or \
+             restarted",
+            self.query.function()
+        )?;
+        match self.query.columns() {
+            [] => Ok(()),
+            columns => write!(f, "; no reading for {}", columns.join(", ")),
+        }
     }
 }
 

@@ -6,10 +6,12 @@ mod list;
 mod message;
 mod occurrence;
 pub mod problem;
+mod public_message;
 mod severity;
 pub mod xid;
 pub mod xid_catalog;
 
 pub use self::list::{Event, EventKind};
 pub use self::occurrence::{Occurrence, RepeatCount};
+pub use self::public_message::{SEE_THE_LOGS, bare_xid};
 pub use self::severity::Severity;

@@ -77,18 +77,23 @@ impl Occurrence {
             row.user = holder.user_label();
             row.job.clone_from(&holder.job);
         }
-        if let Event::Xid { report } = &self.event {
-            row.code = report.code.number().map(i64::from);
-        }
+        row.code = self.event.code().map(i64::from);
         row
     }
 
     pub fn message(&self) -> String {
-        let Some(RepeatCount { count, within }) = self.repeats else {
-            return self.event.to_string();
-        };
+        self.with_repeats(self.event.to_string())
+    }
+
+    /// The message without anyone's program, PID, user or job.
+    pub fn public_message(&self) -> String {
+        self.with_repeats(self.event.public_message())
+    }
+
+    fn with_repeats(&self, message: String) -> String {
+        let Some(RepeatCount { count, within }) = self.repeats else { return message };
         let within = show_duration(within);
         let which = if let Event::EccError { .. } = self.event { "In all" } else { "The latest" };
-        format!("repeats in the last {within}: {count}. {which}: {}", self.event)
+        format!("repeats in the last {within}: {count}. {which}: {message}")
     }
 }

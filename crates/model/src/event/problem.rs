@@ -7,26 +7,46 @@ use serde::{Deserialize, Serialize};
 use super::severity::Severity;
 use crate::health::PcieLink;
 
-/// The recovery action that asks only for peer traffic to stop.
+/// The two recovery actions that find no fault with the GPU, and that end without a reset.
 const DRAIN: u64 = 3;
+const RECOVER_IMEX: u64 = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Problem {
     RecoveryAction(u64),
-    FabricFailed { status: u32 },
+    FabricFailed {
+        status: u32,
+    },
     FabricNotJoined,
+    FabricNotProbed,
+    FabricMisconfigured {
+        cause: u32,
+    },
     FabricDegraded,
     RemapFailed,
     RemapPending,
-    RowsRemapped { total: u64 },
-    PagesExhausted { total: u64 },
+    RowsRemapped {
+        total: u64,
+    },
+    PagesExhausted {
+        total: u64,
+    },
     RetirementPending,
-    PagesRetired { total: u64 },
+    PagesRetired {
+        total: u64,
+    },
     RepairPending,
-    PcieSlow { best: PcieLink, max: PcieLink },
-    PcieReplays { limit_per_minute: u64 },
+    /// `best` is the best that the link has been of late, and `max` the best that it ever was.
+    PcieSlow {
+        best: PcieLink,
+        max: PcieLink,
+    },
+    PcieReplays {
+        limit_per_minute: u64,
+    },
     NvLinksDown(Vec<usize>),
+    NoNvLinkUp,
     NvLinksRecovering(Vec<usize>),
     NvLinkRecoveriesFailed(Vec<usize>),
 }
@@ -49,9 +69,11 @@ impl Problem {
     pub fn subject(&self) -> HealthSubject {
         match self {
             Self::RecoveryAction(_) => HealthSubject::RecoveryAction,
-            Self::FabricFailed { .. } | Self::FabricNotJoined | Self::FabricDegraded => {
-                HealthSubject::Fabric
-            }
+            Self::FabricFailed { .. }
+            | Self::FabricNotJoined
+            | Self::FabricNotProbed
+            | Self::FabricMisconfigured { .. }
+            | Self::FabricDegraded => HealthSubject::Fabric,
             Self::RemapFailed | Self::RemapPending | Self::RowsRemapped { .. } => {
                 HealthSubject::Rows
             }
@@ -61,7 +83,7 @@ impl Problem {
             Self::RepairPending => HealthSubject::Repair,
             Self::PcieSlow { .. } => HealthSubject::PcieLink,
             Self::PcieReplays { .. } => HealthSubject::PcieReplays,
-            Self::NvLinksDown(_) => HealthSubject::NvLinkState,
+            Self::NvLinksDown(_) | Self::NoNvLinkUp => HealthSubject::NvLinkState,
             Self::NvLinksRecovering(_) | Self::NvLinkRecoveriesFailed(_) => {
                 HealthSubject::NvLinkErrors
             }
@@ -70,7 +92,7 @@ impl Problem {
 
     pub fn severity(&self) -> Severity {
         match self {
-            Self::RecoveryAction(DRAIN) => Severity::Warning,
+            Self::RecoveryAction(DRAIN | RECOVER_IMEX) => Severity::Warning,
             Self::RecoveryAction(_)
             | Self::FabricFailed { .. }
             | Self::RemapFailed
@@ -95,6 +117,12 @@ impl Problem {
             Self::FabricFailed { .. } | Self::FabricNotJoined => {
                 "check nvidia-fabricmanager and its log; CUDA cannot start until the GPU has joined"
             }
+            Self::FabricNotProbed => {
+                "read the kernel log for why the driver left it out, then reboot"
+            }
+            Self::FabricMisconfigured { .. } => {
+                "check the fabric's partitions and cables, and nvidia-fabricmanager's log"
+            }
             Self::FabricDegraded => "check the switches and cables, and nvidia-fabricmanager's log",
             Self::RemapFailed | Self::PagesExhausted { .. } => {
                 "take the GPU out of service, and have its vendor test or replace it"
@@ -106,10 +134,11 @@ impl Problem {
                 "check the jobs that were running, and have the GPU tested if it happens again"
             }
             Self::PcieSlow { .. } => {
-                "reseat the card and check the BIOS, unless a riser or shared lanes explain it"
+                "reseat the card and check the BIOS; if it is meant to be so, stop gpulogd and run \
+                 gpulogd accept-links"
             }
             Self::PcieReplays { .. } => "reseat the card, and check its riser and slot",
-            Self::NvLinksDown(_) | Self::NvLinkRecoveriesFailed(_) => {
+            Self::NvLinksDown(_) | Self::NoNvLinkUp | Self::NvLinkRecoveriesFailed(_) => {
                 "reset the GPU once its jobs end; if that does not help, check the bridge or switch"
             }
             Self::NvLinksRecovering(_) => {
@@ -120,15 +149,16 @@ impl Problem {
 }
 
 /// What the driver asks for, and how to do it.
-fn recovery_words(action: u64) -> (&'static str, &'static str) {
+#[rustfmt::skip]
+pub(super) fn recovery_words(action: u64) -> (&'static str, &'static str) {
     match action {
-        1 => ("a GPU reset", "end its jobs, stop gpulogd and run nvidia-smi -r"),
-        2 | 7 => ("a reboot", "end the machine's jobs and reboot it"),
-        DRAIN => ("a drain of peer traffic", "end the jobs that use this GPU with others"),
-        4 => ("a drain and a reset", "let its jobs end, then stop gpulogd and run nvidia-smi -r"),
-        5 => ("a recovery of the IMEX domain", "restart nvidia-imex on the domain's machines"),
-        6 => ("a reset of the GPU's PCIe bus", "end its jobs, then reset the bus or reboot"),
-        _ => ("an action that gpulogd does not know", "see GPU Recovery Action in nvidia-smi -q"),
+        1 => ("the driver asks for a GPU reset", "end its jobs, stop gpulogd and run nvidia-smi -r"),
+        2 | 7 => ("the driver asks for a reboot", "end the machine's jobs and reboot it"),
+        DRAIN => ("the driver asks for a drain of peer traffic", "end the jobs that use this GPU with others"),
+        4 => ("the driver asks for a drain and a reset", "let its jobs end, then stop gpulogd and run nvidia-smi -r"),
+        RECOVER_IMEX => ("the driver asks for a recovery of the IMEX domain", "restart nvidia-imex on the domain's machines"),
+        6 => ("the driver asks for a reset of the GPU's PCIe bus", "end its jobs, then reset the bus or reboot"),
+        _ => ("the driver asks for an action that gpulogd does not know", "see GPU Recovery Action in nvidia-smi -q"),
     }
 }
 
@@ -141,14 +171,26 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::RecoveryAction(action) => {
-                let wanted = recovery_words(*action).0;
-                write!(f, "the driver asks for {wanted} (recovery action {action})")
+                write!(f, "{} (recovery action {action})", recovery_words(*action).0)
             }
             Self::FabricFailed { status } => {
                 write!(f, "the GPU failed to join the NVLink fabric (NVML error {status})")
             }
             Self::FabricNotJoined => {
                 f.write_str("the GPU is still waiting to join the NVLink fabric")
+            }
+            Self::FabricNotProbed => f.write_str(
+                "the machine has an NVLink fabric, and the GPU has not tried to join it",
+            ),
+            Self::FabricMisconfigured { cause } => {
+                f.write_str("the NVLink fabric reports an incorrect configuration ")?;
+                match cause {
+                    2 => f.write_str("(a wrong system GUID)"),
+                    3 => f.write_str("(a wrong chassis serial number)"),
+                    4 => f.write_str("(no partition)"),
+                    5 => f.write_str("(too few NVLinks)"),
+                    _ => write!(f, "(cause {cause})"),
+                }
             }
             Self::FabricDegraded => {
                 f.write_str("the NVLink fabric has reduced bandwidth or an unhealthy route")
@@ -171,12 +213,15 @@ impl fmt::Display for Problem {
                 f.write_str("the repair of a memory channel or a TPC is pending")
             }
             Self::PcieSlow { best, max } => {
-                write!(f, "the PCIe link stays at {best} under load, and could be {max}")
+                write!(f, "the PCIe link stays at {best} under load, and has been {max}")
             }
             Self::PcieReplays { limit_per_minute } => {
                 write!(f, "the PCIe link replays more than {limit_per_minute} packets a minute")
             }
             Self::NvLinksDown(links) => write!(f, "{} went down", name_links(links)),
+            Self::NoNvLinkUp => {
+                f.write_str("no NVLink is up, while the other GPUs of its model have all theirs")
+            }
             Self::NvLinksRecovering(links) => {
                 write!(f, "{} had to recover from errors", name_links(links))
             }

@@ -2,8 +2,10 @@
 //!
 //! The actions are the immediate ones of NVIDIA's Xid catalog of October 2025, which ends at 172.
 //! It names none from 162 on, so those are our own choice. Numbers that it marks as unused keep
-//! the meaning that they have on Volta and older cards.
+//! the meaning that they have on Volta and older cards. The meanings from 173 on follow the names
+//! in the source of NVIDIA's kernel module.
 
+use super::problem::Problem;
 use super::severity::Severity;
 
 /// Where the cause usually lies.
@@ -29,6 +31,8 @@ pub enum XidAction {
     CheckCables,
     UpdateDriver,
     ContactVendor,
+    /// The recovery action of this number, as the health rules word and grade it.
+    Recover(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +49,14 @@ impl XidMeaning {
             (XidOrigin::Notice, _) => Severity::Info,
             (XidOrigin::Program, _) => Severity::Warning,
             (_, XidAction::Nothing | XidAction::ReadKernelLog) => Severity::Warning,
+            (_, XidAction::Recover(action)) => Problem::RecoveryAction(action).severity(),
             _ => Severity::Error,
         }
+    }
+
+    /// Whether the GPU is left unwell. An error that ends with the program it struck is over.
+    pub fn needs_attention(self) -> bool {
+        self.severity() == Severity::Error && self.action != XidAction::RestartProgram
     }
 }
 
@@ -61,6 +71,7 @@ impl XidAction {
             Self::CheckCables => "check the card's power cables",
             Self::UpdateDriver => "install host and guest drivers that match",
             Self::ContactVendor => "report it to the machine's vendor",
+            Self::Recover(action) => Problem::RecoveryAction(action).remedy(),
         }
     }
 }
@@ -142,6 +153,10 @@ pub fn look_up(number: u32) -> Option<XidMeaning> {
         168 => (Hardware, ContactVendor, "errors in protected memory have left the GPU with less memory"),
         171 => (Hardware, ResetGpu, "uncorrectable error in the GPU's main memory (DRAM)"),
         172 => (Hardware, ResetGpu, "uncorrectable error in the GPU's on-chip memory (SRAM)"),
+        173 => (Hardware, ResetGpu, "the chip-to-chip link has failed"),
+        174 => (Driver, Nothing, "a channel was reset, which ends its program without a word"),
+        175 => (Hardware, ResetGpu, "fatal error in the GPU's memory subsystem"),
+        176 => (Hardware, Nothing, "correctable errors on the PCIe link"),
         _ => return None,
     };
     Some(XidMeaning { origin, action, summary })

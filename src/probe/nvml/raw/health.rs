@@ -17,10 +17,12 @@ pub fn is_repair_pending(device: &Device<'_>) -> Result<bool, Failure> {
     Ok(status.bChannelRepairPending == 1 || status.bTpcRepairPending == 1)
 }
 
-/// Asks for version 2, which every driver with the call knows, and which version 3 only extends.
+/// Version 3 only extends version 2, which is all that drivers before 580 know. The newer is asked
+/// for first, since the bits of an incorrect configuration came with it.
 pub fn fabric(device: &Device<'_>) -> Result<FabricInfo, Failure> {
-    let version = size_of::<sys::nvmlGpuFabricInfo_v2_t>() as u32 | 2 << 24;
-    let mut info = FabricInfo { version, ..Plain::zeroed() };
-    call!(device.nvml(), nvmlDeviceGetGpuFabricInfoV(device.handle(), &mut info))?;
-    Ok(info)
+    let ask = |size: usize, number: u32| {
+        let mut info = FabricInfo { version: size as u32 | number << 24, ..Plain::zeroed() };
+        call!(device.nvml(), nvmlDeviceGetGpuFabricInfoV(device.handle(), &mut info)).map(|()| info)
+    };
+    ask(size_of::<FabricInfo>(), 3).or_else(|_| ask(size_of::<sys::nvmlGpuFabricInfo_v2_t>(), 2))
 }

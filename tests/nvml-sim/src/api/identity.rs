@@ -107,6 +107,10 @@ exports! {
         })
     }
 
+    fn nvmlDeviceGetVirtualizationMode(call, device: Handle, mode: Out<u32>) {
+        mode.set(call.gpu(device)?.virtualization_mode)
+    }
+
     fn nvmlDeviceGetPersistenceMode(call, device: Handle, mode: Out<u32>) {
         call.gpu(device).and(mode.set(1))
     }
