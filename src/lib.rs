@@ -24,6 +24,9 @@ pub fn run() -> ExitCode {
     if probe::child::is_this_process() {
         return probe::child::run();
     }
+    if cmd::hook_runner::is_this_process() {
+        return cmd::hook_runner::run();
+    }
     cmd::run(cli::Cli::parse()).unwrap_or_else(|error| fail(&error))
 }
 

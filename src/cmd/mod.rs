@@ -6,6 +6,7 @@ mod events;
 mod explain;
 mod export;
 mod generate;
+pub mod hook_runner;
 mod live;
 mod lock_holder;
 mod log_dir;

@@ -1,65 +1,63 @@
-//! `--on-event`: runs a program for each event, one at a time, on a thread of its own.
+//! `--on-event`: has a program run for each event, one at a time and errors first, from a thread of
+//! its own.
 
-use std::io::Write;
-use std::os::unix::process::CommandExt;
+use std::collections::VecDeque;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::process::{ChildStdin, ExitStatus};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use std::{io, thread};
 
 use rustix::fs::Access;
-use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::cmd::hook_runner::{self, Outcome, TIMEOUT};
 use crate::config::HookSettings;
 use crate::render::events::json_row;
 use model::event::details::HookFailure;
-use model::event::{Event, EventKind};
+use model::event::{Event, EventKind, Severity};
 use model::rows::EventRow;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
 const PATIENCE_AT_STOP: Duration = Duration::from_millis(200);
 const MOST_WAITING: usize = 256;
-const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 struct Delivery {
     program: PathBuf,
     /// None only checks that the program can be run.
     event: Option<(EventKind, String)>,
+    is_error: bool,
 }
 
 #[derive(Default)]
-struct DeliveryState {
-    /// The deliveries that wait or run.
-    unfinished: AtomicUsize,
-    is_stopping: AtomicBool,
+struct Queue {
+    /// The errors in their order, and then the others in theirs.
+    waiting: VecDeque<Delivery>,
+    is_delivering: bool,
+    /// Closing it ends the program that is running.
+    runner_stdin: Option<ChildStdin>,
+    failures: Vec<Event>,
+    is_closed: bool,
+}
+
+#[derive(Default)]
+struct SharedQueue {
+    queue: Mutex<Queue>,
+    changed: Condvar,
 }
 
 pub struct EventHook {
     settings: HookSettings,
-    queue: mpsc::SyncSender<Delivery>,
-    failures: mpsc::Receiver<Event>,
-    progress: Arc<DeliveryState>,
-    /// Events that found the queue full, and have not been told of yet.
+    shared: Arc<SharedQueue>,
+    /// Events that a full queue has lost, and that have not been told of yet.
     dropped: usize,
 }
 
 impl EventHook {
     pub fn start(settings: HookSettings) -> io::Result<Self> {
-        let (queue, deliveries) = mpsc::sync_channel::<Delivery>(MOST_WAITING);
-        let (failed, failures) = mpsc::channel();
-        let progress = Arc::new(DeliveryState::default());
-        let shared = Arc::clone(&progress);
-        thread::Builder::new().name("on-event".into()).spawn(move || {
-            for delivery in deliveries {
-                if let Err(failure) = deliver(&delivery, &shared.is_stopping) {
-                    let _ = failed.send(Event::HookFailed { program: delivery.program, failure });
-                }
-                shared.unfinished.fetch_sub(1, SeqCst);
-            }
-        })?;
-        let mut hook = Self { settings: settings.clone(), queue, failures, progress, dropped: 0 };
+        let shared = Arc::new(SharedQueue::default());
+        let for_thread = Arc::clone(&shared);
+        thread::Builder::new().name("on-event".into()).spawn(move || for_thread.deliver_all())?;
+        let mut hook = Self { settings: settings.clone(), shared, dropped: 0 };
         hook.configure(settings);
         Ok(hook)
     }
@@ -67,28 +65,34 @@ impl EventHook {
     /// Also has the program looked for, so that a wrong path shows before an event that matters.
     pub fn configure(&mut self, settings: HookSettings) {
         self.settings = settings;
-        self.enqueue(None);
+        self.enqueue(None, false);
     }
 
     pub fn offer(&mut self, event: &Event, row: &EventRow) {
+        let severity = event.severity();
         // A failing program would otherwise feed itself.
-        if event.severity() >= self.settings.least_severity && event.kind() != EventKind::HookFailed
-        {
-            self.enqueue(Some((event.kind(), json_row(row) + "\n")));
+        if severity >= self.settings.least_severity && event.kind() != EventKind::HookFailed {
+            self.enqueue(Some((event.kind(), json_row(row) + "\n")), severity == Severity::Error);
         }
     }
 
-    fn enqueue(&mut self, event: Option<(EventKind, String)>) {
-        self.progress.unfinished.fetch_add(1, SeqCst);
-        if self.queue.try_send(Delivery { program: self.settings.program.clone(), event }).is_err()
-        {
-            self.progress.unfinished.fetch_sub(1, SeqCst);
+    fn enqueue(&mut self, event: Option<(EventKind, String)>, is_error: bool) {
+        let delivery = Delivery { program: self.settings.program.clone(), event, is_error };
+        let waiting = &mut self.shared.lock().waiting;
+        if is_error {
+            waiting.insert(waiting.partition_point(|earlier| earlier.is_error), delivery);
+        } else {
+            waiting.push_back(delivery);
+        }
+        if waiting.len() > MOST_WAITING {
+            waiting.pop_back();
             self.dropped += 1;
         }
+        self.shared.changed.notify_all();
     }
 
     pub fn take_failures(&mut self) -> Vec<Event> {
-        let mut failures: Vec<_> = self.failures.try_iter().collect();
+        let mut failures = std::mem::take(&mut self.shared.lock().failures);
         if self.dropped > 0 {
             let events = std::mem::take(&mut self.dropped);
             failures.push(self.failed(HookFailure::FellBehind { events }));
@@ -98,75 +102,88 @@ impl EventHook {
 
     /// Gives the deliveries under way a moment, and tells of those that it was too short for.
     pub fn prepare_to_stop(&mut self) -> Option<Event> {
-        let events = self.settle(PATIENCE_AT_STOP);
+        let events = self.shared.settle(PATIENCE_AT_STOP).unfinished();
         (events > 0).then(|| self.failed(HookFailure::CutOffByStop { events }))
     }
 
     fn failed(&self, failure: HookFailure) -> Event {
         Event::HookFailed { program: self.settings.program.clone(), failure }
     }
-
-    /// Waits for the deliveries under way, and says how many are left.
-    fn settle(&self, patience: Duration) -> usize {
-        let deadline = Instant::now() + patience;
-        loop {
-            let unfinished = self.progress.unfinished.load(SeqCst);
-            if unfinished == 0 || Instant::now() >= deadline {
-                return unfinished;
-            }
-            thread::sleep(LOOK_EVERY / 5);
-        }
-    }
 }
 
 impl Drop for EventHook {
-    /// Ends the running program, which would otherwise be left with no timeout.
     fn drop(&mut self) {
-        self.settle(PATIENCE_AT_STOP);
-        self.progress.is_stopping.store(true, SeqCst);
-        self.settle(PATIENCE_AT_STOP / 2);
+        let mut queue = self.shared.settle(PATIENCE_AT_STOP);
+        queue.waiting.clear();
+        (queue.is_closed, queue.runner_stdin) = (true, None);
+        drop(queue);
+        self.shared.changed.notify_all();
+        drop(self.shared.settle(PATIENCE_AT_STOP / 2));
     }
 }
 
-fn deliver(delivery: &Delivery, is_stopping: &AtomicBool) -> Result<(), HookFailure> {
-    let cannot_run = |error: io::Error| HookFailure::CannotRun { error: error.to_string() };
-    if is_stopping.load(SeqCst) {
-        return Ok(());
+impl Queue {
+    fn unfinished(&self) -> usize {
+        self.waiting.len() + usize::from(self.is_delivering)
     }
-    let Some((event, line)) = &delivery.event else {
-        return find_executable(&delivery.program).map_err(cannot_run);
-    };
-    let mut child = Command::new(&delivery.program)
-        .stdin(Stdio::piped())
-        // The recorder's stdout may be carrying a table.
-        .stdout(Stdio::null())
-        .env_remove("NOTIFY_SOCKET")
-        .process_group(0)
-        .spawn()
-        .map_err(cannot_run)?;
-    if let Some(mut stdin) = child.stdin.take() {
-        // A line fits the pipe, so this cannot block. The program need not read it.
-        let _ = stdin.write_all(line.as_bytes());
+}
+
+impl SharedQueue {
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
-    let deadline = Instant::now() + TIMEOUT;
-    loop {
-        match child.try_wait().map_err(cannot_run)? {
-            Some(status) if status.success() => return Ok(()),
-            Some(status) => return Err(HookFailure::Failed { event: event.name(), status }),
-            None if Instant::now() >= deadline || is_stopping.load(SeqCst) => {
-                end_with_its_children(child);
-                return Err(HookFailure::TimedOut { event: event.name(), after: TIMEOUT });
+
+    /// Waits for the deliveries to end, for no longer than `patience`.
+    fn settle(&self, patience: Duration) -> MutexGuard<'_, Queue> {
+        let is_busy = |queue: &mut Queue| queue.unfinished() > 0;
+        let waited = self.changed.wait_timeout_while(self.lock(), patience, is_busy);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn deliver_all(&self) {
+        while let Some(delivery) = self.next() {
+            let failure = self.deliver(&delivery).err();
+            let mut queue = self.lock();
+            if let Some(failure) = failure {
+                queue.failures.push(Event::HookFailed { program: delivery.program, failure });
             }
-            None => thread::sleep(LOOK_EVERY),
+            (queue.is_delivering, queue.runner_stdin) = (false, None);
+            self.changed.notify_all();
         }
     }
-}
 
-fn end_with_its_children(mut child: Child) {
-    let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-    // It may have left its group.
-    let _ = child.kill();
-    let _ = child.wait();
+    /// None once the queue is closed.
+    fn next(&self) -> Option<Delivery> {
+        let is_idle = |queue: &mut Queue| queue.waiting.is_empty() && !queue.is_closed;
+        let waited = self.changed.wait_while(self.lock(), is_idle);
+        let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
+        let delivery = queue.waiting.pop_front()?;
+        queue.is_delivering = true;
+        Some(delivery)
+    }
+
+    fn deliver(&self, delivery: &Delivery) -> Result<(), HookFailure> {
+        let cannot_run = |error: io::Error| HookFailure::CannotRun { error: error.to_string() };
+        let Some((event, line)) = &delivery.event else {
+            return find_executable(&delivery.program).map_err(cannot_run);
+        };
+        let mut runner = hook_runner::spawn(&delivery.program, line).map_err(cannot_run)?;
+        let mut queue = self.lock();
+        queue.runner_stdin = runner.stdin.take().filter(|_| !queue.is_closed);
+        drop(queue);
+        let answer = runner.wait_with_output().map_err(cannot_run)?;
+        let event = event.name();
+        match serde_json::from_slice(&answer.stdout) {
+            Ok(Outcome::Ended { wait_status: 0 }) => Ok(()),
+            Ok(Outcome::Ended { wait_status }) => {
+                Err(HookFailure::Failed { event, status: ExitStatus::from_raw(wait_status) })
+            }
+            Ok(Outcome::CannotRun { error }) => Err(HookFailure::CannotRun { error }),
+            Ok(Outcome::Killed) => Err(HookFailure::TimedOut { event, after: TIMEOUT }),
+            // Someone has killed the runner.
+            Err(_) => Err(HookFailure::Failed { event, status: answer.status }),
+        }
+    }
 }
 
 /// Looks where `exec` would.

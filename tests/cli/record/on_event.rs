@@ -113,3 +113,45 @@ fn a_reload_turns_it_on() {
     recorder.signal(Signal::HUP);
     wait_until("the reload", || received(&machine).iter().any(|it| it["event"] == "reloaded"));
 }
+
+#[test]
+fn an_error_goes_before_the_events_that_wait_even_if_they_fill_the_queue() {
+    for waiting in [20, 300] {
+        let machine = Machine::with_gpus(1);
+        write_hook(&machine, "cat >>received; until [ -e go ]; do sleep 0.02; done");
+        let recorder = machine.record(&["--on-event", HOOK, "--on-event-severity", "info"]);
+        let processes = (0..waiting).map(|number| Process::new(5_000_000 + number, 1));
+        machine.change_gpu(0, |gpu| gpu.processes = processes.collect());
+        recorder.next_process_row(|_| true);
+        machine.change_gpu(0, |gpu| gpu.xids.push(48));
+        recorder.wait_for_event("xid");
+        let begun = received(&machine).len();
+        machine.write("go", "");
+        let place =
+            wait_for("the Xid", || received(&machine).iter().position(|it| it["code"] == 48));
+        assert!(place <= begun + 1, "{place} events came first");
+    }
+}
+
+/// One stays in the program's group, one has a group of its own, and one a session of its own.
+const START_CHILDREN: &str = "for how in env 'timeout 100' setsid; do
+    $how sh -c 'echo $$ >>children; exec sleep 100' &
+done
+until [ \"$(cat children | wc -l)\" -ge 3 ]; do sleep 0.02; done";
+
+#[test]
+fn its_children_end_with_it_and_with_a_recorder_that_is_killed() {
+    for ending in ["exit 0", "exit 1", "wait"] {
+        let machine = Machine::with_gpus(1);
+        write_hook(&machine, &format!("{START_CHILDREN}\n{ending}"));
+        let recorder = machine.record(&["--on-event", HOOK, "--on-event-severity", "error"]);
+        machine.change_gpu(0, |gpu| gpu.xids.push(48));
+        wait_until("its children", || lines(&machine, "children").len() >= 3);
+        if ending == "wait" {
+            recorder.signal(Signal::KILL);
+        }
+        for child in lines(&machine, "children") {
+            wait_until("its child to end", || !is_alive(child.parse().unwrap()));
+        }
+    }
+}

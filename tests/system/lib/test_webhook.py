@@ -13,6 +13,7 @@ WEBHOOK = Path(__file__).parents[3] / "packaging/hooks/webhook"
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
+        self.server.agent = self.headers["User-Agent"]
         self.server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         self.send_response(self.server.status)
         self.end_headers()
@@ -46,6 +47,7 @@ def test_it_posts_an_event_and_a_refusal_is_logged(server, tmp_path):
         log_xid("13, another")
         wait_until("the failure", lambda: "hook_failed" in events())
 
+    assert server.agent == "gpulogd-webhook"
     post = server.posts[0]
     assert (post["event"]["event"], post["event"]["code"]) == ("xid", 31)
     assert post["text"].startswith("warning: xid on ") and "&lt;!channel&gt;" in post["text"]
