@@ -65,6 +65,8 @@ settings! {
     /// Where to write; created if missing, and {host} in it is replaced
     #[arg(value_hint = clap::ValueHint::DirPath)]
     log_dir "DIR" "$LOGS_DIRECTORY, else ./gpulogd-logs";
+    /// The log files' permissions, in octal; set as given, whatever the umask
+    file_mode "MODE" "0640, less what the umask removes";
     /// Print this table as CSV instead of writing files: gpus, processes or any other
     stdout "TABLE" "off";
     /// Print only errors on stderr

@@ -55,6 +55,9 @@ pub struct TimeArgs {
     /// Time between the rows of those logs [default: 1s]
     #[arg(long, value_name = "DURATION", requires = "log_dir", allow_negative_numbers = true)]
     pub interval: Option<OsString>,
+    /// The permissions of those logs, in octal [default: 0640, less what the umask removes]
+    #[arg(long, value_name = "MODE", requires = "log_dir")]
+    pub file_mode: Option<OsString>,
     /// The machine's name in the report and in those logs [default: the host name]
     #[arg(long, value_name = "NAME")]
     pub host: Option<OsString>,

@@ -133,6 +133,7 @@ impl Config {
         };
         given.get("proc_root", is_dir)?;
         let store = write::StoreSettings {
+            file_mode: given.get("file_mode", str::parse)?.unwrap_or_default(),
             rotate: given.get("rotate", values::rotation)?.unwrap_or(Calendar::Every(DAY)),
             max_file_size: given
                 .get("max_file_size", values::file_size)?
@@ -177,7 +178,7 @@ impl Config {
         let Retention { compress_after, keep, max_total_size } = self.store.retention;
         format!(
             "rows {}, poll {}, gpus {}, command_line {}, activity {}, stall_timeout {}, rotate {}, max_file_size {}, \
-             compress_after {}, keep {}, max_total_size {}, idle_alert {}, {}",
+             compress_after {}, keep {}, max_total_size {}, file_mode {}, idle_alert {}, {}",
             self.rows,
             show_duration(self.monitor.poll),
             self.monitor.gpus,
@@ -189,6 +190,7 @@ impl Config {
             or(compress_after.map(show_duration), "never"),
             or(keep.map(show_duration), "off"),
             or(max_total_size.map(|size| size.to_string()), "off"),
+            self.store.file_mode,
             or(self.idle_alert.map(show_duration), "off"),
             self.monitor.reservations,
         )

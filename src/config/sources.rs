@@ -121,16 +121,17 @@ fn read_file(path: &Path) -> Result<BTreeMap<&'static str, Given>, UsageError> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let line_of =
         |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
-        let line = line_of(error.span().map_or(0, |span| span.start));
-        let found: String =
-            text.lines().nth(line - 1).unwrap_or_default().chars().take(80).collect();
-        UsageError(format!(
-            "{name}, line {line}: {}, in '{found}'; expected TOML such as interval = \"60s\"",
-            error.message().trim_end()
-        ))
-    })?;
-    let entry = |(key, value): (Spanned<String>, Value)| {
+    let table: BTreeMap<Spanned<String>, Spanned<Value>> =
+        toml::from_str(&text).map_err(|error| {
+            let line = line_of(error.span().map_or(0, |span| span.start));
+            let found: String =
+                text.lines().nth(line - 1).unwrap_or_default().chars().take(80).collect();
+            UsageError(format!(
+                "{name}, line {line}: {}, in '{found}'; expected TOML such as interval = \"60s\"",
+                error.message().trim_end()
+            ))
+        })?;
+    let entry = |(key, value): (Spanned<String>, Spanned<Value>)| {
         let origin = format!("{} in {name}, line {}", key.get_ref(), line_of(key.span().start));
         let Some(setting) = SETTINGS.iter().find(|setting| setting.key == key.get_ref()) else {
             let keys: Vec<_> = SETTINGS.iter().map(|setting| setting.key).collect();
@@ -138,6 +139,11 @@ fn read_file(path: &Path) -> Result<BTreeMap<&'static str, Given>, UsageError> {
                 "unknown setting {origin}; expected one of {}",
                 keys.join(", ")
             )));
+        };
+        let value = match text.get(value.span()) {
+            // As a number, the mode 0o640 would come out as 416.
+            Some(typed) if typed.starts_with("0o") => Value::String(typed.to_owned()),
+            _ => value.into_inner(),
         };
         let value = as_text(&value, setting.key == "gpus").ok_or_else(|| {
             UsageError(format!(

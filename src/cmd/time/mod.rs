@@ -61,12 +61,21 @@ fn configure(args: &TimeArgs) -> Result<Config> {
         poll: args.poll.clone().or(Some("100ms".into())),
         interval: args.interval.clone().or(Some(interval.into())),
         log_dir: args.log_dir.clone(),
+        file_mode: args.file_mode.clone(),
         host: args.host.clone(),
         command_line: args.command_line.clone(),
         ..(&args.driver).into()
     };
-    let keys =
-        ["nvml_library", "proc_root", "stall_timeout", "command_line", "activity", "host", "kmsg"];
+    let keys = [
+        "nvml_library",
+        "proc_root",
+        "stall_timeout",
+        "command_line",
+        "activity",
+        "host",
+        "kmsg",
+        "file_mode",
+    ];
     Ok(Config::load_for(&flags, &keys)?)
 }
 

@@ -2,6 +2,9 @@
 //! other may have yet to start a step. A file carries them across a restart.
 
 use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::channel;
 
@@ -17,7 +20,7 @@ pub struct StartedJobs {
 
 impl StartedJobs {
     pub fn load(file: Option<PathBuf>) -> Self {
-        let saved = file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
+        let saved = file.as_ref().and_then(|file| fs::read_to_string(file).ok());
         let runs = saved.unwrap_or_default().lines().map(str::to_owned).collect();
         Self { file, runs, is_saved: true, writer: Pool::new(1, channel().0) }
     }
@@ -40,12 +43,20 @@ impl StartedJobs {
 }
 
 fn save(file: &Path, lines: &str) {
-    let draft = file.with_extension("jobs-draft");
-    if let Err(error) = std::fs::write(&draft, lines).and_then(|()| std::fs::rename(&draft, file)) {
+    if let Err(error) = replace_privately(file, lines) {
         tracing::warn!(
             "cannot write {} ({error}), so a job whose epilog is missed may stay reserved after a \
              restart",
             file.display()
         );
     }
+}
+
+/// Other users need not learn which jobs ran.
+fn replace_privately(file: &Path, lines: &str) -> io::Result<()> {
+    let draft = file.with_extension("jobs-draft");
+    let _ = fs::remove_file(&draft);
+    let mut created = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    created.write_all(lines.as_bytes())?;
+    fs::rename(draft, file)
 }

@@ -1,7 +1,7 @@
 //! The open file of each table, and rotation.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 
 use super::backlog::WriteBatch;
+use super::file_mode::FileMode;
 use super::segment::{self, Segment};
 use super::settings::StoreSettings;
 use super::shared::SharedStore;
@@ -65,7 +66,7 @@ impl Files {
             }
             self.close(batch.table);
         }
-        self.create(batch)
+        self.create(batch, settings.file_mode)
     }
 
     /// Also closes the files of tables that have gone quiet, so that they can be tidied.
@@ -94,13 +95,13 @@ impl Files {
         }
     }
 
-    fn create(&mut self, batch: &WriteBatch) -> Result<()> {
+    fn create(&mut self, batch: &WriteBatch, mode: FileMode) -> Result<()> {
         self.keep_lock()?;
         let SharedStore { dir, host, .. } = &*self.shared;
         let name = segment::free_name(dir, host, batch, self.latest_names.get(&batch.table));
         // Before the file exists, so that tidying can never take it for a closed one.
         self.shared.lock().open_files.insert(batch.table, name.clone());
-        let segment = Segment::create(dir, name.clone(), batch)
+        let segment = Segment::create(dir, name.clone(), batch, mode)
             .with_context(|| format!("cannot create {name}"))?;
         self.open.insert(batch.table, segment);
         self.latest_names.insert(batch.table, name);
@@ -111,7 +112,8 @@ impl Files {
     /// Makes the directory and the lock again if they were deleted or moved.
     pub fn keep_lock(&mut self) -> Result<()> {
         if !self.lock.is_in_place() {
-            fs::create_dir_all(&self.shared.dir)?;
+            let mode = self.shared.lock().settings.file_mode;
+            mode.create_directories(&self.shared.dir)?;
             self.lock = Lock::acquire(&self.shared.dir, &self.shared.host)?;
         }
         Ok(())

@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use flate2::{Compression, CrcReader};
 
+use super::file_mode::FileMode;
 use super::segment::publish;
 use crate::store::listing::temporary_path;
 use model::file_name::FileName;
@@ -21,11 +22,16 @@ pub fn open_without_following(path: &Path, to_write: bool) -> io::Result<File> {
         .open(path)
 }
 
-pub fn compress(dir: &Path, name: &FileName, is_cancelled: impl Fn() -> bool) -> io::Result<()> {
+pub fn compress(
+    dir: &Path,
+    name: &FileName,
+    mode: FileMode,
+    is_cancelled: impl Fn() -> bool,
+) -> io::Result<()> {
     let (plain, gzipped) = (dir.join(name.to_string()), name.with_gzip(true));
     let temporary = temporary_path(dir, &gzipped);
     let source = open_without_following(&plain, false)?;
-    let target = File::create_new(&temporary)?;
+    let target = mode.create_to_replace(&temporary, source.metadata()?.mode())?;
     let mut result = copy(source, target, is_cancelled);
     if result.is_ok() {
         result = publish(&temporary, &dir.join(gzipped.to_string()));

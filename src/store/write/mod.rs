@@ -1,6 +1,7 @@
 //! Writes rows to rotating files. After opening, nothing here waits for the disk unless asked to.
 
 mod backlog;
+mod file_mode;
 mod files;
 mod gzip;
 mod interval_batches;
@@ -24,6 +25,7 @@ use chrono::{DateTime, Utc};
 use rustix::fs::{Access, AtFlags, CWD};
 
 pub use backlog::WriteBatch;
+pub use file_mode::FileMode;
 pub use interval_batches::IntervalBatches;
 pub use retention::Retention;
 pub use settings::StoreSettings;
@@ -58,13 +60,13 @@ impl Store {
                 dir.display()
             )
         };
-        fs::create_dir_all(dir).with_context(unwritable)?;
+        settings.file_mode.create_directories(dir).with_context(unwritable)?;
         rustix::fs::accessat(CWD, dir, Access::WRITE_OK | Access::EXEC_OK, AtFlags::empty())
             .map_err(std::io::Error::from)
             .with_context(unwritable)?;
         let dir = std::path::absolute(dir).with_context(unwritable)?;
         let lock = Lock::acquire(&dir, host)?;
-        let events = recover(&dir, host, &lock).with_context(unwritable)?;
+        let events = recover(&dir, host, &lock, settings.file_mode).with_context(unwritable)?;
         let shared = Arc::new(SharedStore::new(dir, host, StoreState::new(settings, events)));
         let writer = Writer::new(Arc::clone(&shared), Files::new(Arc::clone(&shared), lock));
         std::thread::Builder::new().name("write".into()).spawn(move || writer.run())?;
@@ -156,10 +158,10 @@ impl Store {
     }
 }
 
-fn recover(dir: &Path, host: &str, lock: &Lock) -> std::io::Result<Vec<Event>> {
+fn recover(dir: &Path, host: &str, lock: &Lock, mode: FileMode) -> std::io::Result<Vec<Event>> {
     let previous = lock.previous_state();
     let was_orderly = previous.as_ref().is_some_and(|state| state.stopped.is_some());
-    let repairs = repair::repair(dir, host, was_orderly)?;
+    let repairs = repair::repair(dir, host, was_orderly, mode)?;
     let mut events = Vec::new();
     if !lock.is_enforced {
         let limit = ViewLimit::NoFileLocks { dir: dir.to_owned() };

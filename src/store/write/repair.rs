@@ -1,10 +1,11 @@
 //! Cleans up after a kill or a power cut, before anything new is written.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use super::file_mode::FileMode;
 use super::gzip;
 use crate::store::listing::{self, Entry};
 use model::event::Event;
@@ -15,7 +16,7 @@ use model::units::Bytes;
 const CHUNK: u64 = 64 << 10;
 
 /// Says what was done. After an orderly stop only the newest files are looked into.
-pub fn repair(dir: &Path, host: &str, was_orderly: bool) -> io::Result<Vec<Event>> {
+pub fn repair(dir: &Path, host: &str, was_orderly: bool, mode: FileMode) -> io::Result<Vec<Event>> {
     let mut entries = listing::list(dir, host)?;
     entries.retain(Entry::is_ours);
     let (temporary, entries): (Vec<_>, Vec<_>) =
@@ -35,7 +36,7 @@ pub fn repair(dir: &Path, host: &str, was_orderly: bool) -> io::Result<Vec<Event
         let may_be_torn = !was_orderly || newest.contains(&Some(position));
         // Another link to it may be someone's backup.
         if may_be_torn && plain.metadata.nlink() == 1 && plain.path.exists() {
-            outcomes.push((plain, trim(plain)));
+            outcomes.push((plain, trim(plain, mode)));
         }
     }
     let mut events = Vec::new();
@@ -71,7 +72,7 @@ fn settle_twins(plain: &Entry, gzipped: &Entry) -> io::Result<Option<Repair>> {
 }
 
 /// Cuts off a torn last row or a tail of NULs, and deletes a file that then has no rows.
-fn trim(entry: &Entry) -> io::Result<Option<Repair>> {
+fn trim(entry: &Entry, mode: FileMode) -> io::Result<Option<Repair>> {
     let file = gzip::open_without_following(&entry.path, false)?;
     let length = entry.metadata.len();
     let whole = last_line_end(&file, length)?;
@@ -82,7 +83,12 @@ fn trim(entry: &Entry) -> io::Result<Option<Repair>> {
     if whole == length {
         return Ok(None);
     }
-    let file = gzip::open_without_following(&entry.path, true)?;
+    // Its mode may not let even its owner write.
+    let bits = mode.after(entry.metadata.mode());
+    let _ = file.set_permissions(Permissions::from_mode(bits | 0o200));
+    let writable = gzip::open_without_following(&entry.path, true);
+    let _ = file.set_permissions(Permissions::from_mode(bits));
+    let file = writable?;
     file.set_len(whole)?;
     file.set_modified(entry.metadata.modified()?)?;
     file.sync_data()?;

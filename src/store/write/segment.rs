@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use chrono::{DateTime, SubsecRound, Utc};
 
 use super::backlog::WriteBatch;
+use super::file_mode::FileMode;
 use super::settings::StoreSettings;
 use crate::store::listing::temporary_path;
 use model::csv_line;
@@ -22,6 +23,7 @@ pub struct Segment {
     path: PathBuf,
     file: File,
     inode: u64,
+    mode: FileMode,
     length: u64,
     rows: u64,
     latest: DateTime<Utc>,
@@ -74,10 +76,15 @@ pub fn publish(temporary: &Path, path: &Path) -> io::Result<()> {
 
 impl Segment {
     /// The file appears with its header and first rows, so no reader ever sees it without.
-    pub fn create(dir: &Path, name: FileName, batch: &WriteBatch) -> io::Result<Self> {
+    pub fn create(
+        dir: &Path,
+        name: FileName,
+        batch: &WriteBatch,
+        mode: FileMode,
+    ) -> io::Result<Self> {
         let (temporary, path) = (temporary_path(dir, &name), dir.join(name.to_string()));
         let contents = [csv_line::header_of(batch.table).as_bytes(), &batch.lines].concat();
-        let mut file = File::create_new(&temporary)?;
+        let mut file = mode.create(&temporary)?;
         let mut fill_and_publish = || {
             file.write_all(&contents)?;
             let inode = file.metadata()?.ino();
@@ -91,6 +98,7 @@ impl Segment {
             path,
             file,
             inode,
+            mode,
             length,
             rows: batch.rows,
             latest: batch.start,
@@ -107,6 +115,7 @@ impl Segment {
         // After the clock steps back, a new file keeps each one in order.
         let earliest = if batch.table == Table::Events { self.name.start } else { self.latest };
         batch.start >= earliest
+            && self.mode == settings.file_mode
             && !self.has_expired(batch.start, settings)
             && self.length + batch.lines.len() as u64 <= settings.max_file_size.0
             && self.rows + batch.rows < ROW_LIMIT
@@ -168,10 +177,16 @@ mod tests {
     fn a_file_takes_its_own_days_rows_in_order_and_within_the_limits() {
         let dir = tempfile::tempdir().unwrap();
         let first = batch("28T12:00:00", 8);
-        let segment =
-            Segment::create(dir.path(), free_name(dir.path(), "h", &first, None), &first).unwrap();
+        let segment = Segment::create(
+            dir.path(),
+            free_name(dir.path(), "h", &first, None),
+            &first,
+            FileMode::Default,
+        )
+        .unwrap();
         let with_two_rows = csv_line::header_of(Table::Gpus).len() as u64 + 8;
         let mut settings = StoreSettings {
+            file_mode: FileMode::Default,
             rotate: Calendar::Every(DAY),
             max_file_size: Bytes(with_two_rows),
             retention: Retention::default(),

@@ -125,7 +125,10 @@ impl TidyPass<'_> {
         if entry.name.gzipped || !is_due || self.is_cancelled() {
             return;
         }
-        if let Err(error) = gzip::compress(&self.shared.dir, &entry.name, || self.is_cancelled()) {
+        let mode = self.shared.lock().settings.file_mode;
+        if let Err(error) =
+            gzip::compress(&self.shared.dir, &entry.name, mode, || self.is_cancelled())
+        {
             self.failure.get_or_insert(error);
         }
     }

@@ -1,7 +1,7 @@
 //! The log directory, and who may write in it.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 
 use chrono::{TimeDelta, Utc};
 
@@ -22,20 +22,13 @@ fn a_second_recorder_for_the_host_is_refused_and_another_host_is_not() {
 }
 
 #[test]
-fn modes_follow_the_umask_and_everything_but_data_starts_with_a_dot() {
-    for (umask, file_mode, directory_mode) in [("077", 0o600, 0o700), ("002", 0o664, 0o775)] {
-        let machine = Machine::with_gpus(1);
-        let command = machine.record_command(&["--count", "1"]);
-        run(&mut through_shell(&format!("umask {umask}"), &command)).expect_code(0);
-
-        let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
-        assert_eq!(mode(machine.log_dir()), directory_mode);
-        let data = Logs::files(&machine.log_dir());
-        assert_eq!(data.iter().cloned().map(mode).collect::<Vec<_>>(), [file_mode; 2]);
-        for entry in fs::read_dir(machine.log_dir()).unwrap().flatten() {
-            let hidden = entry.file_name().to_string_lossy().starts_with('.');
-            assert!(hidden || data.contains(&entry.path()), "{entry:?}");
-        }
+fn everything_but_data_starts_with_a_dot() {
+    let machine = Machine::with_gpus(1);
+    machine.record_rows(1, &[]);
+    let data = Logs::files(&machine.log_dir());
+    for entry in fs::read_dir(machine.log_dir()).unwrap().flatten() {
+        let hidden = entry.file_name().to_string_lossy().starts_with('.');
+        assert!(hidden || data.contains(&entry.path()), "{entry:?}");
     }
 }
 

@@ -8,6 +8,7 @@ mod daemon;
 mod demo;
 mod directory;
 mod driver_calls;
+mod file_mode;
 mod format;
 mod intervals;
 mod on_event;
