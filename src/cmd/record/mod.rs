@@ -12,7 +12,7 @@ mod signals;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 
 use self::background::Background;
 pub use self::diagnostics::stderr_is_journal;
@@ -48,10 +48,9 @@ pub fn run_with(args: RecordArgs, config: Config) -> Result<ExitCode> {
     super::block_on(async {
         match Recorder::start(args, config).await? {
             Some(recorder) => recorder.run().await,
-            None => Ok(()),
+            None => Ok(ExitCode::SUCCESS),
         }
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
 struct Recorder {
@@ -112,7 +111,7 @@ impl Recorder {
         }))
     }
 
-    async fn run(mut self) -> Result<()> {
+    async fn run(mut self) -> Result<ExitCode> {
         if self.config.wait_for_driver {
             // The boot must not wait for the driver.
             self.service.ready();
@@ -124,14 +123,16 @@ impl Recorder {
         let reason = outcome.as_ref().map_or("after an error", |reason| reason);
         let unwritten = self.logbook.finish(reason, || self.signals.is_stopping());
         self.polls.monitor.stop(released_by.saturating_sub(clock::steady()));
-        let loss =
-            format!("{unwritten} rows could not be written to {}", self.config.destination());
-        if unwritten > 0 && self.signals.is_stopping() {
-            tracing::error!("{loss}");
+        if unwritten > 0 {
+            // Not returned as an error, whose printing would hang if stderr has stalled too.
+            let destination = self.config.destination();
+            tracing::error!("{unwritten} rows could not be written to {destination}");
         }
         outcome?;
-        ensure!(unwritten == 0 || self.signals.is_stopping(), loss);
-        Ok(())
+        // A service that is stopped while its disk fails has stopped as it should. In a pipeline,
+        // only the status tells the next step that its input is incomplete.
+        let is_loss_excused = self.signals.is_stopping() && self.config.stdout.is_none();
+        Ok(if unwritten == 0 || is_loss_excused { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     /// Says why it stopped.

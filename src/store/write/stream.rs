@@ -1,8 +1,12 @@
-//! Writes one table to standard output in place of files. A slow reader never holds up the clock.
+//! Writes one table to standard output in place of files. A slow reader never holds up the clock,
+//! and never gets part of a row, whenever the recorder ends.
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
 
 use super::backlog::{self, Backlog, Dropped, WriteBatch};
 use model::csv_line;
@@ -28,11 +32,14 @@ struct StreamState {
     /// The header waits for this, so that a failed start prints nothing.
     has_begun: bool,
     backlog: Backlog,
-    /// The number of rows in the write that is under way.
+    /// How many rows are left of the batch that is being written.
     writing: Option<u64>,
+    /// The rows that are left have been counted as lost, so none of them may be written.
+    is_closed: bool,
     health: WriteHealth,
     events: Vec<Event>,
     has_ended: bool,
+    has_reader_left: bool,
     error: Option<io::Error>,
 }
 
@@ -44,6 +51,8 @@ impl RowStream {
         std::thread::Builder::new().name("write".into()).spawn(move || {
             let error = for_thread.write_all(table).err();
             let mut state = for_thread.lock();
+            state.has_reader_left =
+                error.as_ref().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
             (state.has_ended, state.error) = (true, error);
             for_thread.changed.notify_all();
         })?;
@@ -84,14 +93,16 @@ impl RowStream {
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
-    /// Says how many rows it could not write within `patience`. A reader that left wanted no more.
+    /// Says how many rows were dropped, or could not be written within `patience`. A reader that
+    /// left wanted no more.
     pub fn close(self, patience: Duration) -> u64 {
         self.settle(patience);
-        let state = self.shared.lock();
-        if state.error.as_ref().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        let mut state = self.shared.lock();
+        state.is_closed = true;
+        if state.has_reader_left {
             return 0;
         }
-        state.backlog.unwritten_rows() + state.writing.unwrap_or(0)
+        state.health.rows_dropped + state.backlog.unwritten_rows() + state.writing.unwrap_or(0)
     }
 }
 
@@ -108,7 +119,7 @@ impl SharedStream {
     /// Returns only if a write fails.
     fn write_all(&self, table: Table) -> io::Result<()> {
         drop(self.wait_until(|state| state.has_begun));
-        write_now(csv_line::header_of(table).as_bytes())?;
+        self.write_lines(csv_line::header_of(table).as_bytes())?;
         loop {
             self.lock().writing = None;
             self.changed.notify_all();
@@ -116,9 +127,28 @@ impl SharedStream {
             let Some(batch) = state.backlog.pop() else { continue };
             state.writing = Some(batch.rows);
             drop(state);
-            write_now(&batch.lines)?;
+            self.write_lines(&batch.lines)?;
             self.lock().note_written(&batch);
         }
+    }
+
+    /// Waits for room before each write, so that none is left half done by a stalled reader.
+    fn write_lines(&self, mut lines: &[u8]) -> io::Result<()> {
+        let stdout = rustix::stdio::stdout();
+        while !lines.is_empty() {
+            rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], None))?;
+            drop(self.wait_until(|state| !state.is_closed));
+            let length = match rustix::io::write(stdout, first_piece(lines)) {
+                Err(Errno::INTR | Errno::AGAIN) => continue,
+                result => result?,
+            };
+            let rows = memchr::memchr_iter(b'\n', &lines[..length]).count() as u64;
+            if let Some(left) = &mut self.lock().writing {
+                *left = left.saturating_sub(rows);
+            }
+            lines = &lines[length..];
+        }
+        Ok(())
     }
 }
 
@@ -134,8 +164,9 @@ impl StreamState {
     }
 }
 
-fn write_now(lines: &[u8]) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    out.write_all(lines)?;
-    out.flush()
+/// As many whole lines as a pipe takes either entirely or not at all. Cells are cut short, so any
+/// one row fits.
+fn first_piece(lines: &[u8]) -> &[u8] {
+    let piece = &lines[..lines.len().min(libc::PIPE_BUF)];
+    memchr::memrchr(b'\n', piece).map_or(piece, |last| &piece[..=last])
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use nvml_sim::{Effect, Process, code};
 
@@ -70,20 +70,63 @@ fn a_reader_that_leaves_ends_it_quietly_and_a_full_disk_is_an_error() {
     assert_mentions(&String::from_utf8_lossy(&output.stderr), &["standard output", "No space"]);
 }
 
+fn terminate(child: &Child) {
+    rustix::process::kill_process(rustix::process::Pid::from_child(child), Signal::TERM).unwrap();
+}
+
 #[test]
-fn a_reader_that_stops_reading_holds_up_neither_polls_nor_a_stop() {
-    let machine = Machine::with_gpus(16);
-    let mut command = stream(&machine, "gpus", &["--interval", "50ms", "--quiet"]);
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    // Several times what a pipe holds.
-    machine.wait_for_calls("GetMemoryInfo", 1000);
-    rustix::process::kill_process(rustix::process::Pid::from_child(&child), Signal::TERM).unwrap();
-    assert!(wait_for("the exit", || child.try_wait().unwrap()).success());
-    let stderr = child.wait_with_output().unwrap().stderr;
-    assert_mentions(
-        &String::from_utf8_lossy(&stderr),
-        &["could not be written to standard output"],
-    );
+fn a_reader_that_stops_reading_holds_up_no_stop_and_gets_whole_rows_and_status_1() {
+    // An interval's rows take less than a pipe accepts in one piece, and then more.
+    for gpus in [4, 48] {
+        let machine = Machine::with_gpus(gpus);
+        let mut command = stream(&machine, "gpus", &["--interval", "50ms", "--quiet"]);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // Twice what a pipe holds.
+        machine.wait_for_calls("GetMemoryInfo", 600);
+        terminate(&child);
+        let status = wait_for("the exit", || child.try_wait().unwrap());
+        let output = child.wait_with_output().unwrap();
+        assert!(output.stdout.ends_with(b"\n"), "the last row is torn");
+        assert!(Row::parse_all(&output.stdout).len() > 100);
+        assert_eq!(status.code(), Some(1));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_mentions(&stderr, &["could not be written to standard output"]);
+    }
+}
+
+#[test]
+fn rows_that_were_dropped_give_status_1_although_the_reader_has_caught_up() {
+    let machine = Machine::with_gpus(1);
+    let proc_root = machine.proc_root();
+    let pids = 1000..1400;
+    for pid in pids.clone() {
+        // Each quote is doubled, which makes a row of over 2 KiB.
+        proc_root.add(&FakeProcess { cmdline: "\"".repeat(1024).into(), ..FakeProcess::new(pid) });
+    }
+    machine.change_gpu(0, |gpu| gpu.processes = pids.map(|pid| Process::new(pid, 1)).collect());
+    let flags = ["--interval", "50ms", "--proc-root", "proc", "--command-line", "full"];
+    let mut command = stream(&machine, "processes", &flags);
+    command.stdout(Stdio::piped()).stderr(File::create(machine.path("stderr")).unwrap());
+    let mut child = command.spawn().unwrap();
+    // Several times the 16 MiB that may wait.
+    machine.wait_for_calls("GetMemoryInfo", 80);
+    let mut stdout = child.stdout.take().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut stdout, &mut std::io::sink()));
+    let stderr = || fs::read_to_string(machine.path("stderr")).unwrap();
+    wait_until("word of the loss", || stderr().contains("rows_dropped"));
+    terminate(&child);
+    assert_eq!(wait_for("the exit", || child.try_wait().unwrap()).code(), Some(1));
+}
+
+#[test]
+fn a_stop_with_stderr_on_the_same_stalled_pipe_still_ends() {
+    let machine = Machine::with_gpus(48);
+    let (_reader, writer) = std::io::pipe().unwrap();
+    let mut command = stream(&machine, "gpus", &["--interval", "50ms"]);
+    let mut child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+    machine.wait_for_calls("GetMemoryInfo", 600);
+    terminate(&child);
+    assert_eq!(wait_for("the exit", || child.try_wait().unwrap()).code(), Some(1));
 }
 
 #[test]
