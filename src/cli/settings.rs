@@ -76,11 +76,11 @@ settings! {
     rotate "WHEN" "daily";
     /// Start a new file earlier at this size, 4KiB or more
     max_file_size "SIZE" "128MiB";
-    /// Gzip files that were closed this long ago, such as 0s or 7d
-    compress_after "DURATION" "never";
-    /// Delete this host's files that were closed longer ago
+    /// Gzip files that were closed this long ago, such as 0s or 7d; or never
+    compress_after "DURATION" "only to stay within --max-total-size";
+    /// Delete this host's files that were closed longer ago, from all tables together
     keep "DURATION" "off";
-    /// Delete this host's oldest closed files while all its files take more
+    /// While this host's files take more, gzip the oldest, and then delete from all tables together
     max_total_size "SIZE" "off";
     /// Record only these GPUs: indexes or UUIDs, comma-separated
     gpus "LIST" "all";

@@ -132,6 +132,7 @@ impl Config {
             Path::new(text).is_dir().then_some(()).ok_or("expected a directory".to_owned())
         };
         given.get("proc_root", is_dir)?;
+        let compress_after = given.optional("compress_after", parse_duration)?;
         let store = write::StoreSettings {
             file_mode: given.get("file_mode", str::parse)?.unwrap_or_default(),
             rotate: given.get("rotate", values::rotation)?.unwrap_or(Calendar::Every(DAY)),
@@ -139,7 +140,8 @@ impl Config {
                 .get("max_file_size", values::file_size)?
                 .unwrap_or(Bytes::from_mib(128)),
             retention: Retention {
-                compress_after: given.optional("compress_after", parse_duration)?,
+                compress_after,
+                never_compress: compress_after.is_none() && given.layer("compress_after").is_some(),
                 // People write 0 for "no limit", which must not delete everything.
                 keep: given.optional("keep", duration_in(MILLISECOND..=Duration::MAX))?,
                 max_total_size: given.optional("max_total_size", values::total_size)?,
@@ -175,7 +177,9 @@ impl Config {
     /// The settings that shape the logs, in words.
     pub fn describe(&self) -> String {
         let or = |value: Option<String>, default: &str| value.unwrap_or_else(|| default.to_owned());
-        let Retention { compress_after, keep, max_total_size } = self.store.retention;
+        let Retention { compress_after, never_compress, keep, max_total_size } =
+            self.store.retention;
+        let compresses_for_room = max_total_size.is_some() && !never_compress;
         format!(
             "rows {}, poll {}, gpus {}, command_line {}, activity {}, stall_timeout {}, rotate {}, max_file_size {}, \
              compress_after {}, keep {}, max_total_size {}, file_mode {}, idle_alert {}, {}",
@@ -187,7 +191,10 @@ impl Config {
             show_duration(self.monitor.stall_timeout),
             self.store.rotate,
             self.store.max_file_size,
-            or(compress_after.map(show_duration), "never"),
+            or(
+                compress_after.map(show_duration),
+                if compresses_for_room { "as needed" } else { "never" }
+            ),
             or(keep.map(show_duration), "off"),
             or(max_total_size.map(|size| size.to_string()), "off"),
             self.store.file_mode,

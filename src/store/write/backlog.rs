@@ -23,7 +23,21 @@ pub struct WriteBatch {
     pub lines: Vec<u8>,
 }
 
+/// What decides whether a batch can go to the open file of its table.
+#[derive(Clone, Copy)]
+pub struct BatchOutline {
+    pub table: Table,
+    pub start: DateTime<Utc>,
+    pub rows: u64,
+    pub bytes: u64,
+}
+
 impl WriteBatch {
+    pub(super) fn outline(&self) -> BatchOutline {
+        let Self { table, start, rows, .. } = *self;
+        BatchOutline { table, start, rows, bytes: self.lines.len() as u64 }
+    }
+
     /// None if there are no rows.
     pub fn new<R: Row>(rows: &[R], start: DateTime<Utc>, end: DateTime<Utc>) -> Option<Self> {
         if rows.is_empty() {
@@ -71,6 +85,14 @@ impl Backlog {
         let batch = self.batches.pop_front()?;
         self.bytes -= batch.lines.len();
         Some(batch)
+    }
+
+    /// A batch that has just been popped, and those of its interval that follow it.
+    pub fn interval_from(&self, popped: &WriteBatch) -> Vec<BatchOutline> {
+        let batches = std::iter::once(popped).chain(&self.batches);
+        let is_of_it =
+            |batch: &&WriteBatch| batch.table != Table::Events && batch.end == popped.end;
+        batches.take_while(is_of_it).map(WriteBatch::outline).collect()
     }
 
     pub fn put_back(&mut self, batch: WriteBatch) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 
-use super::backlog::WriteBatch;
+use super::backlog::{BatchOutline, WriteBatch};
 use super::file_mode::FileMode;
 use super::segment::{self, Segment};
 use super::settings::StoreSettings;
@@ -43,6 +43,17 @@ impl Files {
         }
     }
 
+    /// If one table needs a new file for this interval, all of them start one. Their files then
+    /// cover the same time, and retention can delete them together.
+    pub fn make_room_for(&mut self, interval: &[BatchOutline], settings: &StoreSettings) {
+        let is_refused = |batch: &BatchOutline| {
+            self.open.get(&batch.table).is_some_and(|segment| !segment.accepts(*batch, settings))
+        };
+        if interval.iter().any(is_refused) {
+            self.close_each(|table, segment| table != Table::Events && segment.mend().is_ok());
+        }
+    }
+
     /// Writes all of `batch` or none of it.
     pub fn append(&mut self, batch: &WriteBatch, settings: &StoreSettings) -> Result<()> {
         if batch.table == Table::Gpus {
@@ -51,7 +62,7 @@ impl Files {
         if let Some(segment) = self.open.get_mut(&batch.table) {
             if segment.is_in_place() {
                 segment.mend()?;
-                if segment.accepts(batch, settings) {
+                if segment.accepts(batch.outline(), settings) {
                     match segment.append(batch) {
                         // A limit on file size is no reason to stop.
                         Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
@@ -71,17 +82,18 @@ impl Files {
 
     /// Also closes the files of tables that have gone quiet, so that they can be tidied.
     pub fn close_expired(&mut self, at: DateTime<Utc>, settings: &StoreSettings) {
-        for table in Table::ALL {
-            if self.open.get(&table).is_some_and(|segment| segment.has_expired(at, settings)) {
-                self.close(table);
-            }
-        }
+        self.close_each(|_, segment| segment.has_expired(at, settings));
     }
 
     /// Except one that a failed write has left torn.
     pub fn close_all(&mut self) {
-        for table in Table::ALL {
-            if self.open.get_mut(&table).is_some_and(|segment| segment.mend().is_ok()) {
+        self.close_each(|_, segment| segment.mend().is_ok());
+    }
+
+    /// `gpus` is last, since retention takes a span of time to be over once that file is closed.
+    fn close_each(&mut self, should_close: impl Fn(Table, &mut Segment) -> bool) {
+        for table in Table::ALL.into_iter().rev() {
+            if self.open.get_mut(&table).is_some_and(|segment| should_close(table, segment)) {
                 self.close(table);
             }
         }
@@ -98,7 +110,13 @@ impl Files {
     fn create(&mut self, batch: &WriteBatch, mode: FileMode) -> Result<()> {
         self.keep_lock()?;
         let SharedStore { dir, host, .. } = &*self.shared;
-        let name = segment::free_name(dir, host, batch, self.latest_names.get(&batch.table));
+        let name = segment::free_name(
+            dir,
+            host,
+            batch.table,
+            batch.start,
+            self.latest_names.get(&batch.table),
+        );
         // Before the file exists, so that tidying can never take it for a closed one.
         self.shared.lock().open_files.insert(batch.table, name.clone());
         let segment = Segment::create(dir, name.clone(), batch, mode)

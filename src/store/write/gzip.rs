@@ -1,7 +1,7 @@
-//! Replaces a closed file with its gzip, so that a crash at any point loses nothing.
+//! Replaces a closed file with its gzip, or with a part of itself, so that a crash at any point loses nothing.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -11,8 +11,9 @@ use flate2::{Compression, CrcReader};
 
 use super::file_mode::FileMode;
 use super::segment::publish;
-use crate::store::listing::temporary_path;
+use crate::store::listing::{Entry, temporary_path};
 use model::file_name::FileName;
+use model::units::Bytes;
 
 pub fn open_without_following(path: &Path, to_write: bool) -> io::Result<File> {
     File::options()
@@ -22,39 +23,74 @@ pub fn open_without_following(path: &Path, to_write: bool) -> io::Result<File> {
         .open(path)
 }
 
-pub fn compress(
-    dir: &Path,
-    name: &FileName,
-    mode: FileMode,
-    is_cancelled: impl Fn() -> bool,
-) -> io::Result<()> {
-    let (plain, gzipped) = (dir.join(name.to_string()), name.with_gzip(true));
-    let temporary = temporary_path(dir, &gzipped);
-    let source = open_without_following(&plain, false)?;
-    let target = mode.create_to_replace(&temporary, source.metadata()?.mode())?;
-    let mut result = copy(source, target, is_cancelled);
-    if result.is_ok() {
-        result = publish(&temporary, &dir.join(gzipped.to_string()));
-    }
-    result.inspect_err(|_| drop(fs::remove_file(&temporary)))?;
-    // The new name must be on the disk before the old one leaves it.
-    let _ = File::open(dir).and_then(|dir| dir.sync_all());
-    fs::remove_file(plain)
+/// The text of a log file, gzipped or not.
+pub fn open_text(entry: &Entry) -> io::Result<BufReader<Box<dyn Read>>> {
+    let file = open_without_following(&entry.path, false)?;
+    let text: Box<dyn Read> =
+        if entry.name.gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    Ok(BufReader::new(text))
 }
 
-fn copy(mut source: File, target: File, is_cancelled: impl Fn() -> bool) -> io::Result<()> {
-    let mut encoder = GzEncoder::new(target, Compression::default());
-    let mut chunk = vec![0; 64 << 10];
-    while let length @ 1.. = source.read(&mut chunk)? {
-        if is_cancelled() {
-            return Err(io::ErrorKind::Interrupted.into());
-        }
-        encoder.write_all(&chunk[..length])?;
+/// Writes the files that take the place of others.
+pub struct Rewriter<'a> {
+    pub dir: &'a Path,
+    pub mode: FileMode,
+    pub is_cancelled: &'a dyn Fn() -> bool,
+}
+
+impl Rewriter<'_> {
+    /// Says how large the gzip is.
+    pub fn compress(&self, plain: &Entry) -> io::Result<Bytes> {
+        let name = plain.name.with_gzip(true);
+        let path = self.dir.join(name.to_string());
+        let size = self.write(plain, open_text(plain)?, &name, |draft| publish(draft, &path))?;
+        // The new name must be on the disk before the old one leaves it.
+        let _ = File::open(self.dir).and_then(|dir| dir.sync_all());
+        fs::remove_file(&plain.path)?;
+        Ok(size)
     }
-    let target = encoder.finish()?;
-    // Retention takes a file's age from this.
-    target.set_modified(source.metadata()?.modified()?)?;
-    target.sync_all()
+
+    /// Gives a file new text under the same name.
+    pub fn replace(&self, file: &Entry, text: impl Read) -> io::Result<()> {
+        self.write(file, text, &file.name, |draft| fs::rename(draft, &file.path)).map(drop)
+    }
+
+    /// Writes and syncs a temporary file for `name`, which `put_in_place` then moves.
+    fn write(
+        &self,
+        original: &Entry,
+        text: impl Read,
+        name: &FileName,
+        put_in_place: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<Bytes> {
+        let draft = temporary_path(self.dir, name);
+        let mut file = self.mode.create_to_replace(&draft, original.metadata.mode())?;
+        let fill_and_move = || {
+            if name.gzipped {
+                self.copy(text, GzEncoder::new(&mut file, Compression::default()))?.finish()?;
+            } else {
+                self.copy(text, &mut file)?;
+            }
+            // Retention takes a file's age from this.
+            file.set_modified(original.metadata.modified()?)?;
+            file.sync_all()?;
+            let size = Bytes(file.metadata()?.len());
+            put_in_place(&draft)?;
+            io::Result::Ok(size)
+        };
+        fill_and_move().inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    fn copy<W: Write>(&self, mut source: impl Read, mut target: W) -> io::Result<W> {
+        let mut chunk = vec![0; 64 << 10];
+        while let length @ 1.. = source.read(&mut chunk)? {
+            if (self.is_cancelled)() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            target.write_all(&chunk[..length])?;
+        }
+        Ok(target)
+    }
 }
 
 /// Whether a gzip holds all that the plain file does. None if it is damaged.

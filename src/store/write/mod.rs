@@ -10,6 +10,7 @@ mod retention;
 mod segment;
 mod settings;
 mod shared;
+mod span;
 mod stream;
 mod tasks;
 mod tidy;

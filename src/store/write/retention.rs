@@ -9,13 +9,15 @@ use model::units::Bytes;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Retention {
     pub compress_after: Option<Duration>,
+    /// Not even to make room for `max_total_size`.
+    pub never_compress: bool,
     pub keep: Option<Duration>,
     pub max_total_size: Option<Bytes>,
 }
 
 impl Retention {
     pub fn is_off(&self) -> bool {
-        *self == Self::default()
+        self.compress_after.is_none() && !self.may_delete()
     }
 
     pub fn may_delete(&self) -> bool {
@@ -37,11 +39,11 @@ impl Retention {
         self.keep.is_some_and(|keep| closed + keep < now)
     }
 
-    /// How many of the closed files, given oldest first, must go to bring `total` within the limit.
-    pub fn excess(&self, total: Bytes, closed: impl Iterator<Item = Bytes>) -> usize {
+    /// How many spans of these sizes, given oldest first, must go to bring `total` within the limit.
+    pub fn excess(&self, total: Bytes, spans: impl Iterator<Item = Bytes>) -> usize {
         let mut over = self.max_total_size.map_or(0, |limit| total.0.saturating_sub(limit.0));
         let mut count = 0;
-        for size in closed {
+        for size in spans {
             if over == 0 {
                 break;
             }
@@ -60,7 +62,7 @@ mod tests {
     #[test]
     fn ages_count_from_when_a_file_was_closed() {
         let retention =
-            Retention { compress_after: Some(DAY), keep: Some(DAY * 7), max_total_size: None };
+            Retention { compress_after: Some(DAY), keep: Some(DAY * 7), ..Retention::default() };
         let closed = DateTime::UNIX_EPOCH;
         let verdict = |age| {
             (
@@ -80,7 +82,7 @@ mod tests {
     }
 
     #[test]
-    fn only_as_many_files_go_as_the_size_limit_needs() {
+    fn only_as_many_spans_go_as_the_size_limit_needs() {
         let retention = Retention { max_total_size: Some(Bytes(100)), ..Retention::default() };
         let excess = |total| retention.excess(Bytes(total), [30, 30, 30].into_iter().map(Bytes));
         assert_eq!([100, 101, 130, 131, 999].map(excess), [0, 1, 1, 2, 3]);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, SubsecRound, Utc};
 
-use super::backlog::WriteBatch;
+use super::backlog::{BatchOutline, WriteBatch};
 use super::file_mode::FileMode;
 use super::settings::StoreSettings;
 use crate::store::listing::temporary_path;
@@ -32,21 +32,21 @@ pub struct Segment {
     is_synced: bool,
 }
 
-/// The first name for `batch` that is free both plain and gzipped.
+/// The first name for rows from `start` on that is free both plain and gzipped.
 pub fn free_name(
     dir: &Path,
     host: &str,
-    batch: &WriteBatch,
+    table: Table,
+    start: DateTime<Utc>,
     previous: Option<&FileName>,
 ) -> FileName {
-    let start = batch.start.trunc_subsecs(0);
+    let start = start.trunc_subsecs(0);
     // Retention may have freed an earlier number, which would then sort out of order.
     let sequence = match previous {
         Some(name) if name.start == start => name.sequence + 1,
         _ => 1,
     };
-    let mut name =
-        FileName { table: batch.table, host: host.to_owned(), start, sequence, gzipped: false };
+    let mut name = FileName { table, host: host.to_owned(), start, sequence, gzipped: false };
     let is_taken = |name: &FileName| {
         let paths = [
             dir.join(name.to_string()),
@@ -111,13 +111,13 @@ impl Segment {
         !self.is_torn && at >= settings.rotate.next_after(self.latest)
     }
 
-    pub fn accepts(&self, batch: &WriteBatch, settings: &StoreSettings) -> bool {
+    pub fn accepts(&self, batch: BatchOutline, settings: &StoreSettings) -> bool {
         // After the clock steps back, a new file keeps each one in order.
         let earliest = if batch.table == Table::Events { self.name.start } else { self.latest };
         batch.start >= earliest
             && self.mode == settings.file_mode
             && !self.has_expired(batch.start, settings)
-            && self.length + batch.lines.len() as u64 <= settings.max_file_size.0
+            && self.length + batch.bytes <= settings.max_file_size.0
             && self.rows + batch.rows < ROW_LIMIT
     }
 
@@ -179,7 +179,7 @@ mod tests {
         let first = batch("28T12:00:00", 8);
         let segment = Segment::create(
             dir.path(),
-            free_name(dir.path(), "h", &first, None),
+            free_name(dir.path(), "h", Table::Gpus, first.start, None),
             &first,
             FileMode::Default,
         )
@@ -191,12 +191,12 @@ mod tests {
             max_file_size: Bytes(with_two_rows),
             retention: Retention::default(),
         };
-        assert!(segment.accepts(&batch("28T23:59:59.999", 8), &settings));
-        assert!(!segment.accepts(&batch("29T00:00:00", 8), &settings));
-        assert!(!segment.accepts(&batch("28T11:59:59", 8), &settings));
-        assert!(!segment.accepts(&batch("28T13:00:00", ROW_LIMIT - 8), &settings));
+        assert!(segment.accepts(batch("28T23:59:59.999", 8).outline(), &settings));
+        assert!(!segment.accepts(batch("29T00:00:00", 8).outline(), &settings));
+        assert!(!segment.accepts(batch("28T11:59:59", 8).outline(), &settings));
+        assert!(!segment.accepts(batch("28T13:00:00", ROW_LIMIT - 8).outline(), &settings));
         settings.max_file_size = Bytes(with_two_rows - 1);
-        assert!(!segment.accepts(&batch("28T13:00:00", 8), &settings));
+        assert!(!segment.accepts(batch("28T13:00:00", 8).outline(), &settings));
     }
 
     #[test]
@@ -205,7 +205,7 @@ mod tests {
         fs::write(dir.path().join("gpus-h-20260328T120000Z.csv.gz"), "").unwrap();
         std::os::unix::fs::symlink("nowhere", dir.path().join("gpus-h-20260328T120000Z_2.csv"))
             .unwrap();
-        let name = free_name(dir.path(), "h", &batch("28T12:00:00.5", 1), None);
+        let name = free_name(dir.path(), "h", Table::Gpus, batch("28T12:00:00.5", 1).start, None);
         assert_eq!(name.to_string(), "gpus-h-20260328T120000Z_3.csv");
     }
 }

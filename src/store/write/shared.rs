@@ -41,7 +41,7 @@ pub struct Tidying {
     pub is_wanted: bool,
     pub is_running: bool,
     pub is_cancelled: bool,
-    /// Past this many `bytes_written`, the size limit calls for a closed file to go.
+    /// Past this many `bytes_written`, the size limit calls for a closed file to shrink or go.
     pub due_after_bytes: Option<u64>,
 }
 

@@ -1,5 +1,6 @@
 //! Compression and retention, on a thread that starts when they are first turned on.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::sync::Arc;
@@ -7,12 +8,15 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
-use super::gzip;
+use super::gzip::Rewriter;
 use super::retention::Retention;
 use super::shared::{SharedStore, wait_while};
+use super::span::{self, Removal, Span};
 use crate::store::listing::{self, Entry};
 use model::event::Event;
 use model::event::details::{Deletion, WriteFailure};
+use model::file_name::FileName;
+use model::rows::Table;
 use model::units::Bytes;
 
 /// A pass runs when the next file comes of age, within these bounds. The longer one catches what
@@ -101,85 +105,165 @@ struct TidyPass<'a> {
     failure: Option<io::Error>,
 }
 
+/// The host's files that the recorder's user owns, oldest first.
+struct OwnFiles {
+    all: Vec<Entry>,
+    open: BTreeMap<Table, FileName>,
+}
+
+impl OwnFiles {
+    fn is_closed(&self, file: &Entry) -> bool {
+        self.open.get(&file.name.table) != Some(&file.name)
+    }
+
+    fn closed(&self) -> impl Iterator<Item = &Entry> {
+        self.all.iter().filter(|file| self.is_closed(file))
+    }
+
+    fn spans(&self) -> Vec<Span<'_>> {
+        span::closed_spans(&self.all, |file| self.is_closed(file))
+    }
+
+    fn total(&self) -> Bytes {
+        total_size(&self.all)
+    }
+}
+
 impl TidyPass<'_> {
     fn run(&mut self) {
-        let Some((closed, _)) = self.closed_files() else { return };
-        let (too_old, kept): (Vec<_>, Vec<_>) = closed
-            .into_iter()
-            .partition(|entry| self.retention.is_too_old(self.closed_at(entry), self.now));
-        self.delete(&too_old, "--keep");
-        for entry in &kept {
-            if let Some(wait) = self.retention.time_until_due(self.closed_at(entry), self.now) {
+        if self.retention.keep.is_some() {
+            self.apply_keep();
+        }
+        let Some(files) = self.list() else { return };
+        for file in files.closed() {
+            let closed_at = self.closed_at(file);
+            if let Some(wait) = self.retention.time_until_due(closed_at, self.now) {
                 self.pause = self.pause.min(wait);
             }
-            self.compress_if_due(entry);
+            if !file.name.gzipped && self.retention.is_due_for_gzip(closed_at, self.now) {
+                let _ = self.rewrite(|rewriter| rewriter.compress(file));
+            }
         }
-        // Files that are yet to be compressed would count for too much.
-        if !self.is_cancelled() {
-            self.apply_size_limit();
-        }
-    }
-
-    fn compress_if_due(&mut self, entry: &Entry) {
-        let is_due = self.retention.is_due_for_gzip(self.closed_at(entry), self.now);
-        if entry.name.gzipped || !is_due || self.is_cancelled() {
-            return;
-        }
-        let mode = self.shared.lock().settings.file_mode;
-        if let Err(error) =
-            gzip::compress(&self.shared.dir, &entry.name, mode, || self.is_cancelled())
-        {
-            self.failure.get_or_insert(error);
+        if let Some(limit) = self.retention.max_total_size {
+            self.apply_size_limit(limit);
         }
     }
 
-    fn apply_size_limit(&mut self) {
-        let Some(limit) = self.retention.max_total_size else { return };
-        let written = self.shared.lock().bytes_written;
-        let Some((closed, total)) = self.closed_files() else { return };
-        let excess = self.retention.excess(total, closed.iter().map(size));
-        let freed = self.delete(&closed[..excess], "--max-total-size");
-        let has_more_to_delete = excess < closed.len();
-        if has_more_to_delete && let Some(room) = limit.0.checked_sub(total.0 - freed.0) {
-            self.shared.lock().tidying.due_after_bytes = Some(written.saturating_add(room));
+    fn apply_keep(&mut self) {
+        let Some(files) = self.list() else { return };
+        // Those that follow each other are removed in one step.
+        let mut due = Vec::new();
+        for mut span in files.spans() {
+            if self.is_too_old(&span) {
+                span.files.retain(|file| self.retention.is_too_old(self.closed_at(file), self.now));
+                due.push(span);
+            } else {
+                self.remove(&std::mem::take(&mut due), "--keep");
+            }
+        }
+        self.remove(&due, "--keep");
+    }
+
+    /// Whether its `gpus` file is, and each table's that was open at the same time.
+    fn is_too_old(&self, span: &Span<'_>) -> bool {
+        let Some(gpus) = span.gpus else { return true };
+        let overlaps = |file: &&&Entry| {
+            file.name.table != Table::Events && file.name.start <= self.closed_at(gpus)
+        };
+        let mut files = span.files.iter().filter(overlaps).chain([&gpus]);
+        files.all(|file| self.retention.is_too_old(self.closed_at(file), self.now))
+    }
+
+    fn apply_size_limit(&mut self, limit: Bytes) {
+        // The oldest spans may turn out to hold only files that reach into later ones.
+        let mut fewest_spans = 1;
+        loop {
+            let has_disk_room = self.retention.never_compress || self.compress_down_to(limit);
+            let written = self.shared.lock().bytes_written;
+            let Some(files) = self.list() else { return };
+            let spans = files.spans();
+            // After a cancelled gzip, files would count for too much.
+            if self.is_cancelled() || spans.len() < fewest_spans {
+                return;
+            }
+            if let Some(room) = limit.0.checked_sub(files.total().0) {
+                self.shared.lock().tidying.due_after_bytes = Some(written.saturating_add(room));
+                return;
+            }
+            let sizes = spans.iter().map(|span| total_size(span.files.iter().copied()));
+            // On a full disk, one span may make the room that it takes to gzip the others.
+            let excess =
+                if has_disk_room { self.retention.excess(files.total(), sizes) } else { 1 };
+            let count = excess.max(fewest_spans);
+            let has_deleted = self.remove(&spans[..count], "--max-total-size");
+            fewest_spans = if has_deleted { 1 } else { count + 1 };
         }
     }
 
-    /// Oldest first, and the size of all of our files, open ones included.
-    fn closed_files(&mut self) -> Option<(Vec<Entry>, Bytes)> {
-        let mut entries = match listing::list(&self.shared.dir, &self.shared.host) {
-            Ok(entries) => entries,
+    /// Gzips as few of the oldest files as will do. False if the disk is too full for that.
+    fn compress_down_to(&mut self, limit: Bytes) -> bool {
+        let Some(files) = self.list() else { return true };
+        let mut total = files.total().0;
+        for file in files.closed().filter(|file| !file.name.gzipped) {
+            if total <= limit.0 {
+                break;
+            }
+            match self.rewrite(|rewriter| rewriter.compress(file)) {
+                Ok(gzipped) => total = total - file.metadata.len() + gzipped.0,
+                Err(kind) if is_disk_full(kind) => return false,
+                Err(_) => {}
+            }
+        }
+        true
+    }
+
+    fn list(&mut self) -> Option<OwnFiles> {
+        let mut all = match listing::list(&self.shared.dir, &self.shared.host) {
             // The writer makes a deleted directory again, and says so.
             Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-            Err(error) => {
-                self.failure.get_or_insert(error);
-                return None;
-            }
+            listed => self.note_failure(listed).ok()?,
         };
-        entries.retain(|entry| entry.is_ours() && !entry.is_temporary);
-        let total = entries.iter().map(size).sum();
+        all.retain(|entry| entry.is_ours() && !entry.is_temporary);
         // Only after the listing: a file that was created meanwhile is in this set by now.
-        let open = self.shared.lock().open_files.clone();
-        entries.retain(|entry| open.get(&entry.name.table) != Some(&entry.name));
-        Some((entries, total))
+        Some(OwnFiles { all, open: self.shared.lock().open_files.clone() })
     }
 
-    /// Says how much that freed.
-    fn delete(&mut self, entries: &[Entry], setting: &'static str) -> Bytes {
-        let mut deleted = Vec::new();
-        for entry in entries {
-            match fs::remove_file(&entry.path) {
-                Ok(()) => deleted.push(entry),
-                Err(error) => self.failure = self.failure.take().or(Some(error)),
-            }
+    /// Says whether any file was deleted.
+    fn remove(&mut self, spans: &[Span<'_>], setting: &'static str) -> bool {
+        let Removal { whole_files, straddlers } = Removal::of(spans);
+        // Each span's `gpus` file is its first, so a crash leaves no GPU without its processes.
+        let mut deleted = whole_files;
+        deleted.retain(|file| self.note_failure(fs::remove_file(&file.path)).is_ok());
+        let (Some(first), Some(last)) = (deleted.first(), deleted.last()) else { return false };
+        let (first, last) = (first.name.clone(), last.name.clone());
+        let deletion =
+            Deletion { setting, count: deleted.len(), first, last, size: total_size(deleted) };
+        self.shared.log(Event::FilesDeleted { deletion });
+        for straddler in straddlers {
+            let _ = self.rewrite(|rewriter| straddler.drop_first_rows(rewriter));
         }
-        let size = deleted.iter().copied().map(size).sum();
-        if let (Some(first), Some(last)) = (deleted.first(), deleted.last()) {
-            let (first, last) = (first.name.clone(), last.name.clone());
-            let deletion = Deletion { setting, count: deleted.len(), first, last, size };
-            self.shared.log(Event::FilesDeleted { deletion });
+        true
+    }
+
+    fn rewrite<T>(
+        &mut self,
+        step: impl FnOnce(&Rewriter<'_>) -> io::Result<T>,
+    ) -> Result<T, io::ErrorKind> {
+        if self.is_cancelled() {
+            return Err(io::ErrorKind::Interrupted);
         }
-        size
+        let mode = self.shared.lock().settings.file_mode;
+        let result =
+            step(&Rewriter { dir: &self.shared.dir, mode, is_cancelled: &|| self.is_cancelled() });
+        self.note_failure(result)
+    }
+
+    fn note_failure<T>(&mut self, result: io::Result<T>) -> Result<T, io::ErrorKind> {
+        result.map_err(|error| {
+            let kind = error.kind();
+            self.failure.get_or_insert(error);
+            kind
+        })
     }
 
     fn closed_at(&self, entry: &Entry) -> DateTime<Utc> {
@@ -191,6 +275,10 @@ impl TidyPass<'_> {
     }
 }
 
-fn size(entry: &Entry) -> Bytes {
-    Bytes(entry.metadata.len())
+pub fn is_disk_full(kind: io::ErrorKind) -> bool {
+    matches!(kind, io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+fn total_size<'a>(files: impl IntoIterator<Item = &'a Entry>) -> Bytes {
+    files.into_iter().map(|file| Bytes(file.metadata.len())).sum()
 }

@@ -10,7 +10,7 @@ use super::backlog::{self, Dropped};
 use super::files::Files;
 use super::shared::{SharedStore, StoreState, wait_while};
 use super::tasks::WriterTasks;
-use super::tidy::Tidier;
+use super::tidy::{Tidier, is_disk_full};
 use model::event::Event;
 use model::event::details::RowLoss;
 use model::rows::Table;
@@ -125,9 +125,10 @@ impl Writer {
         let is_new_failure = !self.is_failing() || state.bytes_written > written_before;
         let may_delete = state.settings.retention.may_delete();
         drop(state);
+        let is_full = error.downcast_ref::<io::Error>().is_some_and(|it| is_disk_full(it.kind()));
         if is_new_failure {
             self.tidier.request();
-        } else if may_delete && !was_tidying && is_disk_full(&error) {
+        } else if may_delete && !was_tidying && is_full {
             self.files.close_all();
         }
         self.retry_at = Some(Instant::now() + RETRY_EVERY);
@@ -140,7 +141,9 @@ impl Writer {
             let settings = Arc::clone(&state.settings);
             state.writer_busy_since = Some(Instant::now());
             state.rows_being_written = batch.rows;
+            let interval = state.backlog.interval_from(&batch);
             drop(state);
+            self.files.make_room_for(&interval, &settings);
             let result = self.files.append(&batch, &settings);
             state = self.shared.lock();
             state.rows_being_written = 0;
@@ -193,9 +196,4 @@ impl Writer {
 
 fn has_come(time: Instant) -> bool {
     Instant::now() >= time
-}
-
-fn is_disk_full(error: &anyhow::Error) -> bool {
-    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-    matches!(kind, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
 }

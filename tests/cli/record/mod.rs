@@ -13,6 +13,7 @@ mod format;
 mod intervals;
 mod on_event;
 mod retention;
+mod retention_spans;
 mod rotation;
 mod sampling;
 mod settings;

@@ -50,7 +50,7 @@ fn keep_deletes_only_this_hosts_old_data_files() {
 }
 
 #[test]
-fn a_size_limit_deletes_the_oldest_over_all_tables() {
+fn a_size_limit_takes_the_oldest_files_of_all_tables_first() {
     let machine = Machine::with_gpus(1);
     let other_host = old_file(&machine, "gpus-node2", 9);
     let [a, b, c, d] = [("processes", 4), ("gpus", 3), ("processes", 2), ("gpus", 1)]
@@ -103,7 +103,8 @@ fn files_that_come_of_age_are_tidied_without_a_rotation_or_a_row() {
 fn a_size_limit_holds_while_the_open_files_grow() {
     let machine = Machine::with_gpus(4);
     let old = old_file(&machine, "gpus-node1", 1);
-    tidy(&machine, &["--max-total-size", "20KiB"], || !old.exists());
+    let is_gone = || !old.exists() && !old.with_extension("csv.gz").exists();
+    tidy(&machine, &["--max-total-size", "20KiB"], is_gone);
     assert_eq!(Logs::files_of("gpus", &machine.log_dir()).len(), 1);
 }
 

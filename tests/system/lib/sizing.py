@@ -59,9 +59,11 @@ def main() -> None:
                 *(rounded(gpus * size, ["B", "kB", "MB", "GB", "TB"]) for size in amounts),
             ]
         )
-    months = SHIPPED_LIMIT / (GPUS * daily[0] * 365 / 12)
+    plain_years, gzipped_years = (SHIPPED_LIMIT / (GPUS * size * 365) for size in daily[:2])
     claims = {f"| {' | '.join(line)} |": "docs/cluster.md" for line in lines}
-    claims[f"5GB holds {int(months)} months"] = "config/gpulogd.toml"
+    claims[f"5GB holds {int(gzipped_years)} years"] = "config/gpulogd.toml"
+    claims[f"{int(12 * plain_years)} months if never gzipped"] = "config/gpulogd.toml"
+    claims[f"5 GB holds {int(gzipped_years)} years"] = "docs/cluster.md"
     print(*claims, sep="\n")
     stale = {path for claim, path in claims.items() if claim not in (ROOT / path).read_text()}
     sys.exit(f"copy these figures to {' and '.join(sorted(stale))}" if stale else 0)
