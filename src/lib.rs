@@ -7,7 +7,6 @@ pub mod analysis;
 pub mod cli;
 pub mod cmd;
 pub mod config;
-pub mod import;
 pub mod probe;
 pub mod render;
 pub mod store;

@@ -6,11 +6,11 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use gpulogd::analysis::summary::totals::{By, Prices};
-use gpulogd::analysis::summary::{OverviewFold, Summary};
-use gpulogd::import::{DateOrder, Hints};
-use gpulogd::render::report;
-use gpulogd::store::read::{Logs, Options};
+use history::report::totals::{By, Prices};
+use history::report::{OverviewFold, Summary};
+use history::source::import::{DateOrder, Hints};
+use history::report::print;
+use history::source::{Logs, Options};
 use tempfile::TempDir;
 
 static SCRATCH: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());

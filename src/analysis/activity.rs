@@ -1,7 +1,7 @@
 //! Spans of activity added up: over a row, a run, or all time.
 
-use super::mean::Mean;
 use model::activity::{ActivitySpan, Load, Traffic};
+use model::mean::Mean;
 
 #[derive(Clone, Debug, Default)]
 pub struct ActivitySum {

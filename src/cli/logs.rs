@@ -6,8 +6,8 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::typed_time::{self, TypedTime};
-use crate::import::{DateOrder, DecimalMark};
-use model::filter::{Filter, HostPattern, ProcessFilter};
+use history::filter::{Filter, HostPattern, ProcessFilter};
+use history::source::import::{DateOrder, DecimalMark};
 use model::range::Range;
 use model::selection::GpuSelection;
 use model::units::parse_duration;

@@ -6,9 +6,9 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use super::logs::LogArgs;
-use crate::analysis::summary::figure::Figure;
-use crate::analysis::summary::prices::{Bill, HourPrice, Prices, amount};
-use crate::analysis::summary::totals::By;
+use history::report::figure::Figure;
+use history::report::prices::{Bill, HourPrice, Prices, amount};
+use history::report::totals::By;
 use model::UsageError;
 
 const COSTS: &str = "Costs";

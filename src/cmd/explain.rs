@@ -9,16 +9,15 @@ use chrono::Utc;
 
 use super::logs::{self, remarks};
 use super::warn;
-use crate::analysis::explain::{
+use crate::cli::explain::{ExplainArgs, ExplainFormat};
+use history::explain::{
     self, DevicesFold, EventHistory, Explanation, Holders, HoldersFold, JoinPlan, Scope,
     Whereabouts,
 };
-use crate::cli::explain::{ExplainArgs, ExplainFormat};
-use crate::render;
-use crate::store::output::{Output, cannot_write};
-use crate::store::read::Logs;
+use history::filter::Filter;
+use history::output::{Output, cannot_write};
+use history::source::Logs;
 use model::UsageError;
-use model::filter::Filter;
 use model::periods::{Period, Periods};
 use model::rows::Table;
 
@@ -44,10 +43,10 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
     let may_quote_the_logs = format == ExplainFormat::Json && !args.hide_others;
     remarks.extend(file_warnings(&logs, may_quote_the_logs));
     let written = match format {
-        ExplainFormat::Text => render::explain::text(&explanation, zone, &mut out),
-        ExplainFormat::Json => render::explain::json(&explanation, &remarks, zone, &mut out),
+        ExplainFormat::Text => explain::print::text(&explanation, zone, &mut out),
+        ExplainFormat::Json => explain::print::json(&explanation, &remarks, zone, &mut out),
         ExplainFormat::Html => {
-            out.write_all(render::html::explanation_page(&explanation, &remarks, zone).as_bytes())
+            out.write_all(history::page::explanation_page(&explanation, &remarks, zone).as_bytes())
         }
     };
     written.and_then(|()| out.flush()).context(cannot_write(path))?;

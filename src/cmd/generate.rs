@@ -11,7 +11,7 @@ use clap_mangen::Man;
 
 use crate::cli::Cli;
 use crate::cli::generate::{CompletionsArgs, ManPagesArgs};
-use crate::store::output::cannot_write;
+use history::output::cannot_write;
 
 pub fn completions(args: &CompletionsArgs) -> Result<ExitCode> {
     // The generator panics if a write fails, as one to a closed pipe does.

@@ -2,7 +2,4 @@
 
 pub mod listing;
 pub mod lock;
-pub mod output;
-pub mod read;
-pub mod sort;
 pub mod write;

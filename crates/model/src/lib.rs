@@ -1,22 +1,18 @@
 //! Readings, rows, the column tables and units. Pure: it imports nothing else of ours.
 
-pub mod accounts;
 pub mod activity;
 pub mod attention;
-pub mod batch;
 pub mod calendar;
 pub mod census;
 pub mod column;
 pub mod csv_line;
 pub mod event;
 pub mod file_name;
-pub mod filter;
-pub mod fold;
 pub mod health;
-pub mod log_lines;
+pub mod host_pattern;
+pub mod json_line;
+pub mod mean;
 pub mod moment;
-pub mod panics;
-pub mod parquet_notes;
 pub mod periods;
 pub mod poll;
 pub mod query;

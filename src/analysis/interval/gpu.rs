@@ -1,7 +1,7 @@
 //! One GPU's readings over an interval.
 
-use crate::analysis::mean::{Mean, accumulate};
 use crate::analysis::step::Step;
+use model::mean::{Mean, accumulate};
 use model::reading::{Details, Memory, Sample};
 use model::rows::GpuRow;
 use model::throttle::Reasons;

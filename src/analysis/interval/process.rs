@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::rounder::Rounder;
 use super::work::{self, WorkFold};
-use crate::analysis::mean::{Mean, accumulate};
 use crate::analysis::step::Step;
+use model::mean::{Mean, accumulate};
 use model::poll::{Attribution, HostProcesses};
 use model::reading::{InstanceId, Kinds, Sample};
 use model::rows::{AnyRow, GpuRow, ProcessRow, Row};

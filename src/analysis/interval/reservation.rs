@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::rounder::Rounder;
-use crate::analysis::mean::accumulate;
 use crate::analysis::step::{ReservedShare, Step};
+use model::mean::accumulate;
 use model::reservation::ReservationKey;
 use model::rows::{AnyRow, GpuRow, ReservationRow, Row};
 

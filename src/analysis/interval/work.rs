@@ -3,8 +3,8 @@
 //! Between the driver's answers, each poll's share is an estimate from the previous answer. The
 //! next one says who really worked, and the row's estimates since the previous one give way to it.
 
-use crate::analysis::mean::{Mean, accumulate};
 use crate::analysis::shares::Share;
+use model::mean::{Mean, accumulate};
 
 #[derive(Default)]
 pub struct WorkFold {

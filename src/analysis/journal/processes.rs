@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::analysis::mean::accumulate;
 use crate::analysis::step::Step;
 use model::event::details::ProcessLabel;
 use model::event::{Event, Occurrence};
+use model::mean::accumulate;
 use model::poll::Poll;
 use model::reading::{GpuReading, InstanceId};
 use model::units::Bytes;

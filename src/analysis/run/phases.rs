@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::gpu::covers;
 use super::report::PhaseFigures;
 use super::span::{StepInRun, TimeSpan};
-use crate::analysis::mean::{Mean, accumulate};
 use model::census::PhaseMark;
+use model::mean::{Mean, accumulate};
 use model::units::Bytes;
 
 /// Bounds what a mark in an inner loop can pile up.

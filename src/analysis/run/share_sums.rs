@@ -1,8 +1,8 @@
 //! The followed processes' shares of one GPU, added up over a run.
 
 use super::span::StepInRun;
-use crate::analysis::mean::accumulate;
 use crate::analysis::shares::Share;
+use model::mean::accumulate;
 
 /// A sum is unknown if its terms were, for more than this part of the time.
 const TOLERATED_UNKNOWN: f64 = 0.1;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::analysis::mean::accumulate;
 use crate::analysis::step::Step;
 use model::activity::{ActivitySpan, Traffic};
+use model::mean::accumulate;
 
 /// Spans end at least every 10 s, or at every poll.
 const STALE_AFTER_S: f64 = 20.0;

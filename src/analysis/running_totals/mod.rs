@@ -6,9 +6,9 @@ pub mod metrics;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::mean::accumulate;
 use super::step::Step;
 use crate::analysis::running_totals::metrics::{GpuMetrics, GpuTotals, Metrics};
+use model::mean::accumulate;
 use model::poll::Poll;
 use model::reading::{ProcessList, Sample};
 

@@ -14,9 +14,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::listing::{EachEvent, Listing};
 use crate::cli::events::EventsArgs;
 use crate::cmd::{logs, warn};
-use crate::store::read::{LogFile, Logs, Options};
+use history::filter::Filter;
+use history::source::{LogFile, Logs, Options};
 use model::UsageError;
-use model::filter::Filter;
 use model::rows::{AnyRow, EventRow, Table};
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(500);

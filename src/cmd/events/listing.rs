@@ -7,12 +7,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Error, Result};
 
 use crate::cli::events::{EventsArgs, EventsFormat};
-use crate::render::events::{EventColumns, json_row};
-use crate::store::sort::{Key, RowSorter};
+use history::events::EventColumns;
+use history::fold::{ColumnSet, Fold};
+use history::sort::{Key, RowSorter};
 use model::column::Field;
 use model::csv_line;
 use model::event::Severity;
-use model::fold::{ColumnSet, Fold};
+use model::json_line::json_row;
 use model::rows::{AnyRow, EventRow, Table};
 use model::zone::Zone;
 

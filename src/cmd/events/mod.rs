@@ -13,7 +13,7 @@ use self::listing::{EachEvent, Listing};
 use super::logs::{self, remarks};
 use super::{say, warn};
 use crate::cli::events::{EventsArgs, EventsFormat};
-use crate::render::events::json_row;
+use model::json_line::json_row;
 use model::rows::{EventRow, Table};
 use model::text::escape_controls;
 

@@ -6,10 +6,10 @@ use anyhow::{Error, Result, ensure};
 
 use super::order::Ordered;
 use super::plan::ExportPlan;
-use crate::analysis::resample::{self, GpuTimes, TimeBins, gpu_identity};
-use crate::store::sort::{Key, RowSorter};
+use history::export::resample::{self, GpuTimes, TimeBins, gpu_identity};
+use history::fold::{ColumnSet, Fold};
+use history::sort::{Key, RowSorter};
 use model::column::{Cell, Field};
-use model::fold::{ColumnSet, Fold};
 use model::rows::{AnyRow, GpuRow, Row, Table, with_row, with_row_type};
 
 pub fn wanted(plan: &ExportPlan) -> ColumnSet {

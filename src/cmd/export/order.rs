@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use anyhow::Result;
 
 use super::plan::{ExportPlan, Shape};
-use crate::render::export::Snapshot;
-use crate::store::sort::{Key, RowSorter, SortedRows};
+use history::export::Snapshot;
+use history::sort::{Key, RowSorter, SortedRows};
 use model::column::{Cell, Field};
 use model::rows::{AnyRow, Table};
 

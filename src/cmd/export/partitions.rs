@@ -9,10 +9,10 @@ use chrono::{DateTime, Utc};
 use indicatif::ProgressBar;
 
 use crate::cmd::warn;
-use crate::render::export::parquet;
-use crate::store::output::{Inputs, Output, cannot_write};
-use crate::store::read::ParquetFile;
-use crate::store::sort::SortedRows;
+use history::export::parquet;
+use history::output::{Inputs, Output, cannot_write};
+use history::sort::SortedRows;
+use history::source::ParquetFile;
 use model::file_name::{NULL_PARTITION, is_host_character};
 use model::rows::{Place, Row};
 

@@ -5,10 +5,10 @@ use std::path::Path;
 use chrono::{DateTime, Days, NaiveTime, TimeDelta, Utc};
 use clap::ValueEnum;
 
-use crate::analysis::resample::TimeBins;
 use crate::cli::export::{ExportArgs, ExportFormat, Layout};
 use crate::cli::logs::LogArgs;
 use crate::cli::typed_time::TypedTime;
+use history::export::resample::TimeBins;
 use model::UsageError;
 use model::rows::Table;
 use model::zone::Zone;

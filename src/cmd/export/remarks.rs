@@ -7,7 +7,7 @@ use super::plan::{ExportPlan, Shape};
 use crate::cli::export::ExportArgs;
 use crate::cmd::logs::{self, remarks};
 use crate::cmd::{say, warn};
-use crate::store::read::{LogFile, Logs};
+use history::source::{LogFile, Logs};
 use model::rows::Table;
 use model::zone::Zone;
 

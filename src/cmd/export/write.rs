@@ -9,10 +9,10 @@ use indicatif::ProgressBar;
 
 use super::order::Counts;
 use super::partitions;
-use crate::render::export::xlsx::Workbook;
-use crate::render::export::{Snapshot, csv, npy, nvml_py, parquet};
-use crate::store::output::Inputs;
-use crate::store::sort::{KeyPrefix, SortedRows};
+use history::export::xlsx::Workbook;
+use history::export::{Snapshot, csv, npy, nvml_py, parquet};
+use history::output::Inputs;
+use history::sort::{KeyPrefix, SortedRows};
 use model::rows::{GpuRow, ProcessRow, Row, Table, with_row_type};
 use model::zone::Zone;
 

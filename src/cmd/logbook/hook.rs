@@ -13,9 +13,9 @@ use rustix::fs::Access;
 
 use crate::cmd::hook_runner::{self, Outcome, TIMEOUT};
 use crate::config::HookSettings;
-use crate::render::events::json_row;
 use model::event::details::HookFailure;
 use model::event::{Event, EventKind, Severity};
+use model::json_line::json_row;
 use model::rows::EventRow;
 
 const PATIENCE_AT_STOP: Duration = Duration::from_millis(200);

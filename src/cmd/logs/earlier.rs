@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::analysis::summary::coverage::{EarlierHost, LastRows};
-use crate::store::read::{LogFile, Logs};
-use model::filter::Filter;
+use history::filter::Filter;
+use history::report::coverage::{EarlierHost, LastRows};
+use history::source::{LogFile, Logs};
 use model::range::Range;
 use model::rows::Table;
 

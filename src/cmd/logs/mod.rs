@@ -17,16 +17,16 @@ use chrono::{TimeDelta, Utc};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{log_dir, say, warn};
-use crate::analysis::bookings::BookingsFold;
-use crate::analysis::stays::StaysFold;
-use crate::analysis::summary::coverage::{Coverage, EarlierHost};
 use crate::cli::logs::LogArgs;
-use crate::import::Hints;
-use crate::store::output::Inputs;
-use crate::store::read::{Logs, Options, account_map};
+use history::bookings::BookingsFold;
+use history::filter::Filter;
+use history::fold::Fold;
+use history::output::Inputs;
+use history::report::coverage::{Coverage, EarlierHost};
+use history::source::import::Hints;
+use history::source::{Logs, Options, account_map};
+use history::stays::StaysFold;
 use model::UsageError;
-use model::filter::Filter;
-use model::fold::Fold;
 use model::rows::Table;
 
 /// A run shorter than this shows no progress bar.

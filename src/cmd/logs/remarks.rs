@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::earlier;
-use crate::analysis::summary::coverage::{EarlierHost, LastRows};
 use crate::cli::logs::LogArgs;
-use crate::import::OpenTo;
-use crate::store::read::{LogFile, Logs};
-use model::filter::FlagValues;
+use history::filter::FlagValues;
+use history::report::coverage::{EarlierHost, LastRows};
+use history::source::import::OpenTo;
+use history::source::{LogFile, Logs};
 use model::rows::Table;
 use model::text::list_some;
 

@@ -2,12 +2,12 @@
 
 use clap::ValueEnum;
 
-use crate::analysis::summary::figure::Figure;
-use crate::analysis::summary::prices::Prices;
-use crate::analysis::summary::totals::{By, Totals};
 use crate::cli::report::{FigureChoice, ReportArgs};
 use crate::cmd::logs;
-use crate::store::read::Logs;
+use history::report::figure::Figure;
+use history::report::prices::Prices;
+use history::report::totals::{By, Totals};
+use history::source::Logs;
 use model::UsageError;
 use model::rows::Table;
 

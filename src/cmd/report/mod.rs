@@ -16,12 +16,12 @@ use anyhow::{Context, Result};
 
 use self::totals::TotalsReader;
 use super::logs;
-use crate::analysis::summary::prices::Prices;
-use crate::analysis::summary::totals::{NO_PROCESS, Overview, Totals};
 use crate::cli::report::{ReportArgs, ReportFormat};
-use crate::render::report::{self, Screen};
-use crate::store::output::{Inputs, Output, cannot_write};
-use crate::store::read::Logs;
+use history::output::{Inputs, Output, cannot_write};
+use history::report::prices::Prices;
+use history::report::print::{self, Screen};
+use history::report::totals::{NO_PROCESS, Overview, Totals};
+use history::source::Logs;
 use model::rows::Table;
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
@@ -110,16 +110,16 @@ fn write(
 ) -> io::Result<()> {
     match (report, format) {
         (Report::Overview(overview), _) => {
-            report::overview(overview, prices, logs.zone(), screen(out), out)?
+            print::overview(overview, prices, logs.zone(), screen(out), out)?
         }
-        (Report::Totals(totals), ReportFormat::Csv) => report::csv(totals, prices, out)?,
+        (Report::Totals(totals), ReportFormat::Csv) => print::csv(totals, prices, out)?,
         (Report::Totals(totals), ReportFormat::Json) => {
             let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
             let warnings: Vec<_> = of_files.chain(totals.warnings.clone()).collect();
-            report::json(totals, prices, &warnings, out)?;
+            print::json(totals, prices, &warnings, out)?;
         }
         (Report::Totals(totals), _) if totals.lines.is_empty() => {}
-        (Report::Totals(totals), _) => report::table(totals, prices, logs.zone(), out)?,
+        (Report::Totals(totals), _) => print::table(totals, prices, logs.zone(), out)?,
     }
     out.flush()
 }

@@ -4,13 +4,13 @@ use anyhow::Result;
 
 use super::figures;
 use super::totals::{Question, TotalsReader};
-use crate::analysis::stays::StaysFold;
-use crate::analysis::summary::figure::Figure;
-use crate::analysis::summary::prices::Prices;
-use crate::analysis::summary::totals::{By, Overview};
-use crate::analysis::summary::{Faults, IdleHolders};
 use crate::cmd::logs;
-use crate::store::read::{LogFile, Logs};
+use history::report::figure::Figure;
+use history::report::prices::Prices;
+use history::report::totals::{By, Overview};
+use history::report::{Faults, IdleHolders};
+use history::source::{LogFile, Logs};
+use history::stays::StaysFold;
 use model::rows::Table;
 
 /// The reader is also good for the questions that are to follow.

@@ -9,16 +9,16 @@ use anyhow::{Context, Result};
 
 use super::totals::Question;
 use super::{figures, overview, remarks};
-use crate::analysis::summary::figure::Figure;
-use crate::analysis::summary::prices::Prices;
-use crate::analysis::summary::totals::By;
-use crate::analysis::timeline::drawing::{Detail, Span};
-use crate::analysis::timeline::{History, OtherProcesses};
 use crate::cli::report::ReportArgs;
 use crate::cmd::{logs, warn};
-use crate::render::html::{self, MOST_GPUS_UNFOLDED, Page};
-use crate::store::output::{Output, cannot_write};
-use crate::store::read::Logs;
+use history::output::{Output, cannot_write};
+use history::page::{MOST_GPUS_UNFOLDED, Page};
+use history::plot::drawing::{Detail, Span};
+use history::plot::{History, OtherProcesses};
+use history::report::figure::Figure;
+use history::report::prices::Prices;
+use history::report::totals::By;
+use history::source::Logs;
 use model::UsageError;
 use model::rows::Table;
 
@@ -131,7 +131,7 @@ fn fitted(mut page: Page, history: &History) -> String {
         if let (Some(timeline), false) = (&mut page.timeline, page.has_every_chart) {
             timeline.keep_main_charts();
         }
-        let text = html::render(&page);
+        let text = history::page::render(&page);
         let hosts = page.timeline.as_ref().map_or(0, |all| all.hosts.len().min(page.hosts_charted));
         if text.len() < most_bytes || hosts == 0 {
             return text;

@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::totals::TotalsReader;
-use crate::analysis::summary::figure::Figure;
-use crate::analysis::summary::prices::{Bill, Prices};
-use crate::analysis::summary::totals::{By, Totals};
 use crate::cli::report::{ReportArgs, ReportFormat};
 use crate::cmd::logs::{self, remarks};
-use crate::store::read::{LogFile, Logs};
+use history::report::figure::Figure;
+use history::report::prices::{Bill, Prices};
+use history::report::totals::{By, Totals};
+use history::source::{LogFile, Logs};
 use model::rows::Table;
 use model::text::list_some;
 

@@ -2,11 +2,11 @@
 
 use super::totals::Question;
 use super::{figures, remarks};
-use crate::analysis::summary::figure::Figure;
-use crate::analysis::summary::prices::Prices;
-use crate::analysis::summary::totals::{By, Totals};
 use crate::cli::report::{ReportArgs, ReportFormat};
-use crate::store::read::Logs;
+use history::report::figure::Figure;
+use history::report::prices::Prices;
+use history::report::totals::{By, Totals};
+use history::source::Logs;
 use model::UsageError;
 
 pub fn question(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<Question, UsageError> {

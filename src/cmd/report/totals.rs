@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::analysis::summary::Summary;
-use crate::analysis::summary::figure::Figure;
-use crate::analysis::summary::inventory::{Inventory, InventoryFold};
-use crate::analysis::summary::needs::Needs;
-use crate::analysis::summary::prices::Prices;
-use crate::analysis::summary::totals::{By, Totals};
 use crate::cmd::logs;
-use crate::store::read::Logs;
+use history::report::Summary;
+use history::report::figure::Figure;
+use history::report::inventory::{Inventory, InventoryFold};
+use history::report::needs::Needs;
+use history::report::prices::Prices;
+use history::report::totals::{By, Totals};
+use history::source::Logs;
 
 /// One table of a report.
 #[derive(Clone)]

@@ -7,14 +7,14 @@ use anyhow::{Context, Result, bail};
 
 use super::totals::{Question, TotalsReader};
 use super::{figures, remarks, table};
-use crate::analysis::summary::figure::Figure;
-use crate::analysis::summary::prices::Prices;
-use crate::analysis::summary::totals::By;
 use crate::cli::report::ReportArgs;
 use crate::cmd::{logs, warn};
-use crate::render::export::xlsx::{BillContents, Workbook};
-use crate::store::output::{Output, cannot_write};
-use crate::store::read::Logs;
+use history::export::xlsx::{BillContents, Workbook};
+use history::output::{Output, cannot_write};
+use history::report::figure::Figure;
+use history::report::prices::Prices;
+use history::report::totals::By;
+use history::source::Logs;
 use model::UsageError;
 use model::rows::Table;
 

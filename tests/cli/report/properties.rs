@@ -1,8 +1,8 @@
 //! Seeded properties of the reader, called as a library so that there can be many cases.
 
-use gpulogd::store::read::{Logs, Options};
+use history::fold::{ColumnSet, Fold};
+use history::source::{Logs, Options};
 use model::column::{Cell, Kind};
-use model::fold::{ColumnSet, Fold};
 use model::rows::{AnyRow, ProcessRow, Row};
 use model::text;
 use proptest::prelude::*;

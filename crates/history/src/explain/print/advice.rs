@@ -1,0 +1,111 @@
+//! What to do about a finding.
+
+use crate::explain::{AlarmCause, Facts, Finding, SlowdownCause, Workload};
+use model::event::xid_catalog::{XidAction, XidOrigin};
+
+pub fn advice(finding: &Finding) -> String {
+    let is_scheduled = finding.workload.as_ref().is_some_and(Workload::is_scheduled);
+    let advice = match &finding.facts {
+        Facts::Fault { alarms, .. } => return after_fault(alarms[0].cause, finding),
+        _ if finding.after_fault.is_some() => {
+            "The fault is the likely cause, not the program. If the run is still waiting, end it and \
+             start it again."
+        }
+        Facts::Throttled { cause: SlowdownCause::LoweredPowerLimit { .. }, .. } => {
+            "Ask the administrator whether this GPU's power limit was meant to be lowered."
+        }
+        Facts::Throttled { cause: SlowdownCause::Heat, .. } => {
+            "Ask the administrator to check this GPU's cooling. The program is not at fault."
+        }
+        Facts::Throttled { cause: SlowdownCause::PowerBrake, .. } => {
+            "Ask the administrator to check the machine's power supply. The program is not at fault."
+        }
+        Facts::Throttled { cause: SlowdownCause::Hardware, .. } => {
+            "Ask the administrator to check this GPU's cooling and power. The program is not at \
+             fault."
+        }
+        Facts::Straggler { .. } => {
+            "Ask the administrator to check this GPU's cooling, power limit and clock settings, and \
+             avoid it until then."
+        }
+        Facts::UnusedGpu { was_opened: false, .. } => {
+            "Ask for fewer GPUs, or check that the program starts a process on each one."
+        }
+        Facts::UnusedGpu { .. } => {
+            "Run the steps that need no GPU in a job without one, and end the job when its work is \
+             done."
+        }
+        Facts::Idle { .. } if is_scheduled => {
+            "Check whether it hung or waited for input. End a job when its work is done, and run \
+             long steps that need no GPU in a job without one."
+        }
+        Facts::Idle { .. } => {
+            "End the process, or restart the notebook's kernel, when it is not in use."
+        }
+        Facts::LowActivity { low_sm_active_pct: Some(_), .. } => {
+            "Its kernels are too small to fill this GPU, or wait on other GPUs. Try larger batches, \
+             or fewer GPUs."
+        }
+        Facts::LowActivity { .. } => {
+            "The GPU mostly waits. Look at data loading and other work on the CPU, and try larger \
+             batches."
+        }
+        Facts::Oversized { .. } => "It would fit a much smaller GPU or a MIG slice: ask for one.",
+        Facts::MemoryFull { .. } => {
+            "If it ran out of memory, use smaller batches or a larger GPU. Some frameworks take \
+             nearly all of it on purpose."
+        }
+        Facts::MemoryGrowth { .. } => {
+            "Look for something that is kept from each step, such as tensors in a list, or a cache \
+             with no limit."
+        }
+        Facts::Neighbour { .. } => {
+            "Sharing takes time and memory from both. If the GPU was not meant to be shared, tell \
+             the administrator."
+        }
+        Facts::NoData { ends_in_crash: true, .. } => {
+            "If the run failed then, the machine probably crashed or lost power. Ask the \
+             administrator to read its system log, and run it again."
+        }
+        Facts::NoData { .. } => {
+            "Figures leave that time out, and a fault in it may have gone unseen. `gpulogd events` \
+             for that host and time may say why."
+        }
+    };
+    advice.to_owned()
+}
+
+fn after_fault(cause: AlarmCause, finding: &Finding) -> String {
+    if cause.is_a_programs_own() {
+        return "This is usually a bug in a program on that GPU, not the hardware. Run it under \
+                compute-sanitizer to find the place."
+            .to_owned();
+    }
+    let remedy = match (cause, cause.xid_meaning()) {
+        (_, Some(meaning)) if meaning.action == XidAction::Nothing => {
+            return "No action is needed unless it recurs.".to_owned();
+        }
+        (AlarmCause::CorrectedMemoryError, _) => {
+            return "The results are not affected. No action is needed unless it recurs."
+                .to_owned();
+        }
+        (_, Some(meaning)) if meaning.action == XidAction::RestartProgram => {
+            return "Run the program again, and tell the administrator if it recurs.".to_owned();
+        }
+        (_, Some(meaning)) if meaning.action == XidAction::ReadKernelLog => "read the kernel log",
+        (_, Some(meaning)) => meaning.action.advice(),
+        (AlarmCause::LinkDegraded, _) => "check the card's seating and links",
+        (AlarmCause::DriverLost | AlarmCause::XidWithoutNumber, _) => "read the kernel log",
+        _ => "read the kernel log, and reset or drain the GPU",
+    };
+    let mut advice = format!("Ask the administrator to {remedy}.");
+    if finding.workload.is_some() {
+        let may_be_the_programs =
+            cause.xid_meaning().is_some_and(|meaning| meaning.origin != XidOrigin::Hardware);
+        advice += match may_be_the_programs {
+            true => " If the work failed, run it again on another GPU.",
+            false => " The program is not at fault: if it failed, run it again on another GPU.",
+        };
+    }
+    advice
+}

@@ -1,0 +1,131 @@
+//! Names, amounts and times inside a sentence.
+
+use chrono::DateTime;
+
+use crate::explain::{AlarmCause, GpuId, Workload};
+use crate::words::shortened;
+use model::periods::{MINUTE, Period};
+use model::zone::Zone;
+
+const LONGEST_NAME: usize = 80;
+
+pub fn name(text: &str) -> String {
+    shortened(text, LONGEST_NAME)
+}
+
+pub fn gpu(id: &GpuId) -> String {
+    let gpu = match id.index {
+        Some(index) => format!("GPU {index}"),
+        None if id.uuid.is_empty() => "GPU".to_owned(),
+        None => shortened(&id.uuid, 13),
+    };
+    if id.host.is_empty() { gpu } else { format!("{} {gpu}", name(&id.host)) }
+}
+
+pub fn workload(workload: &Workload) -> String {
+    if !workload.job.is_empty() {
+        return format!("job {}", name(&workload.job));
+    }
+    if !workload.pod.is_empty() {
+        let pod = if workload.pod_name.is_empty() { &workload.pod } else { &workload.pod_name };
+        return format!("pod {}", name(pod));
+    }
+    match (workload.pid, &*workload.process_name) {
+        (None, _) => "a program".to_owned(),
+        (Some(pid), "") => format!("process {pid}"),
+        (Some(pid), process) => format!("{} (PID {pid})", name(process)),
+    }
+}
+
+pub fn workload_and_user(of: &Workload) -> String {
+    if of.has_known_user() {
+        format!("{} of {}", workload(of), name(&of.user))
+    } else if of.is_nameless() {
+        "another process".to_owned()
+    } else {
+        workload(of)
+    }
+}
+
+/// For the start of a sentence that may begin with a program's name, which keeps its case.
+pub fn opening(of: &Workload) -> String {
+    match (of.is_scheduled(), of.pid) {
+        (false, Some(pid)) if !of.process_name.is_empty() => {
+            format!("Process {pid} ({})", name(&of.process_name))
+        }
+        _ => capitalized(&workload(of)),
+    }
+}
+
+pub fn capitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().map(|first| first.to_uppercase().chain(letters).collect()).unwrap_or_default()
+}
+
+/// As in `a, b and c`.
+pub fn listed(mut items: Vec<String>, most: usize) -> String {
+    if items.len() > most + 1 {
+        let more = items.len() - most;
+        items.truncate(most);
+        items.push(format!("{more} more"));
+    }
+    match items.split_last() {
+        Some((last, [])) => last.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+        None => String::new(),
+    }
+}
+
+pub fn length(seconds: f64) -> String {
+    match seconds {
+        ..1.5 => "1 second".to_owned(),
+        ..120.0 => format!("{seconds:.0} seconds"),
+        ..7200.0 => format!("{:.0} minutes", seconds / 60.0),
+        _ => format!("{:.1} hours", seconds / 3600.0),
+    }
+}
+
+pub fn memory(mib: f64) -> String {
+    if mib < 1024.0 { format!("{mib:.0} MiB") } else { format!("{:.1} GiB", mib / 1024.0) }
+}
+
+pub fn percent(pct: f64) -> String {
+    if pct > 0.0 && pct < 1.0 { "under 1%".to_owned() } else { format!("{pct:.0}%") }
+}
+
+fn clock(zone: Zone, at: i64, pattern: &str) -> String {
+    zone.at(DateTime::from_timestamp_millis(at).unwrap_or_default()).format(pattern).to_string()
+}
+
+pub fn instant(zone: Zone, at: i64) -> String {
+    clock(zone, at, "%F %T")
+}
+
+/// As in `2026-03-01 01:57 to 03:12`.
+pub fn period(zone: Zone, period: Period) -> String {
+    let (time, rounding) = if period.millis() < 5 * MINUTE { ("%T", 500) } else { ("%R", 30_000) };
+    let show = |at: i64, pattern| clock(zone, at + rounding, pattern);
+    let [from_day, to_day] = [period.start, period.end].map(|at| show(at, "%F"));
+    let [from, to] = [period.start, period.end].map(|at| show(at, time));
+    if from_day == to_day {
+        format!("{from_day} {from} to {to}")
+    } else {
+        format!("{from_day} {from} to {to_day} {to}")
+    }
+}
+
+pub fn alarm(cause: AlarmCause) -> String {
+    let words = match cause {
+        AlarmCause::Xid(number) => return format!("Xid {number}"),
+        AlarmCause::XidWithoutNumber => "a driver fault",
+        AlarmCause::GpuLost => "a loss of the GPU",
+        AlarmCause::GpuStalled => "a stall",
+        AlarmCause::DriverLost => "a loss of the driver",
+        AlarmCause::UncorrectedMemoryError => "an uncorrected memory error",
+        AlarmCause::CorrectedMemoryError => "a corrected memory error",
+        AlarmCause::RecoveryNeeded => "a request from the driver for a reset, reboot or drain",
+        AlarmCause::MemoryDegraded => "degraded memory",
+        AlarmCause::LinkDegraded => "a degraded PCIe or NVLink link",
+    };
+    words.to_owned()
+}

@@ -1,0 +1,172 @@
+//! An explanation for a terminal or a mail.
+
+use std::io::{self, Write};
+
+use super::entries::{Entry, by_user, entries};
+use super::phrases;
+use super::sparkline::{highest, sparkline};
+use super::tables::{event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus};
+use super::verdict::{extent, failing_gpu, title, verdict};
+use crate::explain::{Explanation, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Quantity, Scope};
+use crate::report::print::grid::{self, GridColumn};
+use model::zone::Zone;
+
+const LINE_WIDTH: usize = 100;
+const WIDEST_CELL: usize = 64;
+const MOST_ENTRIES: usize = 12;
+const MOST_ENTRIES_OF_A_USER: usize = 5;
+const MOST_GPUS: usize = 16;
+const MOST_LISTED: usize = 8;
+
+/// No line ends at these spaces, so that a name or a figure can be read and searched for whole.
+const KEPT_TOGETHER: [&str; 10] =
+    ["job ", "Job ", "PID ", "Xid ", " GPU ", " MHz", " GiB", " minutes", " hours", " °C"];
+const NO_BREAK: &str = "\u{a0}";
+
+pub fn text(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
+    if explanation.is_empty() {
+        return Ok(());
+    }
+    let (verdict, extent) = (verdict(explanation), extent(explanation, zone));
+    writeln!(out, "{}: {verdict}. {extent}", title(explanation))?;
+    if explanation.scope == Scope::Review {
+        review(explanation, zone, out)?;
+    } else {
+        findings(explanation, zone, out)?;
+    }
+    if !explanation.failing.is_empty() {
+        writeln!(out, "\nHardware that keeps failing")?;
+        for failing in &explanation.failing {
+            paragraph(&failing_gpu(failing, zone), "  ", "    ", out)?;
+        }
+    }
+    if explanation.scope != Scope::Review {
+        gpus(explanation, out)?;
+        neighbours(explanation, zone, out)?;
+        events(explanation, zone, out)?;
+    } else if explanation.gpus.len() <= MOST_GPUS_CHARTED_IN_REVIEW {
+        gpus(explanation, out)?;
+    }
+    Ok(())
+}
+
+fn findings(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
+    let entries = entries(&explanation.findings);
+    for entry in entries.iter().take(MOST_ENTRIES) {
+        writeln!(out)?;
+        let heading = format!("{} ({})", entry.title(), entry.severity().name());
+        write_entry(&heading, entry, "", zone, out)?;
+    }
+    if entries.len() > MOST_ENTRIES {
+        let more = entries.len() - MOST_ENTRIES;
+        writeln!(out, "\nAnd {more} more, which --format html or json lists.")?;
+    }
+    Ok(())
+}
+
+fn review(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
+    for user in by_user(&explanation.findings) {
+        writeln!(out, "\n{}", user.heading())?;
+        for entry in user.entries.iter().take(MOST_ENTRIES_OF_A_USER) {
+            write_entry(&entry.title_with_hours(), entry, "  ", zone, out)?;
+        }
+        if user.entries.len() > MOST_ENTRIES_OF_A_USER {
+            let more = user.entries.len() - MOST_ENTRIES_OF_A_USER;
+            writeln!(out, "  And {more} more, which --format html or json lists.")?;
+        }
+    }
+    Ok(())
+}
+
+fn write_entry(
+    heading: &str,
+    entry: &Entry,
+    indent: &str,
+    zone: Zone,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let inner = format!("{indent}  ");
+    paragraph(&format!("{heading}: {}", entry.message(zone)), indent, &inner, out)?;
+    paragraph(&format!("What to do: {}", entry.advice()), &inner, &inner, out)
+}
+
+fn paragraph(text: &str, first: &str, others: &str, out: &mut impl Write) -> io::Result<()> {
+    let options = textwrap::Options::new(LINE_WIDTH)
+        .initial_indent(first)
+        .subsequent_indent(others)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    let mut text = text.to_owned();
+    for glued in KEPT_TOGETHER {
+        text = text.replace(glued, &glued.replace(' ', NO_BREAK));
+    }
+    writeln!(out, "{}", textwrap::fill(&text, options).replace(NO_BREAK, " "))
+}
+
+fn gpus(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+    let mut gpus = shown_gpus(explanation, MOST_GPUS);
+    gpus.sort_by_key(|gpu| &gpu.id);
+    let Some(first) = gpus.first() else { return Ok(()) };
+    let is_one_model = gpus.iter().all(|gpu| gpu.name == first.name) && !first.name.is_empty();
+    let mut heading = "GPUs".to_owned();
+    if gpus.len() < explanation.gpus.len() {
+        heading += &format!(" ({} of {})", gpus.len(), explanation.gpus.len());
+    }
+    if is_one_model {
+        heading += &format!(": {}", phrases::name(&first.name));
+    }
+    writeln!(out, "\n{heading}")?;
+    let column = |title, cell: &dyn Fn(&GpuUse) -> String| {
+        GridColumn::text(title, WIDEST_CELL, gpus.iter().copied().map(cell))
+    };
+    let charted = |gpu: &GpuUse, quantity, top: f64, figure: Option<String>| {
+        let chart = explanation.span.and_then(|span| sparkline(gpu, quantity, span, top));
+        chart.into_iter().chain(figure).collect::<Vec<_>>().join(" ")
+    };
+    let (top_mhz, top_mib) = (highest(&gpus, Quantity::Clock), highest(&gpus, Quantity::Memory));
+    let mut columns = vec![
+        column("GPU", &|gpu| phrases::gpu(&gpu.id)),
+        column("Model", &|gpu| if is_one_model { String::new() } else { gpu.name.clone() }),
+        GridColumn::figures("Hours", 1, gpus.iter().map(|gpu| gpu.hours())),
+        column("Utilization", &|gpu| {
+            let mean = gpu.util_pct.get().map(|pct| format!("{pct:3.0}%"));
+            charted(gpu, Quantity::Utilization, 100.0, mean)
+        }),
+        column("Memory, peak GiB", &|gpu| {
+            let peak = gpu.peak_memory_mib.map(|mib| format!("{:5.1}", mib / 1024.0));
+            charted(gpu, Quantity::Memory, gpu.memory_total_mib.unwrap_or(0.0).max(top_mib), peak)
+        }),
+        column("Clock, MHz", &|gpu| {
+            let mean = gpu.sm_clock_mhz.get().map(|mhz| format!("{mhz:4.0}"));
+            charted(gpu, Quantity::Clock, top_mhz, mean)
+        }),
+        GridColumn::figures("SM %", 0, gpus.iter().map(|gpu| gpu.sm_active_pct.get())),
+        GridColumn::figures("kWh", 2, gpus.iter().map(|gpu| gpu.energy_kwh())),
+    ];
+    columns.retain(|column| !column.is_unknown());
+    grid::write(columns, out)
+}
+
+fn neighbours(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
+    let title = neighbours_title(explanation);
+    match explanation.neighbours.len() {
+        0 => return Ok(()),
+        1..=MOST_LISTED => writeln!(out, "\n{title}")?,
+        count => writeln!(out, "\n{title} ({MOST_LISTED} of {count})")?,
+    }
+    let shown = &explanation.neighbours[..explanation.neighbours.len().min(MOST_LISTED)];
+    grid::write(neighbour_columns(shown, zone), out)
+}
+
+fn events(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
+    let (events, count) = shown_events(explanation, MOST_LISTED);
+    match count {
+        0 => return Ok(()),
+        1..=MOST_LISTED => writeln!(out, "\nErrors and warnings")?,
+        _ => writeln!(
+            out,
+            "\nErrors and warnings (the last {MOST_LISTED} of {count}; `gpulogd events` lists all)"
+        )?,
+    }
+    grid::write(event_columns(&events, WIDEST_CELL, zone), out)
+}

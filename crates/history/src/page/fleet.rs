@@ -1,0 +1,161 @@
+//! The whole fleet's use over time, and by weekday and hour.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Datelike, NaiveDateTime, TimeDelta, Timelike};
+use maud::{Markup, html};
+use plotters::coord::ranged1d::Ranged;
+use plotters::coord::types::RangedCoordf32;
+
+use super::axis::Axis;
+use super::canvas::{Frame, Xy, drawing, paths};
+use super::heat::colour_class;
+use super::usage::{HoursByUse, PARTS};
+use crate::plot::drawing::Span;
+use crate::report::totals::Totals;
+use crate::words::counted;
+use model::periods::HOUR;
+use model::zone::Zone;
+
+/// In hours. The first that gives few enough steps is taken.
+const STEPS: [i64; 8] = [1, 2, 3, 6, 12, 24, 7 * 24, 28 * 24];
+const MOST_STEPS: i64 = 190;
+/// In percent. The colours span the week's own range, but must not make much of a few points.
+const NARROWEST_RANGE: f64 = 25.0;
+const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
+
+struct TimeStep {
+    span: Span,
+    hours: HoursByUse,
+    peak_gpus: f64,
+}
+
+impl TimeStep {
+    /// The mean number of GPUs in the first `parts` parts.
+    fn gpus(&self, parts: usize) -> f32 {
+        (self.hours.0[..parts].iter().sum::<f64>() * HOUR as f64 / self.span.length() as f64) as f32
+    }
+}
+
+/// `hourly` is by day and hour. `None` if there is too little to draw.
+pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
+    hourly.total.more().held_hours?;
+    let (from, to) = (hourly.span.from?.timestamp_millis(), hourly.span.to?.timestamp_millis());
+    // A row counts in the hour in which it starts, so no step may be shorter.
+    let row_hours = hourly.span.row_hours()?;
+    let fits = |step: &i64| to - from <= step * HOUR * MOST_STEPS && *step as f64 >= row_hours;
+    let step_hours = STEPS.into_iter().find(fits)?;
+    let steps = steps(hourly, step_hours, Span { from, to }, zone);
+    if steps.len() < 2 {
+        return None;
+    }
+    let axis = Axis::new(Span { from, to }, zone);
+    let top = steps.iter().map(|step| step.gpus(PARTS.len()).max(step.peak_gpus as f32));
+    let top = top.fold(1.0, f32::max).min(1e9) * 1.04;
+    let frame = Frame { time: axis.span, values: 0.0..top };
+    let mut ticks = RangedCoordf32::from(0.0..top).key_points(6);
+    ticks.retain(|tick| *tick <= top);
+    let unbroken = || steps.chunk_by(|one, next| one.span.to == next.span.from);
+    // The tallest is drawn first and the others over it, which leaves no seams.
+    let mut layers = Vec::new();
+    for (position, (class, _)) in PARTS.iter().enumerate().rev() {
+        let outline = |steps: &[TimeStep]| {
+            let floor = [(steps[steps.len() - 1].span.to, 0.0), (steps[0].span.from, 0.0)];
+            [staircase(steps, |step| step.gpus(position + 1)), floor.to_vec()].concat()
+        };
+        if steps.iter().any(|step| step.hours.0[position] > 0.0) {
+            layers.push((*class, frame.polygons(unbroken().map(outline))));
+        }
+    }
+    layers.push(("guide", frame.lines(ticks.iter().map(|&y| vec![(from, y), (to, y)]))));
+    let peaks = unbroken().map(|steps| staircase(steps, |step| step.peak_gpus as f32));
+    layers.push(("peak", frame.lines(peaks)));
+    let step = match step_hours {
+        1 => "hour".to_owned(),
+        24 => "day".to_owned(),
+        ..24 => counted(step_hours as u64, "hour"),
+        _ => counted(step_hours as u64 / 24, "day"),
+    };
+    Some(html! {
+        p.note { "The mean number of GPUs in each state, for each " (step) ". A dip in the total is time without logs." }
+        (HoursByUse::of_gpus(&hourly.total).legend(html! { li { i.peak {} "most in use at once" } }))
+        .charts {
+            .plot.stack {
+                (drawing(paths(&layers)))
+                @for tick in &ticks { span style={ "bottom:" ((tick / top * 100.0).round()) "%" } { (tick) } }
+            }
+            (axis.labels())
+        }
+    })
+}
+
+fn steps(hourly: &Totals, step_hours: i64, whole: Span, zone: Zone) -> Vec<TimeStep> {
+    // So that weeks start on Mondays.
+    let monday = DateTime::UNIX_EPOCH.naive_utc() - TimeDelta::days(3);
+    let instant = |clock: NaiveDateTime| zone.first_instant(clock).timestamp_millis();
+    let mut steps = BTreeMap::new();
+    for line in &hourly.lines {
+        let Some(clock) = line.labels.clock else { continue };
+        let number = (clock - monday).num_hours().div_euclid(step_hours);
+        let start = |number| instant(monday + TimeDelta::hours(number * step_hours));
+        let span =
+            Span { from: start(number).max(whole.from), to: start(number + 1).min(whole.to) };
+        let empty = TimeStep { span, hours: HoursByUse::default(), peak_gpus: 0.0 };
+        let step = steps.entry(number).or_insert(empty);
+        step.hours.add(HoursByUse::of_gpus(&line.figures));
+        step.peak_gpus = step.peak_gpus.max(line.figures.more().peak_gpus_in_use.unwrap_or(0.0));
+    }
+    // A row counts where it starts, so a sliver of a step at the start would tower over the rest.
+    let most_gpus = hourly.span.gpus as f32 * 1.2;
+    let is_sound = |step: &TimeStep| step.span.length() > 0 && step.gpus(PARTS.len()) <= most_gpus;
+    steps.into_values().filter(is_sound).collect()
+}
+
+fn staircase(steps: &[TimeStep], height: impl Fn(&TimeStep) -> f32) -> Vec<Xy> {
+    steps.iter().flat_map(|it| [(it.span.from, height(it)), (it.span.to, height(it))]).collect()
+}
+
+/// `None` for less than a day, or for rows that are longer than an hour.
+pub fn week(hourly: &Totals, zone: Zone) -> Option<Markup> {
+    hourly.total.more().held_hours?;
+    if hourly.span.has_rows_over_an_hour() || hourly.lines.len() < 24 {
+        return None;
+    }
+    // The hours held, and all hours.
+    let mut cells = [[(0.0, 0.0); 24]; 7];
+    for line in &hourly.lines {
+        let (Some(clock), Some(hours)) = (line.labels.clock, line.figures.hours) else { continue };
+        let (held, all) =
+            &mut cells[clock.weekday().num_days_from_monday() as usize][clock.hour() as usize];
+        *held += line.figures.more().held_hours.unwrap_or(0.0);
+        *all += hours;
+    }
+    let percent = |(held, all): (f64, f64)| {
+        if all > 0.0 { Some((held / all * 100.0).min(100.0).round()) } else { None }
+    };
+    let percents = cells.map(|day| day.map(percent));
+    let known = || percents.iter().flatten().flatten().copied();
+    let highest = known().fold(NARROWEST_RANGE, f64::max);
+    let lowest = known().fold(highest - NARROWEST_RANGE, f64::min);
+    Some(html! {
+        p.note { "The share of the GPUs that processes held, in percent, by weekday and hour (" (zone) ")." }
+        ul.legend {
+            li { i class=(colour_class(0.0)) {} (lowest) "\u{a0}%" }
+            li { i class=(colour_class(1.0)) {} (highest) "\u{a0}%" }
+            li { i.gap {} "no data" }
+        }
+        .week {
+            @for (day, hours) in WEEKDAYS.into_iter().zip(percents) {
+                span { (day) }
+                @for (hour, percent) in hours.into_iter().enumerate() {
+                    @if let Some(percent) = percent {
+                        @let class = colour_class((percent - lowest) / (highest - lowest));
+                        i class=(class) title=(format!("{day} {hour:02}:00, {percent} %")) { b { (percent) } }
+                    } @else { i.gap {} }
+                }
+            }
+            span {}
+            @for hour in (0..24).step_by(3) { small { (format!("{hour:02}")) } }
+        }
+    })
+}

@@ -1,0 +1,74 @@
+//! How GPU-hours divide into used, idle, reserved but unused, and free.
+
+use maud::{Markup, html};
+
+use crate::report::totals::Figures;
+
+/// Each part's classes in the style sheet, and its name.
+pub const PARTS: [(&str, &str); 5] = [
+    ("used", "used"),
+    ("held", "held, used or idle"),
+    ("held-idle", "held idle"),
+    ("unused", "reserved but unused"),
+    ("empty", "free"),
+];
+
+/// In the order of [`PARTS`].
+#[derive(Clone, Copy, Default)]
+pub struct HoursByUse(pub [f64; PARTS.len()]);
+
+impl HoursByUse {
+    pub fn of_gpus(figures: &Figures) -> Self {
+        let held = figures.more().held_hours.unwrap_or(0.0);
+        let vacant = (figures.hours.unwrap_or(0.0) - held).max(0.0);
+        let mut hours = Self::of_held(held, figures);
+        // Where someone else used a reserved GPU, that use has been counted already.
+        hours.0[3] = hours.0[3].min(vacant);
+        hours.0[4] = vacant - hours.0[3];
+        hours
+    }
+
+    pub fn of_processes(figures: &Figures) -> Self {
+        Self::of_held(figures.hours.unwrap_or(0.0), figures)
+    }
+
+    fn of_held(held: f64, figures: &Figures) -> Self {
+        let (idle, undecided) = match figures.idle_hours {
+            Some(idle) => (idle, figures.undecided_hours.unwrap_or(0.0)),
+            None => (0.0, held),
+        };
+        let unused = figures.more().unused_hours.unwrap_or(0.0);
+        Self([(held - idle - undecided).max(0.0), undecided, idle, unused, 0.0])
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(hours, more)| *hours += more);
+    }
+
+    pub fn total(self) -> f64 {
+        self.0.iter().sum()
+    }
+
+    /// Its parts side by side, filling their parent.
+    pub fn bar(self) -> Markup {
+        html! {
+            @for ((class, _), hours) in PARTS.into_iter().zip(self.0) {
+                @if hours > 0.0 {
+                    i class=(class) style=(format!("flex:{:.2}", hours / self.total() * 1000.0)) {}
+                }
+            }
+        }
+    }
+
+    /// Of the parts that it has.
+    pub fn legend(self, more: Markup) -> Markup {
+        html! {
+            ul.legend {
+                @for ((class, name), hours) in PARTS.into_iter().zip(self.0) {
+                    @if hours > 0.0 { li { i class=(class) {} (name) } }
+                }
+                (more)
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! A GPU's readings by step of time, and the lines that they make.
+
+use super::bins::{Absorb, Bins, Spell, unseen_pause};
+use crate::plot::drawing::{Millis, Point, Series, Span};
+use model::rows::{ActivityRow, GpuRow};
+
+#[derive(Clone, Copy)]
+pub enum Curve {
+    Utilization,
+    Memory,
+    Power,
+    Temperature,
+    Clock,
+}
+
+#[derive(Clone, Copy)]
+pub enum ActivityCurve {
+    Sm,
+    Tensor,
+}
+
+#[derive(Clone)]
+pub struct BinReadings<const CURVES: usize> {
+    pub covered: Spell,
+    levels: [Level; CURVES],
+}
+
+/// In the order of [`Curve`].
+pub type GpuReadings = BinReadings<5>;
+/// In the order of [`ActivityCurve`].
+pub type ActivityReadings = BinReadings<2>;
+
+/// NaN is unknown here, since `min` and `max` pass over it and a fleet has many bins.
+#[derive(Clone, Copy)]
+struct Level {
+    weight: f32,
+    mean: f32,
+    low: f32,
+    peak: f32,
+    limit: f32,
+}
+
+impl Level {
+    fn new(span: Span, value: Option<f64>, peak: Option<f64>, limit: Option<f64>) -> Self {
+        // A first row covers no time, but is better than nothing.
+        let weight = (span.length() as f32).max(1e-3);
+        let known = |value: Option<f64>| value.map(|v| v as f32).filter(|v| v.is_finite());
+        let mean = known(value).or(known(peak));
+        Self {
+            weight: if mean.is_some() { weight } else { 0.0 },
+            mean: mean.unwrap_or(0.0),
+            low: mean.unwrap_or(f32::NAN),
+            peak: known(peak).unwrap_or(f32::NAN).max(mean.unwrap_or(f32::NAN)),
+            limit: known(limit).unwrap_or(f32::NAN),
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        if other.weight > 0.0 {
+            self.weight += other.weight;
+            self.mean += (other.mean - self.mean) * (other.weight / self.weight);
+        }
+        self.low = self.low.min(other.low);
+        self.peak = self.peak.max(other.peak);
+        self.limit = self.limit.max(other.limit);
+    }
+}
+
+impl GpuReadings {
+    /// A row's readings over `span`, which is all or a piece of the time that it covers.
+    pub fn of_gpu(row: &GpuRow, span: Span) -> Self {
+        let levels = [
+            (row.gpu_util_pct, row.gpu_util_max_pct, None),
+            (row.memory_used_mib, row.memory_used_max_mib, row.memory_total_mib),
+            (row.power_w, row.power_max_w, row.power_limit_w),
+            (row.temperature_c.map(|degrees| degrees as f64), None, None),
+            (row.sm_clock_mhz.map(|mhz| mhz as f64), None, None),
+        ];
+        let levels = levels.map(|(value, peak, limit)| Level::new(span, value, peak, limit));
+        Self { covered: Spell::throughout(span), levels }
+    }
+}
+
+impl ActivityReadings {
+    pub fn of_activity(row: &ActivityRow, span: Span) -> Self {
+        let values = [row.sm_active_pct, row.tensor_active_pct];
+        let levels = values.map(|value| Level::new(span, value, None, None));
+        Self { covered: Spell::throughout(span), levels }
+    }
+}
+
+impl<const CURVES: usize> BinReadings<CURVES> {
+    pub fn point(&self, curve: usize) -> Option<Point> {
+        let Level { weight, mean, low, peak, .. } = self.levels[curve];
+        if weight > 0.0 { Some(Point { span: self.covered.span, low, mean, peak }) } else { None }
+    }
+}
+
+impl<const CURVES: usize> Absorb for BinReadings<CURVES> {
+    fn absorb(&mut self, other: Self) {
+        self.covered.absorb(other.covered);
+        self.levels.iter_mut().zip(other.levels).for_each(|(mine, theirs)| mine.absorb(theirs));
+    }
+}
+
+pub fn series<const CURVES: usize>(
+    bins: &Bins<BinReadings<CURVES>>,
+    curve: usize,
+    width: Millis,
+) -> Series {
+    let mut series = Series::default();
+    let mut joins_until = None;
+    for readings in bins.values() {
+        let Some(point) = readings.point(curve) else {
+            joins_until = None;
+            continue;
+        };
+        match series.lines.last_mut() {
+            Some(line) if Some(point.span.from) <= joins_until => line.push(point),
+            _ => series.lines.push(vec![point]),
+        }
+        // A hole inside a step cannot be placed, so the line breaks at the step's end.
+        let whole = readings.covered.missing() <= unseen_pause(width);
+        joins_until = if whole { Some(point.span.to + unseen_pause(width)) } else { None };
+        let limit = readings.levels[curve].limit;
+        match series.limits.last_mut() {
+            Some((span, last)) if *last == limit => span.to = point.span.to,
+            _ if limit > 0.0 => series.limits.push((point.span, limit)),
+            _ => {}
+        }
+    }
+    series
+}

@@ -1,0 +1,149 @@
+//! Totals as a table for people.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+use super::columns::{self, ReportColumn, Value};
+use super::commands;
+use super::cost_notes::cost_notes;
+use super::grid::{self, Cells, GridColumn};
+use crate::report::coverage::Coverage;
+use crate::report::prices::Prices;
+use crate::report::totals::{Line, Totals};
+use model::text::{escape_controls, list_some};
+use model::units::show_duration;
+use model::zone::Zone;
+
+pub const WIDEST_COMMAND: usize = 48;
+/// Wider, since what is cut from it may be what tells two commands apart.
+const WIDEST_DIFFERENCE: usize = 160;
+pub const WIDEST_LABEL: usize = 64;
+/// `GPU-` and the first group of digits.
+const SHORT_UUID: usize = 12;
+
+pub fn table(totals: &Totals, prices: &Prices, zone: Zone, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{}\n", span(&totals.span, zone))?;
+    lines(totals, prices, zone, usize::MAX, out)?;
+    cost_notes(totals, prices).iter().try_for_each(|note| writeln!(out, "{note}"))
+}
+
+pub fn span(span: &Coverage, zone: Zone) -> String {
+    let gpus = match span.all_gpus() {
+        0 => String::new(),
+        1 => ", 1 GPU".to_owned(),
+        count => format!(", {count} GPUs"),
+    };
+    let (Some(from), Some(to)) = (span.from, span.to) else { return format!("No dates{gpus}") };
+    let length = show_duration(span.rounded_length().unwrap_or_default());
+    let mut line = format!("{} to {} ({zone}): {length}{gpus}", zone.show(from), zone.show(to));
+    if let Some(share) = span.share() {
+        line += &format!(", {:.1}% covered{}", share * 100.0, shortfall(span));
+    }
+    line
+}
+
+/// Why the coverage is lower than the rows' own times and hosts suggest, to follow "covered".
+pub fn shortfall(span: &Coverage) -> String {
+    const MOST_NAMED: usize = 5;
+    let mut text = String::new();
+    if let Some(asked) = span.longer_length_asked() {
+        text += &format!(" of the {} asked for", show_duration(asked));
+    }
+    if !span.silent.is_empty() {
+        let names = span.silent.iter().map(|host| escape_controls(&host.name).into_owned());
+        text += &format!(" (no rows from {})", list_some(names, MOST_NAMED));
+    }
+    text
+}
+
+/// The first `most` lines, those of no process, and the total of all.
+pub fn lines(
+    totals: &Totals,
+    prices: &Prices,
+    zone: Zone,
+    most: usize,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let one_uncharged = totals.lines.iter().filter(|line| line.uncharged).count() == 1;
+    let is_shown =
+        |(number, line): &(usize, &Line)| *number < most || line.uncharged && one_uncharged;
+    let shown: Vec<&Line> =
+        totals.lines.iter().enumerate().filter(is_shown).map(|(_, line)| line).collect();
+    let total = Line { figures: totals.total.clone(), ..Line::default() };
+    let count = totals.lines.len() + totals.lines_left_out;
+    let total = if count > 1 { Some(&total) } else { None };
+
+    let mut columns = columns::of(totals);
+    columns.retain(|column| !column.title.is_empty());
+    if index_identifies(&totals.lines) {
+        columns.retain(|column| column.name != "gpu_uuid");
+    }
+    // The one ragged column goes last.
+    columns.sort_by_key(|column| column.name == "command");
+    let laid_out = columns.iter().map(|column| lay_out(column, &shown, total, prices));
+    let mut grid: Vec<_> =
+        laid_out.filter(|column| column.right_aligned || !column.is_unknown()).collect();
+    if shown.iter().any(|line| line.labels.process_start.is_some()) {
+        let start = |line: &&Line| line.labels.process_start.map(|start| zone.show(start));
+        let starts = shown.iter().map(|line| start(line).unwrap_or_default());
+        let first_figure = grid.iter().position(|column| column.right_aligned);
+        grid.insert(first_figure.unwrap_or(0), GridColumn::text("Started", WIDEST_LABEL, starts));
+    }
+    if total.is_some() {
+        let label = if shown.len() == count { "Total".to_owned() } else { format!("All {count}") };
+        for (position, column) in grid.iter_mut().filter(|column| !column.right_aligned).enumerate()
+        {
+            column.cells.push(if position == 0 { &label } else { "" });
+        }
+    }
+    grid::write(grid, out)
+}
+
+/// Whether host and index tell the GPUs apart, so that people need no UUID.
+fn index_identifies(lines: &[Line]) -> bool {
+    let labels = || lines.iter().map(|line| &line.labels);
+    let places: HashSet<_> = labels().map(|gpu| (gpu.host(), gpu.gpu_index)).collect();
+    let gpus: HashSet<_> =
+        labels().map(|gpu| (gpu.host(), gpu.gpu_index, gpu.gpu_uuid())).collect();
+    places.len() == gpus.len() && labels().all(|gpu| gpu.gpu_index.is_some())
+}
+
+fn lay_out(
+    column: &ReportColumn,
+    lines: &[&Line],
+    total: Option<&Line>,
+    prices: &Prices,
+) -> GridColumn {
+    let values = |total| lines.iter().copied().chain(total).map(|line| column.get(line, prices));
+    if column.is_figure() {
+        let number = |value| match value {
+            Value::Decimal(value, decimals) => Some((value, decimals)),
+            Value::Integer(count) => Some((count as f64, 0)),
+            _ => None,
+        };
+        let decimals = values(total).find_map(number).map_or(0, |(_, decimals)| decimals);
+        let figures = values(total).map(|value| number(value).map(|(value, _)| value));
+        return GridColumn::figures(column.title, decimals, figures);
+    }
+    if column.name == "command" {
+        let commands = commands::shorten(lines, WIDEST_COMMAND);
+        return GridColumn::text(column.title, WIDEST_DIFFERENCE, commands.into_iter());
+    }
+    let cells: Cells = values(None)
+        .map(|value| match value {
+            Value::Text(text) => text.into_owned(),
+            Value::Integer(value) => value.to_string(),
+            Value::Unknown | Value::Decimal(..) => String::new(),
+        })
+        .collect();
+    let widest = match column.name {
+        "gpu_uuid" if stay_distinct(&cells, SHORT_UUID) => SHORT_UUID + 1,
+        _ => WIDEST_LABEL,
+    };
+    GridColumn::text(column.title, widest, cells.iter())
+}
+
+fn stay_distinct(cells: &Cells, length: usize) -> bool {
+    let heads: HashSet<_> = cells.iter().map(|cell| cell.get(..length)).collect();
+    heads.len() == cells.iter().collect::<HashSet<_>>().len()
+}

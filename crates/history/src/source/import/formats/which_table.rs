@@ -1,0 +1,159 @@
+//! Which of gpulogd's tables a header is of, though columns were added, dropped or moved.
+//!
+//! All of it follows from the tables' columns, so a new table needs nothing here.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use crate::source::import::cell::unit::Quantity;
+use crate::source::import::text::header::squash;
+use model::column::{Kind, Merge};
+use model::file_name::FileName;
+use model::rows::{Row, Table, with_row_type};
+
+/// They say when and where a row belongs, so they tell nothing of what it holds.
+const PLACE_COLUMNS: [&str; 7] =
+    ["timestamp", "interval_start", "duration_s", "host", "gpu_index", "gpu_uuid", "mig_uuid"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum HeaderOf {
+    Known(Table),
+    /// A table of gpulogd's that this release does not have.
+    UnknownTable,
+    SomethingElse,
+}
+
+pub fn of_header(names: &[String], path: &Path, named: Option<Table>) -> HeaderOf {
+    let squashed: Vec<_> = names.iter().map(|name| squash(name)).collect();
+    let has = |name: &str| squashed.contains(&squash(name));
+    // Every line that is no row comes here, and most can be dismissed at once.
+    if !squashed
+        .iter()
+        .any(|name| ["time", "start", "duration"].iter().any(|part| name.contains(part)))
+    {
+        return HeaderOf::SomethingElse;
+    }
+    if let Some(table) = Table::ALL.into_iter().find(|table| table.column_names() == names) {
+        return HeaderOf::Known(table);
+    }
+    if unknown_in_name(path).is_some() && ["timestamp", "host", "gpu_uuid"].into_iter().all(has) {
+        return HeaderOf::UnknownTable;
+    }
+    let matches = Table::ALL.map(|table| with_row_type!(table, R => Likeness::to::<R>(names, has)));
+    let best = matches.iter().filter(|likeness| likeness.is_enough(named)).max_by_key(|likeness| {
+        (Some(likeness.table) == named, likeness.columns, Reverse(likeness.missing_keys))
+    });
+    match best {
+        Some(likeness) => HeaderOf::Known(likeness.table),
+        None if has("interval_start") && (has("gpu_uuid") || has("host")) => HeaderOf::UnknownTable,
+        None => HeaderOf::SomethingElse,
+    }
+}
+
+/// The table in a name such as the recorder gives, if this release does not have that table.
+pub fn unknown_in_name(path: &Path) -> Option<&str> {
+    let name = path.file_name()?.to_str()?;
+    let (table, rest) = name.split_once('-')?;
+    let is_word = table.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    let fits_the_scheme = FileName::parse(&format!("{}-{rest}", Table::ALL[0].name())).is_some();
+    if is_word && fits_the_scheme && FileName::parse(name).is_none() { Some(table) } else { None }
+}
+
+/// How much of one table a header has.
+struct Likeness {
+    table: Table,
+    /// The table's columns that the header has.
+    columns: usize,
+    /// Those of them that are not [`PLACE_COLUMNS`], and how many of that sort the table has.
+    content: usize,
+    all_content: usize,
+    /// Those of the content that are measured, rather than names and numbers of things.
+    figures: usize,
+    /// Names that end in a unit, as gpulogd's figures do, and that the table lacks.
+    other_figures: usize,
+    other_names: usize,
+    missing_keys: usize,
+    /// Whether the header has what sets the table apart from another tool's samples.
+    is_ours: bool,
+}
+
+impl Likeness {
+    fn to<R: Row>(names: &[String], has: impl Fn(&str) -> bool) -> Self {
+        let is_content = |name: &str| !PLACE_COLUMNS.contains(&name);
+        let (found, missing): (Vec<_>, Vec<_>) = R::COLUMNS.iter().partition(|c| has(c.name));
+        let content: Vec<_> = found.iter().filter(|column| is_content(column.name)).collect();
+        let figures = content.iter().filter(|column| {
+            column.kind == Kind::Decimal
+                || matches!(column.merge, Merge::Sum | Merge::Mean | Merge::Max)
+                || Quantity::of_column(column.name) != Quantity::Count
+        });
+        let is_known = |name: &str| found.iter().any(|column| squash(column.name) == squash(name));
+        let others: Vec<_> = names.iter().filter(|name| !is_known(name)).collect();
+        let other_figures =
+            others.iter().filter(|name| Quantity::of_column(name) != Quantity::Count);
+
+        let names_a_gpu = has("gpu_uuid") || has("gpu_index");
+        let is_ours = if R::TABLE.has_intervals() {
+            // No tool's samples have a length, or a share of one.
+            let has_share = content.iter().any(|column| column.name.ends_with("_time_s"));
+            let is_mostly_known =
+                found.len() >= 8 || found.len() >= 3 && found.len() > others.len();
+            has("interval_start")
+                || is_mostly_known && (has_share || has("duration_s") && names_a_gpu)
+        } else {
+            let only_here = content.iter().filter(|column| tables_with(column.name) == 1);
+            has("timestamp") && only_here.count() >= 2 && (names_a_gpu || others.is_empty())
+        };
+        Self {
+            table: R::TABLE,
+            columns: found.len(),
+            content: content.len(),
+            all_content: R::COLUMNS.iter().filter(|column| is_content(column.name)).count(),
+            figures: figures.count(),
+            other_figures: other_figures.count(),
+            other_names: others.len(),
+            missing_keys: missing.iter().filter(|column| column.merge == Merge::Key).count(),
+            is_ours,
+        }
+    }
+
+    /// `named` is the table in the file's name.
+    fn is_enough(&self, named: Option<Table>) -> bool {
+        if !self.is_ours {
+            return false;
+        }
+        // With most of the table there, whatever else the header has was added to it.
+        if self.content * 3 >= self.all_content * 2 {
+            return true;
+        }
+        if self.figures + self.other_figures > 0 {
+            return self.figures > self.other_figures;
+        }
+        self.content > self.other_names || named == Some(self.table)
+    }
+}
+
+fn tables_with(column: &str) -> usize {
+    Table::ALL.iter().filter(|table| table.column_names().contains(&column)).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_table_is_known_with_its_columns_moved_one_dropped_and_one_added() {
+        for table in Table::ALL {
+            for dropped in table.column_names() {
+                let kept = table.column_names().into_iter().rev().filter(|name| *name != dropped);
+                let names: Vec<_> = kept.chain(["user", "Remarks"]).map(str::to_owned).collect();
+                // Its only time cannot be spared.
+                let expected = match dropped {
+                    "timestamp" if !table.has_intervals() => HeaderOf::SomethingElse,
+                    _ => HeaderOf::Known(table),
+                };
+                assert_eq!(of_header(&names, Path::new("Book1.csv"), None), expected, "{dropped}");
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Decodes one column of one row group, as numbers or as text, whichever the file has.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use parquet::basic::{Compression, ConvertedType, LogicalType, TimeUnit, Type as Physical};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{
+    ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type,
+    Int96Type,
+};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::file::statistics::Statistics;
+use parquet::schema::types::ColumnDescriptor;
+
+use super::source::Source;
+use super::{coerce, dictionary};
+use crate::batch::ColumnCells;
+
+/// Gives so many rows' cells, in place of the last.
+pub type Decoder = Box<dyn FnMut(usize, &mut ColumnCells) -> Result<()>>;
+
+/// What a decoder fills its cells with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stored {
+    Times,
+    Numbers,
+    Texts,
+}
+
+pub fn decoder(
+    source: &Arc<Source>,
+    chunk: &ColumnChunkMetaData,
+    rows: usize,
+) -> Result<(Decoder, Stored)> {
+    if !matches!(
+        chunk.compression(),
+        Compression::UNCOMPRESSED
+            | Compression::SNAPPY
+            | Compression::ZSTD(_)
+            | Compression::GZIP(_)
+    ) {
+        let codec = chunk.compression().to_string();
+        let codec = codec.split(['(', '_']).next().unwrap_or_default().to_lowercase();
+        bail!("its compression is {codec}, which gpulogd does not read: use snappy, zstd or gzip");
+    }
+    let column = chunk.column_descr();
+    let pages = || SerializedPageReader::new(Arc::clone(source), chunk, rows, None);
+    macro_rules! values {
+        ($type:ty) => {
+            ValueReader::<$type>::new(ColumnReaderImpl::new(
+                chunk.column_descr_ptr(),
+                Box::new(pages()?),
+            ))
+        };
+    }
+    let divisor = decimal_divisor(column);
+    let decoder = match (column.physical_type(), time_unit(column)) {
+        (Physical::BYTE_ARRAY, _) => {
+            let decoder = match dictionary::as_codes(column, pages()?)? {
+                Some((codes, texts)) => coded_texts(ValueReader::new(codes), texts),
+                None => plain_texts(values!(ByteArrayType)),
+            };
+            return Ok((decoder, Stored::Texts));
+        }
+        (Physical::INT96, _) => {
+            let decoder = numbers(values!(Int96Type), |time| time.to_micros() as f64);
+            return Ok((decoder, Stored::Times));
+        }
+        (Physical::INT64, Some(TimeUnit::MICROS)) => {
+            return Ok((numbers(values!(Int64Type), |time| *time as f64), Stored::Times));
+        }
+        (Physical::INT64, Some(unit)) => {
+            let decoder = numbers(values!(Int64Type), move |time| micros(*time, unit));
+            return Ok((decoder, Stored::Times));
+        }
+        (Physical::INT64, None) => numbers(values!(Int64Type), move |n| *n as f64 / divisor),
+        (Physical::INT32, _) => numbers(values!(Int32Type), move |n| f64::from(*n) / divisor),
+        (Physical::DOUBLE, _) => numbers(values!(DoubleType), |number| *number),
+        (Physical::FLOAT, _) => numbers(values!(FloatType), |number| f64::from(*number)),
+        (Physical::FIXED_LEN_BYTE_ARRAY, _)
+            if column.converted_type() == ConvertedType::DECIMAL =>
+        {
+            numbers(values!(FixedLenByteArrayType), move |n| big_endian(n.data()) / divisor)
+        }
+        _ if nulls(chunk) == Some(rows as u64) => return Ok((coerce::constant(""), Stored::Texts)),
+        (other, _) => bail!("its type is {other}: cast it to a number, a time or text"),
+    };
+    Ok((decoder, Stored::Numbers))
+}
+
+pub fn nulls(chunk: &ColumnChunkMetaData) -> Option<u64> {
+    chunk.statistics()?.null_count_opt()
+}
+
+/// In two's complement.
+fn big_endian(bytes: &[u8]) -> f64 {
+    let sign = if bytes.first() >= Some(&0x80) { -1.0 } else { 0.0 };
+    bytes.iter().fold(sign, |number, byte| number * 256.0 + f64::from(*byte))
+}
+
+pub fn time_unit(column: &ColumnDescriptor) -> Option<TimeUnit> {
+    match (column.logical_type_ref(), column.converted_type()) {
+        (Some(LogicalType::Timestamp(timestamp)), _) => Some(timestamp.unit),
+        (_, ConvertedType::TIMESTAMP_MILLIS) => Some(TimeUnit::MILLIS),
+        (_, ConvertedType::TIMESTAMP_MICROS) => Some(TimeUnit::MICROS),
+        _ => None,
+    }
+}
+
+fn micros(time: i64, unit: TimeUnit) -> f64 {
+    match unit {
+        TimeUnit::MILLIS => time as f64 * 1e3,
+        TimeUnit::MICROS => time as f64,
+        TimeUnit::NANOS => (time / 1000) as f64,
+    }
+}
+
+fn decimal_divisor(column: &ColumnDescriptor) -> f64 {
+    10_f64.powi(column.type_scale().max(0))
+}
+
+/// The lowest and the highest of its numbers, if the footer has them.
+pub fn bounds(chunk: &ColumnChunkMetaData) -> Option<(f64, f64)> {
+    let column = chunk.column_descr();
+    match chunk.statistics()? {
+        Statistics::Double(known) => Some((*known.min_opt()?, *known.max_opt()?)),
+        Statistics::Int64(known) => {
+            let number = |stored: i64| match time_unit(column) {
+                Some(unit) => micros(stored, unit),
+                None => stored as f64 / decimal_divisor(column),
+            };
+            Some((number(*known.min_opt()?), number(*known.max_opt()?)))
+        }
+        _ => None,
+    }
+}
+
+fn numbers<T: DataType>(
+    mut values: ValueReader<T>,
+    number: impl Fn(&T::T) -> f64 + 'static,
+) -> Decoder {
+    Box::new(move |rows, cells| values.read(rows, &mut cells.numbers, f64::NAN, &number))
+}
+
+fn coded_texts(mut codes: ValueReader<Int32Type>, mut texts: Vec<String>) -> Decoder {
+    Box::new(move |rows, cells| {
+        if !texts.is_empty() {
+            cells.texts = std::mem::take(&mut texts);
+        }
+        codes.read(rows, &mut cells.codes, 0, |code| *code as u32)
+    })
+}
+
+fn plain_texts(mut values: ValueReader<ByteArrayType>) -> Decoder {
+    Box::new(move |rows, ColumnCells { codes, texts, .. }| {
+        *texts = vec![String::new()];
+        values.read(rows, codes, 0, |text| {
+            if texts.last().is_none_or(|last| last.as_bytes() != text.data()) {
+                texts.push(String::from_utf8_lossy(text.data()).into_owned());
+            }
+            texts.len() as u32 - 1
+        })
+    })
+}
+
+/// The crate's reader, which gives the values and the places of the nulls apart.
+struct ValueReader<T: DataType> {
+    reader: ColumnReaderImpl<T>,
+    present: Vec<T::T>,
+    /// 0 for each null.
+    levels: Vec<i16>,
+}
+
+impl<T: DataType> ValueReader<T> {
+    fn new(reader: ColumnReaderImpl<T>) -> Self {
+        Self { reader, present: Vec::new(), levels: Vec::new() }
+    }
+
+    #[inline]
+    fn read<C: Copy>(
+        &mut self,
+        rows: usize,
+        cells: &mut Vec<C>,
+        null: C,
+        cell: impl FnMut(&T::T) -> C,
+    ) -> Result<()> {
+        let Self { reader, present, levels } = self;
+        present.clear();
+        levels.clear();
+        let (read, ..) = reader.read_records(rows, Some(levels), None, present)?;
+        ensure!(read == rows, "it has fewer values than rows");
+        let mut present = present.iter().map(cell);
+        cells.clear();
+        if present.len() == rows {
+            cells.extend(present);
+        } else {
+            let or_null =
+                |level: &i16| if *level > 0 { present.next().unwrap_or(null) } else { null };
+            cells.extend(levels.iter().map(or_null));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! Gives a column its table's type, where a program has changed that.
+//!
+//! pandas stores whole numbers with nulls as decimals, and an empty column as any type at all. A
+//! log that was loaded from CSV may have kept its times as text.
+
+use anyhow::{Result, bail};
+use chrono::{DateTime, NaiveDateTime, Utc};
+
+use super::chunk::{Decoder, Stored};
+use crate::batch::ColumnCells;
+use model::column::Kind;
+
+/// Where text is not a number. No column may hold it, so the row counts as damaged.
+const UNREADABLE: f64 = f64::INFINITY;
+
+pub fn to_kind(mut decode: Decoder, stored: Stored, kind: Kind) -> Result<Decoder> {
+    let convert: fn(&ColumnCells, &mut ColumnCells) = match (stored, kind) {
+        (Stored::Times, Kind::Time)
+        | (Stored::Numbers, Kind::Integer | Kind::Decimal)
+        | (Stored::Texts, Kind::Text | Kind::FreeText) => return Ok(decode),
+        (Stored::Times, _) => bail!("it holds times: cast it back to what it was"),
+        (Stored::Texts, Kind::Time) => |stored, cells| parse(stored, cells, time),
+        (Stored::Texts, _) => |stored, cells| parse(stored, cells, |text| text.parse().ok()),
+        (Stored::Numbers, Kind::Time) => keep_only_nulls,
+        (Stored::Numbers, _) => spell,
+    };
+    let mut stored = ColumnCells::default();
+    Ok(Box::new(move |rows, cells| {
+        decode(rows, &mut stored)?;
+        convert(&stored, cells);
+        Ok(())
+    }))
+}
+
+/// The same text in every row.
+pub fn constant(text: &str) -> Decoder {
+    let text = text.to_owned();
+    Box::new(move |rows, cells| {
+        (cells.codes, cells.texts) = (vec![0; rows], vec![text.clone()]);
+        Ok(())
+    })
+}
+
+fn time(text: &str) -> Option<f64> {
+    let without_a_zone =
+        |_| text.replace(' ', "T").parse().map(|time: NaiveDateTime| time.and_utc());
+    let time = text.parse::<DateTime<Utc>>().or_else(without_a_zone).ok()?;
+    Some(time.timestamp_micros() as f64)
+}
+
+fn parse(stored: &ColumnCells, cells: &mut ColumnCells, number: fn(&str) -> Option<f64>) {
+    cells.numbers.clear();
+    for run in stored.codes.chunk_by(u32::eq) {
+        let number = match stored.texts[run[0] as usize].as_str() {
+            "" => f64::NAN,
+            text => number(text).unwrap_or(UNREADABLE),
+        };
+        cells.numbers.extend(run.iter().map(|_| number));
+    }
+}
+
+/// A bare number does not say in what unit it counts time.
+fn keep_only_nulls(stored: &ColumnCells, cells: &mut ColumnCells) {
+    let null_or_unreadable = |number: &f64| if number.is_nan() { f64::NAN } else { UNREADABLE };
+    cells.numbers = stored.numbers.iter().map(null_or_unreadable).collect();
+}
+
+fn spell(stored: &ColumnCells, cells: &mut ColumnCells) {
+    cells.codes.clear();
+    cells.texts.clear();
+    for run in stored.numbers.chunk_by(|a, b| a.to_bits() == b.to_bits()) {
+        cells.codes.extend(run.iter().map(|_| cells.texts.len() as u32));
+        cells.texts.push(if run[0].is_nan() { String::new() } else { run[0].to_string() });
+    }
+}

@@ -1,0 +1,185 @@
+//! Reads Parquet: gpulogd's exports, and what other programs have made of them.
+
+mod chunk;
+mod coerce;
+mod dictionary;
+pub mod paths;
+mod row_group;
+mod source;
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use chrono::{DateTime, Utc};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+
+pub use self::row_group::RowGroupReader;
+use self::row_group::TIMES;
+use self::source::Source;
+pub use self::source::has_magic;
+use crate::batch::time_of_micros;
+use crate::filter::Filter;
+use crate::fold::ColumnSet;
+use crate::panics;
+use crate::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, checksum_at};
+use crate::source::import::{HeaderOf, table_of_names};
+use model::rows::Table;
+
+/// Why a Parquet file gives no rows.
+pub enum Unusable {
+    Damaged(String),
+    UnknownTable,
+    NotALog(&'static str),
+}
+
+#[derive(Debug)]
+pub struct ParquetFile {
+    source: Arc<Source>,
+    footer: ParquetMetaData,
+    pub table: Table,
+    /// Columns that its path gives, as in `host=node1/`. Programs leave those out of the file.
+    partitions: Vec<(String, String)>,
+}
+
+impl ParquetFile {
+    pub fn open(file: Arc<File>, path: &Path) -> Result<Self, Unusable> {
+        let source = Source::new(file).map_err(|error| Unusable::Damaged(error.to_string()))?;
+        let footer = guarded(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&source)?));
+        let footer = footer.map_err(|_| {
+            Unusable::Damaged(
+                "its end is missing or damaged, as in a copy that was cut short".into(),
+            )
+        })?;
+        let columns = footer.file_metadata().schema_descr().columns();
+        let mut names: Vec<_> = columns.iter().map(|column| column.path().string()).collect();
+        let mut partitions = paths::partitions(path);
+        partitions.retain(|(name, _)| name != paths::DAY_KEY && !names.contains(name));
+        names.extend(partitions.iter().map(|(name, _)| name.clone()));
+        let table = match table_of_names(&names, path, None) {
+            HeaderOf::Known(table) => table,
+            HeaderOf::UnknownTable => return Err(Unusable::UnknownTable),
+            HeaderOf::SomethingElse => {
+                return Err(Unusable::NotALog("its columns are not those of a table of gpulogd's"));
+            }
+        };
+        let file = Self { source: Arc::new(source), footer, table, partitions };
+        if file.leaf("timestamp").is_none() || file.leaf(table.start_column()).is_none() {
+            return Err(Unusable::NotALog("it lacks the column timestamp or interval_start"));
+        }
+        Ok(file)
+    }
+
+    pub fn row_groups(&self) -> usize {
+        self.footer.num_row_groups()
+    }
+
+    pub fn rows(&self) -> i64 {
+        self.footer.file_metadata().num_rows()
+    }
+
+    /// A row group's share of the file's bytes.
+    pub fn size_of(&self, group: usize) -> u64 {
+        let share = self.footer.row_group(group).num_rows() as f64 / self.rows().max(1) as f64;
+        (self.source.size as f64 * share.min(1.0)) as u64
+    }
+
+    /// The earliest start and the latest end of its rows, if the footer has them.
+    pub fn span(&self) -> Option<(DateTime<Utc>, DateTime<Utc>)> {
+        let mut span = None;
+        for group in 0..self.row_groups() {
+            let (start, _) = self.time_bounds(group, self.table.start_column())?;
+            let (_, end) = self.time_bounds(group, "timestamp")?;
+            let (first, last) = span.unwrap_or((start, end));
+            span = Some((start.min(first), end.max(last)));
+        }
+        span
+    }
+
+    /// When its first row starts.
+    pub fn first_start(&self) -> Option<DateTime<Utc>> {
+        self.footer.row_groups().first()?;
+        let mut reader = RowGroupReader::new(self, 0, &ColumnSet::times()).ok()?;
+        time_of_micros(*reader.next_batch().ok()??.numbers(self.table.start_column()).first()?)
+    }
+
+    /// pyarrow keeps our notes when it writes a file again, so the writer's name decides.
+    pub fn is_our_export(&self) -> bool {
+        let writer = self.footer.file_metadata().created_by().unwrap_or_default();
+        let is_first_release = writer.starts_with("parquet-rs") && self.note(FORMAT_KEY).is_some();
+        writer.starts_with(WRITER) || is_first_release
+    }
+
+    fn note(&self, key: &str) -> Option<&str> {
+        let notes = self.footer.file_metadata().key_value_metadata()?;
+        notes.iter().find(|note| note.key == key)?.value.as_deref()
+    }
+
+    /// Fails if the column's bytes in the row group are not those that `export` wrote.
+    fn verify(&self, group: usize, leaf: usize) -> Result<()> {
+        let writer = self.footer.file_metadata().created_by().unwrap_or_default();
+        let Some(checksums) = self.note(CHECKSUMS_KEY).filter(|_| writer.starts_with(WRITER))
+        else {
+            return Ok(());
+        };
+        let group_and_leaf = group * self.footer.row_group(group).num_columns() + leaf;
+        let (start, length) = self.footer.row_group(group).column(leaf).byte_range();
+        let is_intact =
+            Some(self.source.checksum(start, length)?) == checksum_at(checksums, group_and_leaf);
+        ensure!(is_intact, "its checksum is wrong");
+        Ok(())
+    }
+
+    /// The host of all its rows, if the footer or the path shows that there is only one.
+    pub fn only_host(&self) -> Option<&str> {
+        let first = self.only_host_of(0)?;
+        let is_only = (1..self.row_groups()).all(|group| self.only_host_of(group) == Some(first));
+        if is_only { Some(first) } else { None }
+    }
+
+    /// False if the footer shows that no row of the group passes.
+    pub fn may_pass(&self, group: usize, filter: &Filter) -> bool {
+        let starts = self.time_bounds(group, self.table.start_column());
+        starts.is_none_or(|(first, last)| filter.range.meets(first, last))
+            && self.only_host_of(group).is_none_or(|host| filter.accepts_host(host))
+    }
+
+    fn only_host_of(&self, group: usize) -> Option<&str> {
+        let Some(leaf) = self.leaf("host") else { return self.partition("host") };
+        let statistics = self.footer.row_groups().get(group)?.columns().get(leaf)?.statistics()?;
+        let lowest = statistics.min_bytes_opt()?;
+        if Some(lowest) != statistics.max_bytes_opt() || statistics.null_count_opt() > Some(0) {
+            return None;
+        }
+        str::from_utf8(lowest).ok()
+    }
+
+    fn time_bounds(&self, group: usize, name: &str) -> Option<(DateTime<Utc>, DateTime<Utc>)> {
+        let chunk = self.footer.row_group(group).columns().get(self.leaf(name)?)?;
+        chunk::time_unit(chunk.column_descr())?;
+        let (lowest, highest) = chunk::bounds(chunk)?;
+        if !TIMES.contains(&lowest) || !TIMES.contains(&highest) {
+            return None;
+        }
+        Some((time_of_micros(lowest)?, time_of_micros(highest)?))
+    }
+
+    /// The position of a column among the file's.
+    fn leaf(&self, name: &str) -> Option<usize> {
+        let columns = self.footer.file_metadata().schema_descr().columns();
+        columns.iter().position(|column| match column.path().parts() {
+            [only] => only.eq_ignore_ascii_case(name),
+            _ => false,
+        })
+    }
+
+    fn partition(&self, name: &str) -> Option<&str> {
+        self.partitions.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// The parquet crate panics on some damaged files, which must cost no more than the file.
+fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    panics::caught(decode).map_err(|_| anyhow!("it cannot be decoded"))?
+}
