@@ -77,7 +77,11 @@ impl ActivityReader {
             for series in &mut self.gpm {
                 reading.spans.extend(series.sample(visit, device, now));
             }
-            self.costs = [self.costs[1], self.costs[2], started.elapsed()];
+            let cost = started.elapsed();
+            // Learning the cost of many instances over three short spans would cost too much itself.
+            let is_first_of_many = self.gpm.len() > 1 && self.costs[2].is_zero();
+            self.costs =
+                if is_first_of_many { [cost; 3] } else { [self.costs[1], self.costs[2], cost] };
             reading.is_denied = self.gpm.iter().any(GpmSeries::is_denied);
             if request.options.trace {
                 let ask = || raw::gpm::is_streaming(device);
