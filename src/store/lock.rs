@@ -121,8 +121,8 @@ impl Lock {
             _ => anyhow!(error).context(unusable()),
         })?;
         let metadata = file.metadata().with_context(unusable)?;
-        if !metadata.is_file() || metadata.nlink() > 1 {
-            bail!("{}: it is a link or a special file", unusable());
+        if !metadata.is_file() {
+            bail!("{}: it is a special file", unusable());
         }
         let attempt = try_lock(&file, FlockOperation::NonBlockingLockExclusive);
         // If this is granted, the others' locks are shared too. It then keeps recorders off the file.
@@ -135,7 +135,8 @@ impl Lock {
         let previous = (length > 0).then(|| read_state(&file).unwrap_or_default());
         let is_enforced = attempt != Attempt::Unsupported;
         let mut lock = Self { file, path: path.clone(), length, previous, is_enforced };
-        if attempt == Attempt::Refused {
+        // Where the kernel lets them, other users can also link to it. Nothing is written through one.
+        if attempt == Attempt::Refused || metadata.nlink() > 1 {
             if !lock.replace_file(&metadata).with_context(unusable)? {
                 return Err(held());
             }
@@ -156,7 +157,8 @@ impl Lock {
     fn replace_file(&mut self, old: &Metadata) -> io::Result<bool> {
         let draft_path = self.path.with_extension("draft");
         let draft = open(&draft_path, Some(0o600))?;
-        let is_taken = try_lock(&draft, FlockOperation::NonBlockingLockExclusive) == Attempt::Taken;
+        let is_taken =
+            try_lock(&draft, FlockOperation::NonBlockingLockExclusive) != Attempt::Refused;
         if !is_taken || !is_at(&draft, &draft_path) {
             return Ok(false);
         }

@@ -146,3 +146,13 @@ fn no_umask_lets_others_write_it_or_keeps_them_from_reading_it() {
         assert_eq!(fs::metadata(lock_file(&machine)).unwrap().permissions().mode() & 0o777, 0o644);
     }
 }
+
+#[test]
+fn a_hard_link_to_it_keeps_no_recorder_from_starting_and_is_not_written_through() {
+    let machine = Machine::with_gpus(1);
+    machine.record_rows(1, &[]);
+    fs::hard_link(lock_file(&machine), machine.path("link")).unwrap();
+    let before = fs::read(machine.path("link")).unwrap();
+    assert!(machine.record_rows(1, &[]).events_named("unclean_shutdown").is_empty());
+    assert_eq!(fs::read(machine.path("link")).unwrap(), before);
+}

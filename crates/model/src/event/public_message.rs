@@ -32,8 +32,8 @@ impl Event {
             | Self::UncleanShutdown { .. }
             | Self::FileRepaired { .. }
             | Self::WriteFailed { .. }
-            | Self::RowsDropped { .. }
-            | Self::HookFailed { .. } => return self.to_string(),
+            | Self::RowsDropped { .. } => return self.to_string(),
+            Self::HookFailed { failure, .. } => return format!("the --on-event program {failure}"),
             Self::Xid { report } => return xid_without_names(report),
             Self::HeldIdle { holder: IdleHolder::Process { .. }, .. } => {
                 "a process holds the GPU without doing any work"
