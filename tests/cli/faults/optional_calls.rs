@@ -74,6 +74,8 @@ fn one_that_wrongly_says_that_the_gpu_or_the_driver_is_gone_costs_only_its_own_c
     for error in [code::GPU_IS_LOST, code::UNINITIALIZED] {
         let machine = machine_with_gpm(1);
         machine.change_gpu(0, |gpu| gpu.faults.push(Effect::Error(error).on("GpmSampleGet")));
+        // Nor is the buffer of a failed sample freed while recording.
+        machine.change(|scenario| scenario.faults.push(Effect::Crash.on("GpmSampleFree")));
         let logs = machine.record_rows(3, &["--interval", "1s"]);
         assert!(logs.gpus.iter().all(gpu_is(0, "ok")), "{:#?}", logs.gpus);
         assert_mentions(logs.events_named("reading_failed")[0].text("message"), &["GpmSampleGet"]);

@@ -41,14 +41,15 @@ fn traffic_id(traffic: Traffic) -> u32 {
 pub struct GpmSeries {
     instance: Option<GpuInstance>,
     refusals: Refusals,
-    /// The latest sample and its time, and the buffer for the next.
-    latest: Option<(GpmSample, Duration)>,
-    spare: Option<GpmSample>,
+    /// The latest sample, and the one before it. Both are kept for as long as the
+    /// series, since freeing one is a call that could hang and cannot be switched off.
+    buffers: Vec<GpmSample>,
+    sampled_at: Option<Duration>,
 }
 
 impl GpmSeries {
     pub fn new(instance: Option<GpuInstance>) -> Self {
-        Self { instance, refusals: Refusals::default(), latest: None, spare: None }
+        Self { instance, refusals: Refusals::default(), buffers: Vec::new(), sampled_at: None }
     }
 
     pub fn forget_refusals(&mut self) {
@@ -56,7 +57,7 @@ impl GpmSeries {
     }
 
     pub fn start_afresh(&mut self) {
-        self.latest = None;
+        self.sampled_at = None;
     }
 
     fn refusal(&self) -> Option<Failure> {
@@ -79,24 +80,23 @@ impl GpmSeries {
         device: &Device<'static>,
         now: Duration,
     ) -> Option<ActivitySpan> {
-        let previous = self.latest.take();
+        let previous = self.sampled_at.take();
         if self.is_refused() {
             return None;
         }
         let refusals = &mut self.refusals;
-        let mut sample = match self.spare.take() {
-            Some(spare) => spare,
-            None => {
-                visit.ask(refusals, Query::GpmAllocate, || GpmSample::new(device.nvml())).ok()?
-            }
-        };
+        while self.buffers.len() < 2 {
+            let allocate = || GpmSample::new(device.nvml());
+            self.buffers.push(visit.ask(refusals, Query::GpmAllocate, allocate).ok()?);
+        }
+        self.buffers.swap(0, 1);
+        let [sample, older] = &mut self.buffers[..] else { return None };
         let gpu_instance = self.instance.as_ref().map(|instance| instance.id);
         visit.ask(refusals, Query::GpmSample, || sample.take(device, gpu_instance)).ok()?;
-        let (sample, _) = self.latest.insert((sample, now));
-        let (older, started) = previous?;
+        self.sampled_at = Some(now);
+        let started = previous?;
         let ids = [&Load::ALL.map(load_id)[..], &Traffic::ALL.map(traffic_id)].concat();
-        let values = visit.ask(refusals, Query::GpmMetrics, || sample.since(&older, &ids));
-        self.spare = Some(older);
+        let values = visit.ask(refusals, Query::GpmMetrics, || sample.since(older, &ids));
         Some(self.span(visit, &values.ok()?, now.saturating_sub(started)))
     }
 
