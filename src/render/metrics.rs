@@ -69,6 +69,10 @@ const HEALTH_READINGS: [Family<HealthReading>; 6] = [
     }),
 ];
 
+fn has_fabric(health: &HealthReading) -> bool {
+    health.fabric.is_some_and(|state| state != FabricState::Absent)
+}
+
 /// A gauge, its help, the event whose problems raise it, and whether a reading can rule those out.
 type HealthState = (&'static str, &'static str, EventKind, fn(&HealthReading) -> bool);
 
@@ -77,7 +81,7 @@ const HEALTH_STATES: [HealthState; 3] = [
         "gpu_recovery_needed",
         "Whether the GPU needs a reset, a reboot or a drain.",
         EventKind::RecoveryNeeded,
-        |h| h.recovery_action.is_some() || h.fabric.is_some(),
+        |h| h.recovery_action.is_some() || has_fabric(h),
     ),
     ("gpu_memory_degraded", "Whether its memory is degraded.", EventKind::MemoryDegraded, |h| {
         [
@@ -93,7 +97,7 @@ const HEALTH_STATES: [HealthState; 3] = [
         "gpu_link_degraded",
         "Whether its PCIe link or an NVLink is degraded.",
         EventKind::LinkDegraded,
-        |h| h.pcie.is_some() || h.fabric.is_some() || !h.nvlinks.is_empty(),
+        |h| h.pcie.is_some() || has_fabric(h) || !h.nvlinks.is_empty(),
     ),
 ];
 

@@ -92,6 +92,8 @@ pub struct NvLinkReading {
 /// How far the GPU has come in joining its NVLink fabric.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FabricState {
+    /// The machine has no fabric.
+    Absent,
     Joining,
     /// The driver expects a fabric, and has not set the GPU to join it.
     NotProbed,

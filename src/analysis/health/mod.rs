@@ -53,7 +53,8 @@ impl HealthMonitor {
     pub fn add(&mut self, poll: &Poll, steps: &[Step], events: &mut Vec<Occurrence>) {
         self.note_reboot(poll, events);
         self.peers.add(poll);
-        let is_booting = self.booted.is_some_and(|at| poll.at.wall < at + TIME_TO_COME_UP);
+        let is_booting =
+            self.booted.is_some_and(|at| (at..at + TIME_TO_COME_UP).contains(&poll.at.wall));
         for (reading, step) in poll.gpus.iter().zip(steps) {
             let Some(sample) = reading.sample() else { continue };
             let (uuid, mut found) = (&reading.identity.uuid, Vec::new());

@@ -98,6 +98,7 @@ impl NvLinkRules {
         let Some(state) = state else { return Verdict::Undecided };
         let joining_since = self.joining_since.take().unwrap_or(now);
         match state {
+            FabricState::Absent => Verdict::Undecided,
             FabricState::Sound => Verdict::Sound,
             FabricState::Degraded => Verdict::Found(Problem::FabricDegraded),
             FabricState::Failed(status) => Verdict::Found(Problem::FabricFailed { status }),

@@ -22,6 +22,7 @@ struct Peer {
 
 impl Peers {
     pub fn add(&mut self, poll: &Poll) {
+        self.0.retain(|key, _| poll.gpus.iter().any(|gpu| gpu.key == *key));
         for gpu in &poll.gpus {
             match gpu.sample() {
                 Some(Sample { instances: None, health: None, .. }) => {}

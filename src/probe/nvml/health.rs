@@ -156,6 +156,7 @@ fn fabric_state(info: &raw::health::FabricInfo) -> Option<FabricState> {
     let misconfiguration =
         info.healthMask >> sys::NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_INCORRECT_CONFIGURATION & 0b1111;
     match u32::from(info.state) {
+        sys::NVML_GPU_FABRIC_STATE_NOT_SUPPORTED => Some(FabricState::Absent),
         sys::NVML_GPU_FABRIC_STATE_NOT_STARTED | sys::NVML_GPU_FABRIC_STATE_IN_PROGRESS => {
             Some(FabricState::Joining)
         }

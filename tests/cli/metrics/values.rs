@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nvml_sim::{Effect, Gpu, Process, Scenario, code};
+use nvml_sim::{Effect, Fabric, Gpu, Process, Scenario, code};
 
 use super::client::{Client, LISTEN};
 use crate::support::*;
@@ -123,7 +123,7 @@ fn health_states_are_raised_and_cleared_and_unknown_ones_are_absent() {
     machine.change_gpu(1, |gpu| {
         gpu.health.recovery_action = Some(1);
         gpu.health.nvlink_states = vec![1, 2, 0];
-        gpu.health.fabric = Some(nvml_sim::Fabric { state: 3, status: 10, health_mask: 0 });
+        gpu.health.fabric = Some(Fabric { state: 3, status: 10, health_mask: 0 });
     });
     let recorder = machine.record(&LISTEN);
     let client = Client::of(&recorder);
@@ -144,10 +144,8 @@ fn health_states_are_raised_and_cleared_and_unknown_ones_are_absent() {
     }
     machine.change_gpu(0, |gpu| gpu.xids.push(48));
     machine.change_gpu(1, |gpu| {
-        gpu.health = nvml_sim::Health {
-            fabric: Some(nvml_sim::Fabric { state: 3, ..Default::default() }),
-            ..Default::default()
-        }
+        gpu.health.recovery_action = Some(0);
+        gpu.health.fabric = Some(Fabric { state: 3, ..Fabric::default() });
     });
     client.scrape_until("the change", |it| {
         [0, 1].map(|gpu| it.of_gpu(gpu, "needs_attention")) == [Some(1.0), Some(0.0)]
