@@ -140,7 +140,7 @@ fn what_sound_gpus_do_raises_nothing() {
         |it| it.pcie_replays = Some(20),
         |it| it.nvlink_states = vec![2, 3],
         // Every question of the mask is answered with "no".
-        |it| it.fabric = fabric(3, 0, 0b0001_10_10_10_10),
+        |it| it.fabric = fabric(3, 0, 0b01_10_10_10_10),
         |it| it.fabric = fabric(3, code::NOT_SUPPORTED, 0),
         // The status means nothing until the state is 3.
         |it| it.fabric = fabric(2, code::UNKNOWN, 0),
