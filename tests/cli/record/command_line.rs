@@ -58,6 +58,7 @@ fn rows_and_events_mask_a_secret_in_any_syntax() {
         "python|-c|os.environ['WANDB_API_KEY']='X'; run([\"--token\", \"X\"])",
         "sh|-c|wandb login X && mysql -pX && pip install git+https://X@host/a",
         "vllm|--api-key|X|X|--max-tokens|512",
+        "sign|--pin|X|--db|ann/X@db|--pin-memory|org/model@revision",
         "retitled --wandbKey X AccountKey=X --tokenizer gpt2",
     ];
     let machine = Machine::with_gpus(1);

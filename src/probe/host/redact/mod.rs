@@ -4,6 +4,7 @@
 //! No rule reads a byte more than a fixed number of times, so time is linear in the line's length.
 
 mod flags;
+mod logons;
 mod names;
 mod pairs;
 mod programs;
@@ -71,6 +72,7 @@ fn redact(line: &str, is_cut: bool) -> String {
     let mut secrets = Vec::new();
     let arguments: Vec<_> = line.split('\0').map(Word::argument).collect();
     search_words(&arguments, 0, &mut secrets);
+    logons::find(line, &mut secrets);
     for argument in &arguments {
         urls::find(argument.text, &mut secrets);
         shapes::find(argument.text, &mut secrets);

@@ -17,10 +17,15 @@ pub enum Secrecy {
 const SECRET_ENDINGS: &str = "secret secrets password passwords passwd passphrase passcode apikey \
     apikeys accesscode accesskey secretkey privatekey authkey \
     credential credentials creds authorization authtoken accesstoken apitoken hftoken requirepass \
-    masterauth sshpass storepass keypass dbpass";
+    masterauth sshpass storepass keypass dbpass pincode pinnumber pinvalue userpin sopin adminpin \
+    mfacode otpcode totpcode tokencode authcode securitycode verificationcode recoverycode \
+    unlockcode seedphrase recoveryphrase mnemonic";
 /// These mean a secret as the last part, unless a part of `SETTINGS` comes just before.
 const SECRET_LAST_PARTS: &str = "key token pass pwd pw pswd psw psk auth pat sig signature cookie \
-    cookies bearer jwt otp totp cred sas";
+    cookies bearer jwt otp totp cred sas pin puk mfa passin passout";
+/// Before `pin`, these show that something is fixed in place: `--cpu-pin 0-7`.
+const PINNED: &str = "cpu cpus vcpu core cores thread threads process proc rank worker numa gpu gpus \
+    mem memory dataloader version dependency deps gpio led no";
 /// Before `key` or `token`, these show a credential.
 const CREDENTIAL_KINDS: &str = "api access auth private secret bearer refresh session account \
     license master admin encryption signing client app bot oauth hub";
@@ -47,6 +52,9 @@ const DESCRIPTIONS: &str = "env var type kind mode method format scheme provider
 /// As the last part, these show a value that is public however random it looks.
 const IDENTIFIERS: &str = "id ids name file path dir revision rev commit hash sha digest checksum \
     run project entity group tag tags branch repo model cache";
+/// As the last part, these show a value that may be written `owner/name@revision`.
+const ARTIFACTS: &str = "model models pretrained tokenizer adapter lora weights checkpoint ckpt resume \
+    dataset image repo package kernel file path dir out output";
 /// As the last part, these change nothing: `--token-value`, `TOKEN_PROD`.
 const NEUTRAL_ENDINGS: &str = "value val str string prod dev";
 
@@ -70,6 +78,7 @@ pub fn judge(name: &str) -> Secrecy {
     if is_listed(SECRET_LAST_PARTS, last) || last.ends_with("token") {
         return match last.as_str() {
             "key" | "token" | "pass" if is_listed(SETTINGS, before_last) => Secrecy::Possible,
+            "pin" if is_listed(PINNED, before_last) => Secrecy::Public,
             "key" if is_listed(FIELDS, before_last) => Secrecy::Likely,
             "token" if is_listed("instance trigger", before_last) => Secrecy::Likely,
             _ => Secrecy::Secret,
@@ -82,13 +91,21 @@ pub fn judge(name: &str) -> Secrecy {
         return Secrecy::Secret;
     }
     let is_hint = |part: &String| {
-        part.ends_with("key") || is_listed(SECRET_LAST_PARTS, part) || is_listed(HINTS, part)
+        // At the start of `--pin-memory`, it is a verb.
+        let is_secret_elsewhere = is_listed(SECRET_LAST_PARTS, part) && part != "pin";
+        part.ends_with("key") || is_secret_elsewhere || is_listed(HINTS, part)
     };
     if is_listed(SERVICES, last) || parts.iter().any(is_hint) {
         Secrecy::Possible
     } else {
         Secrecy::Public
     }
+}
+
+/// Whether its value is a model, an image, a file or the like.
+pub fn names_artifact(name: &str) -> bool {
+    let parts = parts(name);
+    parts.last().is_some_and(|last| is_listed(ARTIFACTS, last))
 }
 
 /// Whether it has several parts, and so is no word of a sentence.

@@ -1,5 +1,6 @@
 //! Secrets that only the program's own convention marks: `mysql -pX`, `wandb login X`.
 
+use super::logons;
 use super::names::{self, Secrecy};
 use super::values;
 use super::words::{Word, is_listed};
@@ -16,14 +17,19 @@ enum Convention {
     Login,
     /// The word this many places on, not counting flags: `mc alias set NAME URL USER X`.
     Positional(usize),
+    /// `user/X`, with or without `@db`, as Oracle's tools take it.
+    Logon,
     /// Its flags hold no secret, unlike those of the `sshpass` that runs it.
     Plain,
 }
 
 /// Programs, subcommands and functions.
-const CONVENTIONS: [(&str, Convention); 15] = [
+const CONVENTIONS: [(&str, Convention); 16] = [
     ("mysql mysqldump mysqladmin mariadb 7z 7za rar unrar", Convention::Attached("-p")),
-    ("sshpass mongo mongosh mongodump mongorestore twine cqlsh", Convention::Flag("-p")),
+    (
+        "sshpass mongo mongosh mongodump mongorestore twine cqlsh pkcs11-tool",
+        Convention::Flag("-p"),
+    ),
     ("sqlcmd bcp ipmitool zip unzip mosquitto_pub mosquitto_sub", Convention::Flag("-P")),
     ("redis-cli valkey-cli", Convention::Flag("-a")),
     ("ldapsearch ldapmodify", Convention::Flag("-w")),
@@ -33,6 +39,7 @@ const CONVENTIONS: [(&str, Convention); 15] = [
     ("http https xh", Convention::UserAndPassword("-a")),
     ("lftp smbclient", Convention::UserAndPassword("-u -U")),
     ("login", Convention::Login),
+    ("sqlplus sqlcl sqlldr expdp impdp rman dgmgrl", Convention::Logon),
     ("HTTPBasicAuth IDENTIFIED", Convention::Positional(2)),
     ("htpasswd", Convention::Positional(3)),
     ("alias", Convention::Positional(5)),
@@ -127,6 +134,9 @@ fn apply<'a>(convention: Convention, arguments: &[Word<'a>], secrets: &mut Vec<&
             if let Some(word) = positionals.nth(place - 1) {
                 push_if_secret(word.text, secrets);
             }
+        }
+        Convention::Logon => {
+            secrets.extend(arguments.iter().filter_map(|word| logons::password_in(word.text)));
         }
         Convention::Plain => {}
     }

@@ -129,8 +129,7 @@ fn a_secret_that_the_read_limit_cuts_is_masked() {
 #[test]
 fn time_grows_in_line_with_the_length() {
     let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
-    let repeats =
-        r#"keys=|keys=[|keys='|a://|a:@|\|"'|$(|--keys |login |1Q~|pw=a,|<pw>| |--api-key a "#;
+    let repeats = r#"keys=|keys=[|keys='|a://|a:@|a/b@ |a/"|\|"'|$(|--keys |login |1Q~|pw=a,|<pw>| |--api-key a "#;
     for repeat in repeats.split('|') {
         let [short, long] = [1_000, 16_000].map(|bytes| {
             let line = format!("x\0{}", repeat.repeat(bytes / repeat.len()));
@@ -155,7 +154,7 @@ fn the_other_modes_show_all_or_nothing() {
 proptest! {
     #[test]
     fn a_flags_secret_never_shows(
-        noise in r#"(token|--pw|://|[:=@ "'\\/é\x00\n(\[{)$,;&<>~]|hf_|Bearer |login|curl -u|f|a){0,24}"#,
+        noise in r#"(token|--pw|://|[:=@ "'\\/é\x00\n(\[{)$,;&<>~]|hf_|Bearer |login|curl -u|sys/|f|a){0,24}"#,
         is_cut: bool,
     ) {
         let shown = redact(&format!("x\0{noise}\0--api-key\0OPEN-SESAME\0{noise}"), is_cut);

@@ -73,12 +73,9 @@ fn before_host(address: &str) -> Option<&str> {
     found
 }
 
-/// The `X` of `user:X@host`, as proxies and Go's database drivers take it, or Oracle's `thin:user/X@`.
+/// The `X` of `user:X@host`, as proxies and Go's database drivers take it.
 fn password_without_scheme(word: &str) -> Option<&str> {
     let credentials = before_host(word)?;
-    if let Some((_, login)) = credentials.split_once(":thin:") {
-        return Some(login.split_once('/')?.1);
-    }
     let (before, password) = credentials.split_once(':')?;
     let user = before.rsplit(|c| !is_name_char(c)).next()?;
     let is_mail_address =
