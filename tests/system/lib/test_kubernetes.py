@@ -44,6 +44,57 @@ def test_the_reservations_patch_fits_the_schema_and_mounts_what_is_read(version)
     assert f"{recorder['env'][0]['value']}/device-plugins" in mounts.values()
 
 
+def patched(original, patch):
+    """As kubectl merges: null deletes a key, and the items of a list are matched by name."""
+    if isinstance(patch, dict):
+        original = original or {}
+        merged = original | {key: patched(original.get(key), it) for key, it in patch.items()}
+        return {key: value for key, value in merged.items() if value is not None}
+    if isinstance(patch, list) and original and "name" in original[0]:
+        by_name = [{item["name"]: item for item in items} for items in (original, patch)]
+        return list(patched(*by_name).values())
+    return patch
+
+
+def with_dra():
+    directory = ROOT / "packaging/kubernetes"
+    namespace, template = yaml.safe_load_all((directory / "dra-claim.yaml").read_text())
+    patch = yaml.safe_load((directory / "dra-patch.yaml").read_text())
+    return namespace, template, patched(DAEMON_SET, patch)
+
+
+DRA_VERSIONS = [it for it in all_versions() if tuple(map(int, it.split(".")[:2])) >= (1, 34)]
+
+
+def test_the_dra_files_fit_the_schemas():
+    assert DRA_VERSIONS
+    for version in DRA_VERSIONS:
+        for document in with_dra():
+            validate(document, version, strict=True)
+
+
+def test_with_the_dra_patch_it_fits_a_dra_node_and_takes_no_gpu_from_jobs():
+    namespace, template, daemon_set = with_dra()
+    pod = daemon_set["spec"]["template"]["spec"]
+    # All that the GPU Operator sets on such a node.
+    parts = ["driver", "dra-driver", "dra-validator", "dcgm-dra", "dcgm-exporter-dra"]
+    labels = {f"nvidia.com/gpu.deploy.{part}": "true" for part in parts}
+    assert not POD["nodeSelector"].items() <= labels.items()
+    assert pod["nodeSelector"] and pod["nodeSelector"].items() <= labels.items()
+    assert "runtimeClassName" not in pod
+
+    (recorder,), (claim,) = pod["containers"], pod["resourceClaims"]
+    assert recorder["resources"] == RECORDER["resources"] | {"claims": [{"name": claim["name"]}]}
+    assert claim["resourceClaimTemplateName"] == template["metadata"]["name"]
+    assert template["metadata"]["namespace"] == daemon_set["metadata"]["namespace"]
+    (request,) = template["spec"]["spec"]["devices"]["requests"]
+    wanted = {"deviceClassName": "gpu.nvidia.com", "allocationMode": "All", "adminAccess": True}
+    assert request["exactly"] == wanted
+    # Applying the namespace again would remove any label that it left out.
+    admin = {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}}
+    assert namespace == patched(NAMESPACE, admin)
+
+
 def test_it_sees_every_gpu_and_process_but_claims_no_gpu():
     assert POD["hostPID"] and ENV["NVIDIA_VISIBLE_DEVICES"]["value"] == "all"
     annotations = DAEMON_SET["spec"]["template"]["metadata"]["annotations"]
