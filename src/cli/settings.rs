@@ -100,7 +100,8 @@ settings! {
     /// Where a scheduler's hook leaves a file for each job that has GPUs
     #[arg(value_hint = clap::ValueHint::DirPath)]
     reservations_dir "DIR" "/run/gpulogd-jobs";
-    /// What a bare GPU number in those files is: index; minor; auto takes it only where both agree
+    /// What a bare GPU number in those files is: auto asks Slurm's gres.conf; index; minor; or its
+    /// place in a list such as /dev/nvidia1,/dev/nvidia2,MIG-…
     reservation_numbers "MODE" "auto";
     /// Also record the GPUs that this kubelet has given to pods, such as /var/lib/kubelet
     #[arg(value_hint = clap::ValueHint::DirPath)]

@@ -102,6 +102,7 @@ impl Config {
         let sources = ReservationSources {
             jobs_dir: given.optional_path("reservations_dir", Some("/run/gpulogd-jobs"))?,
             kubelet_dir: given.optional_path("kubelet_dir", None)?,
+            host: host.clone(),
             started_jobs_file: match stdout {
                 None => Some(log_dir.join(format!(".gpulogd-{host}.jobs"))),
                 Some(_) => None,

@@ -145,12 +145,13 @@ fn read_file(path: &Path) -> Result<BTreeMap<&'static str, Given>, UsageError> {
             Some(typed) if typed.starts_with("0o") => Value::String(typed.to_owned()),
             _ => value.into_inner(),
         };
-        let value = as_text(&value, setting.key == "gpus").ok_or_else(|| {
-            UsageError(format!(
-                "invalid {} for {origin}: expected text or a number",
-                value.type_str()
-            ))
-        })?;
+        let value = as_text(&value, ["gpus", "reservation_numbers"].contains(&setting.key))
+            .ok_or_else(|| {
+                UsageError(format!(
+                    "invalid {} for {origin}: expected text or a number",
+                    value.type_str()
+                ))
+            })?;
         Ok((setting.key, Given { value: value.into(), layer: Layer::File, origin }))
     };
     table.into_iter().map(entry).collect()

@@ -140,32 +140,3 @@ pub struct ReservationProblem {
     /// The cause, what is left out and the remedy.
     pub explanation: String,
 }
-
-/// What a bare number in a list of reserved GPUs means.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum GpuNumbering {
-    /// Both, and so only where they agree.
-    #[default]
-    Auto,
-    Index,
-    Minor,
-}
-
-impl GpuNumbering {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Index => "index",
-            Self::Minor => "minor",
-        }
-    }
-}
-
-impl std::str::FromStr for GpuNumbering {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let named = [Self::Auto, Self::Index, Self::Minor].into_iter().find(|it| it.name() == text);
-        named.ok_or_else(|| "expected auto, index or minor".to_owned())
-    }
-}

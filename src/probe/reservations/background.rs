@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::directory_watch::DirectoryWatch;
-use super::scanner::{ReservationSources, Scanner, SchedulerListing};
+use super::scanner::{Disproof, ReservationSources, Scanner, SchedulerListing};
 use crate::probe::host::pool::{Pool, Urgency};
 use crate::probe::{clock, locked};
 use model::reservation::ReservationProblem;
@@ -27,6 +27,7 @@ pub struct BackgroundScanner {
     /// Opened by its first scan.
     scanner: Arc<Mutex<Option<Scanner>>>,
     watch: Arc<DirectoryWatch>,
+    disproof: Disproof,
     /// The latest listing stands until a directory changes.
     is_settled: bool,
     thread: Pool<(), SchedulerListing>,
@@ -37,7 +38,7 @@ pub struct BackgroundScanner {
 }
 
 impl BackgroundScanner {
-    pub fn new(sources: ReservationSources, proc_root: &Path) -> Self {
+    pub fn new(sources: ReservationSources, proc_root: &Path, disproof: Disproof) -> Self {
         let (sender, listings) = channel();
         // Closing a watch takes milliseconds, so only the recorder, which has this file, opens one.
         let watch = match sources.started_jobs_file {
@@ -49,6 +50,7 @@ impl BackgroundScanner {
             proc_root: proc_root.to_owned(),
             scanner: Arc::default(),
             watch: Arc::new(watch),
+            disproof,
             is_settled: false,
             thread: Pool::new(1, sender),
             listings,
@@ -75,10 +77,18 @@ impl BackgroundScanner {
         }
         let (scanner, watch) = (Arc::clone(&self.scanner), Arc::clone(&self.watch));
         let (sources, proc_root) = (self.sources.clone(), self.proc_root.clone());
+        let disproof = Arc::clone(&self.disproof);
         self.is_awaited = self.thread.ask((), Urgency::Last, move || {
-            locked(&scanner).get_or_insert_with(|| Scanner::open(sources, &proc_root, watch)).scan()
+            locked(&scanner)
+                .get_or_insert_with(|| Scanner::open(sources, &proc_root, watch, disproof))
+                .scan()
         });
         self.asked_at = Some(now);
+    }
+
+    /// Has the next request scan, although no directory has changed.
+    pub fn unsettle(&mut self) {
+        self.is_settled = false;
     }
 
     /// The answer to the latest request, if it has come.

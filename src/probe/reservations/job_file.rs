@@ -1,13 +1,15 @@
 //! The files that a scheduler's hook writes, one for each job.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use chrono::{DateTime, Utc};
+use chrono::DateTime;
 
 use super::entry::{DeviceName, SchedulerEntry, excerpt};
+use super::slurm_config::SlurmNode;
 use super::trusted_file;
 use model::reservation::{ReservationHolder, ReservationProblem};
 use model::text;
@@ -15,13 +17,22 @@ use model::units::Bytes;
 
 const LARGEST_FILE: Bytes = Bytes(64 << 10);
 const MOST_FILES: usize = 4096;
-const KEYS: [&str; 8] =
-    ["job", "gpus", "uid", "account", "partition", "until", "sluid", "start_by"];
+const KEYS: [&str; 10] = [
+    "job",
+    "gpus",
+    "uid",
+    "account",
+    "partition",
+    "until",
+    "sluid",
+    "start_by",
+    "slurm_conf",
+    "node",
+];
 
 pub struct JobFile {
     pub entry: SchedulerEntry,
-    /// After this, a Slurm job without a cgroup is over, even if it was never seen with one.
-    pub start_by: Option<DateTime<Utc>>,
+    pub slurm_node: SlurmNode,
     /// Differs between two runs of a job that was requeued.
     pub run: String,
 }
@@ -91,8 +102,46 @@ fn read(path: &Path) -> Result<Option<JobFile>, String> {
         return Err("it gives no gpus".to_owned());
     }
     let time = |key| parsed(&values, key, "a time such as 2026-03-01T18:00:00Z");
-    let entry = SchedulerEntry { path: path.to_owned(), holder, devices, until: time("until")? };
-    Ok(Some(JobFile { entry, start_by: time("start_by")?, run }))
+    let entry = SchedulerEntry {
+        path: path.to_owned(),
+        holder,
+        devices,
+        until: time("until")?,
+        start_by: time("start_by")?,
+        written: DateTime::from_timestamp(file.modified.0, file.modified.1 as u32),
+        ..SchedulerEntry::default()
+    };
+    let slurm_node = SlurmNode {
+        slurm_conf: values.get("slurm_conf").map(PathBuf::from),
+        name: values.get("node").map(|name| name.to_string()),
+    };
+    Ok(Some(JobFile { entry, slurm_node, run }))
+}
+
+/// Keeps one entry for each job: that of the file named for its ID, or else of the newest file.
+pub fn drop_rivals(entries: &mut Vec<SchedulerEntry>, problems: &mut Vec<ReservationProblem>) {
+    let rank = |entry: &SchedulerEntry| {
+        let id = entry.holder.job.split_once(':').map(|(_, id)| id);
+        let is_named_for_id = entry.path.file_name().and_then(|name| name.to_str()) == id;
+        Reverse((is_named_for_id, entry.written))
+    };
+    entries.sort_by(|a, b| (&a.holder.job, rank(a)).cmp(&(&b.holder.job, rank(b))));
+    entries.dedup_by(|rival, kept| {
+        if rival.holder.job != kept.holder.job {
+            return false;
+        }
+        let has_same_gpus = BTreeSet::from_iter(&rival.devices) == BTreeSet::from_iter(&kept.devices);
+        if rival.holder != kept.holder || !has_same_gpus {
+            let explanation = format!(
+                "{} gives {} other GPUs or another owner, so this file is ignored: keep one file for \
+                 each job",
+                text::clean(&kept.path.to_string_lossy()),
+                kept.holder.job
+            );
+            problems.push(ReservationProblem { path: rival.path.clone(), explanation });
+        }
+        true
+    });
 }
 
 /// A range of numbers, as `--gpus` takes them, or one name.

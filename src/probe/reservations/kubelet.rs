@@ -14,6 +14,9 @@ use model::units::Bytes;
 
 const CHECKPOINT: &str = "device-plugins/kubelet_internal_checkpoint";
 const LARGEST_CHECKPOINT: Bytes = Bytes(16 << 20);
+/// Where the kubelet keeps the claims of Dynamic Resource Allocation, in a format that changes.
+const CLAIMS: &str = "dra_manager_state";
+const NVIDIA_DRA_DRIVER: &[u8] = b"gpu.nvidia.com";
 const POD_LOGS: &str = "/var/log/pods";
 
 #[derive(Deserialize)]
@@ -26,6 +29,8 @@ struct Checkpoint {
 #[serde(rename_all = "PascalCase")]
 struct CheckpointData {
     pod_device_entries: Option<Vec<Allocation>>,
+    /// The IDs that device plugins offer, by resource.
+    registered_devices: Option<BTreeMap<String, Option<Vec<String>>>>,
 }
 
 /// One container's devices of one kind.
@@ -54,26 +59,65 @@ impl Allocation {
             Some(DeviceIds::Listed(ids)) => ids,
             None => Vec::new(),
         };
-        // A site may rename the resource, and NVIDIA's network cards are under `nvidia.com` too.
-        let starts_with_any =
-            |text: &str, starts: [&str; 2]| starts.iter().any(|it| text.starts_with(it));
-        let is_gpu_resource = starts_with_any(&self.resource, ["nvidia.com/gpu", "nvidia.com/mig"]);
-        let is_gpu = |id: &&String| is_gpu_resource || starts_with_any(id, ["GPU-", "MIG-"]);
-        ids.iter().filter(is_gpu).map(|id| DeviceName::parse(id)).collect()
+        ids.iter().filter(|id| is_gpu(&self.resource, id)).map(|id| DeviceName::parse(id)).collect()
     }
 }
 
-pub fn read_pods(
+/// A site may rename the resource, and NVIDIA's network cards are under `nvidia.com` too.
+fn is_gpu(resource: &str, id: &str) -> bool {
+    let starts_with_any =
+        |text: &str, starts: [&str; 2]| starts.iter().any(|it| text.starts_with(it));
+    starts_with_any(resource, ["nvidia.com/gpu", "nvidia.com/mig"])
+        || starts_with_any(id, ["GPU-", "MIG-"])
+}
+
+#[derive(Default)]
+pub struct Kubelet {
+    /// It stays set while claims come and go, so that it is told of once.
+    has_seen_gpu_claims: bool,
+}
+
+impl Kubelet {
+    pub fn read_pods(
+        &mut self,
+        kubelet_dir: &Path,
+        cgroups: &mut CgroupTree,
+        problems: &mut Vec<ReservationProblem>,
+    ) -> Vec<SchedulerEntry> {
+        let path = kubelet_dir.join(CHECKPOINT);
+        match read_checkpoint(&path) {
+            Ok(gpus_by_pod) => {
+                problems.extend(self.unread_claims(kubelet_dir));
+                running_pods(kubelet_dir, gpus_by_pod, cgroups, problems)
+            }
+            Err(cause) => {
+                let explanation = format!("{cause}, so no pod's reservation is recorded");
+                problems.push(ReservationProblem { path, explanation });
+                Vec::new()
+            }
+        }
+    }
+
+    /// For a node where a device plugin hands out only some of the GPUs.
+    fn unread_claims(&mut self, kubelet_dir: &Path) -> Option<ReservationProblem> {
+        let path = kubelet_dir.join(CLAIMS);
+        if !self.has_seen_gpu_claims {
+            let claims = trusted_file::read(&path, LARGEST_CHECKPOINT).ok()??;
+            memchr::memmem::find(&claims.bytes, NVIDIA_DRA_DRIVER)?;
+            self.has_seen_gpu_claims = true;
+        }
+        let explanation = "Dynamic Resource Allocation (DRA) hands out GPUs here, and no reservation \
+                           is recorded for those: bill their pods by use";
+        Some(ReservationProblem { path, explanation: explanation.to_owned() })
+    }
+}
+
+fn running_pods(
     kubelet_dir: &Path,
+    gpus_by_pod: BTreeMap<String, Vec<DeviceName>>,
     cgroups: &mut CgroupTree,
     problems: &mut Vec<ReservationProblem>,
 ) -> Vec<SchedulerEntry> {
-    let path = kubelet_dir.join(CHECKPOINT);
-    let gpus_by_pod = read_checkpoint(&path).unwrap_or_else(|cause| {
-        let explanation = format!("{cause}, so no pod's reservation is recorded");
-        problems.push(ReservationProblem { path: path.clone(), explanation });
-        BTreeMap::new()
-    });
     if gpus_by_pod.is_empty() {
         return Vec::new();
     }
@@ -97,7 +141,12 @@ pub fn read_pods(
             holder.pod_name = text::clean(&format!("{namespace}/{name}"));
             holder.account = text::clean(namespace);
         }
-        entries.push(SchedulerEntry { path: path.clone(), holder, devices, until: None });
+        entries.push(SchedulerEntry {
+            path: kubelet_dir.join(CHECKPOINT),
+            holder,
+            devices,
+            ..SchedulerEntry::default()
+        });
     }
     entries
 }
@@ -105,7 +154,9 @@ pub fn read_pods(
 /// By pod UID.
 fn read_checkpoint(path: &Path) -> Result<BTreeMap<String, Vec<DeviceName>>, String> {
     let Some(file) = trusted_file::read(path, LARGEST_CHECKPOINT)? else {
-        return Err("it does not exist (check --kubelet-dir)".to_owned());
+        return Err(
+            "it does not exist (check --kubelet-dir; a node with DRA may have none)".to_owned()
+        );
     };
     let checkpoint: Checkpoint = serde_json::from_slice(&file.bytes)
         .map_err(|error| format!("it is not a checkpoint that gpulogd knows ({error})"))?;
@@ -114,6 +165,16 @@ fn read_checkpoint(path: &Path) -> Result<BTreeMap<String, Vec<DeviceName>>, Str
         pods.entry(allocation.pod_uid.clone()).or_default().extend(allocation.gpus());
     }
     pods.retain(|_, gpus| !gpus.is_empty());
+    if pods.is_empty()
+        && let Some(registered) = checkpoint.data.registered_devices
+        && !registered.iter().any(|(resource, ids)| {
+            is_gpu(resource, ids.iter().flatten().next().map_or("", String::as_str))
+        })
+    {
+        let cause = "no device plugin has registered a GPU, as on a node with Dynamic Resource \
+                     Allocation (DRA), whose pods can only be billed by use";
+        return Err(cause.to_owned());
+    }
     Ok(pods)
 }
 

@@ -3,18 +3,31 @@
 use std::sync::Arc;
 
 use super::entry::DeviceName;
+use super::numbering::{Detection, GpuNumbering};
 use model::reading::{GpuReading, Identity, MigInstance};
-use model::reservation::GpuNumbering;
 
 /// A GPU's key, and the MIG instance if it is not the whole GPU.
 pub type ReservedDevice = (u32, Option<MigInstance>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unidentified {
     /// It may be a GPU that is not recorded, or that has not answered yet.
     OutOfSight,
     NoSuchGpu,
     AmbiguousNumber,
+    /// The scheduler's list of devices has no such place.
+    BeyondList,
+    /// Guessing from numbers has been seen to go wrong.
+    Disproved,
+}
+
+/// One of the devices that Slurm would detect.
+struct DetectedDevice<'a> {
+    /// None for a GPU that is not recorded.
+    gpu: Option<&'a KnownGpu>,
+    is_instance: bool,
+    /// A GPU's index, or an instance's place on its GPU.
+    index: u32,
 }
 
 struct KnownGpu {
@@ -73,12 +86,21 @@ impl GpuLayout {
     pub fn identify(
         &self,
         name: &DeviceName,
-        numbering: GpuNumbering,
+        numbering: &GpuNumbering,
     ) -> Result<Vec<ReservedDevice>, Unidentified> {
         let found = match (name, numbering) {
             (DeviceName::Uuid(uuid), _) => self.by_uuid(uuid),
-            (&DeviceName::Minor { minor, gpu_instance }, _) => self.by_minor(minor, gpu_instance),
-            (&DeviceName::Number(minor), GpuNumbering::Minor) => self.by_minor(minor, None),
+            (&DeviceName::Minor { minor, gpu_instance, compute_instance }, _) => {
+                self.by_minor(minor, gpu_instance, compute_instance)
+            }
+            (&DeviceName::Number(place), GpuNumbering::Listed(devices)) => {
+                let device = devices.get(place as usize).ok_or(Unidentified::BeyondList)?;
+                return self.identify(device, &GpuNumbering::Auto);
+            }
+            (&DeviceName::Number(place), GpuNumbering::Detected(detection)) => {
+                return Ok(vec![self.by_detected_place(place, detection)?]);
+            }
+            (&DeviceName::Number(minor), GpuNumbering::Minor) => self.by_minor(minor, None, None),
             (&DeviceName::Number(index), GpuNumbering::Index) => self.by_index(index)?,
             (&DeviceName::Number(number), GpuNumbering::Auto) => self.by_either_number(number)?,
         };
@@ -89,6 +111,20 @@ impl GpuLayout {
         } else {
             Err(Unidentified::NoSuchGpu)
         }
+    }
+
+    /// Whether a number's meaning rests on less than the scheduler's word.
+    pub fn is_guess(&self, numbering: &GpuNumbering) -> bool {
+        match numbering {
+            GpuNumbering::Auto => true,
+            // Slurm does not document where MIG instances go in its list.
+            GpuNumbering::Detected(_) => self.has_mig(),
+            _ => false,
+        }
+    }
+
+    fn has_mig(&self) -> bool {
+        self.gpus.iter().any(|gpu| gpu.instances.is_some())
     }
 
     fn by_uuid(&self, uuid: &str) -> Vec<ReservedDevice> {
@@ -113,18 +149,97 @@ impl GpuLayout {
         }
     }
 
-    fn by_minor(&self, minor: u32, gpu_instance: Option<u32>) -> Vec<ReservedDevice> {
+    fn by_minor(
+        &self,
+        minor: u32,
+        gpu_instance: Option<u32>,
+        compute_instance: Option<u32>,
+    ) -> Vec<ReservedDevice> {
         let Some(gpu) = self.gpus.iter().find(|gpu| gpu.identity.minor == Some(minor)) else {
             return Vec::new();
         };
         let Some(id) = gpu_instance else { return vec![(gpu.key, None)] };
-        let parts = gpu.instances.iter().flatten().filter(|it| it.id.gpu_instance == id);
+        let parts = gpu.instances.iter().flatten().filter(|it| {
+            it.id.gpu_instance == id
+                && compute_instance.is_none_or(|id| it.id.compute_instance == id)
+        });
         parts.map(|instance| (gpu.key, Some(instance.clone()))).collect()
+    }
+
+    fn by_detected_place(
+        &self,
+        place: u32,
+        detection: &Detection,
+    ) -> Result<ReservedDevice, Unidentified> {
+        let devices = self.detected_devices(detection)?;
+        match devices.get(place as usize).ok_or(Unidentified::BeyondList)? {
+            // Slurm gives the instances that it has detected by UUID.
+            DetectedDevice { is_instance: true, .. } => Err(Unidentified::AmbiguousNumber),
+            DetectedDevice { gpu: Some(gpu), .. } => Ok((gpu.key, None)),
+            DetectedDevice { gpu: None, .. } => Err(Unidentified::OutOfSight),
+        }
+    }
+
+    /// In Slurm's order. It fails unless the GPUs here are certain to be those that Slurm found.
+    fn detected_devices(
+        &self,
+        detection: &Detection,
+    ) -> Result<Vec<DetectedDevice<'_>>, Unidentified> {
+        if self.gpus.is_empty() {
+            return Err(Unidentified::OutOfSight);
+        }
+        let minor = |device: &DetectedDevice| device.gpu.and_then(|gpu| gpu.identity.minor);
+        let mut devices = Vec::new();
+        for gpu in &self.gpus {
+            self.by_index(gpu.index)?;
+            match &gpu.instances {
+                Some(instances) if detection.is_by_index => {
+                    let instance =
+                        |index| DetectedDevice { gpu: Some(gpu), is_instance: true, index };
+                    devices.extend((0..).take(instances.len()).map(instance));
+                }
+                _ => devices.push(DetectedDevice {
+                    gpu: Some(gpu),
+                    is_instance: false,
+                    index: gpu.index,
+                }),
+            }
+        }
+        let unselected =
+            |&(index, _): &(u32, String)| DetectedDevice { gpu: None, is_instance: false, index };
+        devices.extend(self.unselected.iter().map(unselected));
+        let knows_minors = devices.iter().all(|device| minor(device).is_some());
+        let takes_all =
+            detection.minors.as_ref().is_none_or(|minors| minors.len() == devices.len())
+                && detection.count.is_none_or(|count| count == devices.len());
+        if !(knows_minors || takes_all && detection.is_by_index) {
+            return Err(Unidentified::AmbiguousNumber);
+        }
+        devices.sort_by_key(minor);
+        if let Some(minors) = &detection.minors {
+            devices.retain(|device| minor(device).is_some_and(|minor| minors.contains(&minor)));
+            if devices.len() < minors.len() {
+                return Err(Unidentified::AmbiguousNumber);
+            }
+        }
+        if let Some(count) = detection.count.filter(|&count| count != devices.len()) {
+            // Slurm takes the first device files, but only those of the types that it was given.
+            let is_one_type =
+                self.gpus.iter().all(|it| it.identity.name == self.gpus[0].identity.name);
+            if count > devices.len() || !is_one_type || self.has_mig() {
+                return Err(Unidentified::AmbiguousNumber);
+            }
+            devices.truncate(count);
+        }
+        if detection.is_by_index {
+            devices.sort_by_key(|device| device.index);
+        }
+        Ok(devices)
     }
 
     fn by_either_number(&self, number: u32) -> Result<Vec<ReservedDevice>, Unidentified> {
         // Slurm numbers MIG instances among the GPUs, in no dependable order.
-        if self.gpus.iter().any(|gpu| gpu.instances.is_some()) {
+        if self.has_mig() {
             return Err(Unidentified::AmbiguousNumber);
         }
         let is_meant = |gpu: &&KnownGpu| {
@@ -138,14 +253,14 @@ impl GpuLayout {
         }
     }
 
-    fn may_be_out_of_sight(&self, name: &DeviceName, numbering: GpuNumbering) -> bool {
+    fn may_be_out_of_sight(&self, name: &DeviceName, numbering: &GpuNumbering) -> bool {
         if self.gpus.is_empty() || self.gpus.iter().any(|gpu| gpu.identity.uuid.is_empty()) {
             return true;
         }
         // Of a GPU that is left out, neither the minor number nor the MIG instances are read.
         self.unselected.iter().any(|(index, uuid)| match name {
             DeviceName::Uuid(name) => name.eq_ignore_ascii_case(uuid) || name.starts_with("MIG-"),
-            DeviceName::Number(number) => numbering == GpuNumbering::Minor || number == index,
+            DeviceName::Number(number) => *numbering == GpuNumbering::Minor || number == index,
             DeviceName::Minor { .. } => true,
         })
     }

@@ -9,17 +9,23 @@ mod entry;
 mod job_file;
 mod kubelet;
 mod layout;
+mod leftovers;
+mod numbering;
 mod scanner;
+mod slurm_config;
 mod started_jobs;
 mod trusted_file;
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::assignment::Assigner;
 use self::background::BackgroundScanner;
 use self::entry::SchedulerEntry;
+use self::leftovers::Leftovers;
+use self::numbering::GpuNumbering;
 pub use self::scanner::ReservationSources;
 use self::scanner::SchedulerListing;
 use super::host::lookups::{LookupResult, Lookups};
@@ -27,7 +33,7 @@ use super::host::pool::Urgency;
 use super::host::procfs::ProcFs;
 use super::host::users::UserNames;
 use model::poll::Poll;
-use model::reservation::{GpuNumbering, ReservationProblem, Reservations};
+use model::reservation::{ReservationProblem, Reservations};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReservationSettings {
@@ -39,7 +45,7 @@ impl std::fmt::Display for ReservationSettings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let [jobs, kubelet] = [&self.sources.jobs_dir, &self.sources.kubelet_dir]
             .map(|dir| dir.as_deref().unwrap_or(Path::new("off")).display());
-        let numbers = self.numbering.name();
+        let numbers = &self.numbering;
         write!(f, "reservations_dir {jobs}, reservation_numbers {numbers}, kubelet_dir {kubelet}")
     }
 }
@@ -50,6 +56,7 @@ pub struct ReservationReader {
     assigner: Assigner,
     /// None once the listing, its users' names or the settings have changed.
     assigned: Option<Assigned>,
+    leftovers: Leftovers,
     is_name_awaited: bool,
     users: UserNames,
     lookups: Lookups,
@@ -67,12 +74,14 @@ struct Assigned {
 impl ReservationReader {
     pub fn new(settings: &ReservationSettings, proc_root: &Path) -> Self {
         let mut assigner = Assigner::default();
-        assigner.set_numbering(settings.numbering);
+        assigner.set_numbering(&settings.numbering);
+        let disproof = Arc::clone(&assigner.disproof);
         Self {
-            scanner: BackgroundScanner::new(settings.sources.clone(), proc_root),
+            scanner: BackgroundScanner::new(settings.sources.clone(), proc_root, disproof),
             listing: SchedulerListing::default(),
             assigner,
             assigned: None,
+            leftovers: Leftovers::default(),
             is_name_awaited: false,
             users: UserNames::default(),
             lookups: Lookups::new(ProcFs::new(proc_root)),
@@ -81,10 +90,11 @@ impl ReservationReader {
     }
 
     pub fn configure(&mut self, settings: &ReservationSettings, proc_root: &Path) {
-        self.assigner.set_numbering(settings.numbering);
+        self.assigner.set_numbering(&settings.numbering);
         self.assigned = None;
         if !self.scanner.reads(&settings.sources, proc_root) {
-            self.scanner = BackgroundScanner::new(settings.sources.clone(), proc_root);
+            let disproof = Arc::clone(&self.assigner.disproof);
+            self.scanner = BackgroundScanner::new(settings.sources.clone(), proc_root, disproof);
         }
     }
 
@@ -105,9 +115,22 @@ impl ReservationReader {
             self.assigner.layout.update(&poll.gpus, unselected);
             self.assigned = None;
         }
-        let now = poll.at.wall;
-        let is_current = |entry: &&SchedulerEntry| entry.until.is_none_or(|until| now < until);
-        let entries = self.listing.entries.iter().filter(is_current);
+        let mut problems = self.assign(poll);
+        if self.assigner.disprove_guesses(&poll.reservations, poll) {
+            // The next scan saves that for later runs.
+            self.scanner.unsettle();
+            self.assigned = None;
+            problems = self.assign(poll);
+        }
+        self.leftovers.remove_from(poll, &self.listing.entries, &mut problems);
+        problems.extend(self.scanner.problem());
+        poll.reservations.new_problems = problems.difference(&self.problems).cloned().collect();
+        self.problems = problems;
+    }
+
+    /// Gives the poll what the listing comes to, and says what is wrong with that.
+    fn assign(&mut self, poll: &mut Poll) -> BTreeSet<ReservationProblem> {
+        let entries = self.listing.entries.iter().filter(|entry| entry.is_current(poll.at.wall));
         let current_entries = entries.clone().count();
         self.assigned.take_if(|assigned| assigned.current_entries != current_entries);
         let assigned = self.assigned.get_or_insert_with(|| {
@@ -115,11 +138,8 @@ impl ReservationReader {
             let reservations = self.assigner.assign(entries, &mut problems);
             Assigned { current_entries, reservations, problems }
         });
-        let mut problems = assigned.problems.clone();
-        problems.extend(self.scanner.problem());
         poll.reservations = assigned.reservations.clone();
-        poll.reservations.new_problems = problems.difference(&self.problems).cloned().collect();
-        self.problems = problems;
+        assigned.problems.clone()
     }
 
     fn name_users(&mut self, now: Duration) {

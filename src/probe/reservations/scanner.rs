@@ -1,14 +1,14 @@
 //! Reads all that the schedulers have written, and leaves out what is over. Any of it can block.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::cgroup_tree::CgroupTree;
 use super::directory_watch::DirectoryWatch;
-use super::entry::SchedulerEntry;
+use super::entry::{DeviceName, SchedulerEntry};
 use super::job_file::{self, JobFile};
-use super::kubelet;
+use super::kubelet::Kubelet;
 use super::started_jobs::StartedJobs;
 use crate::probe::clock;
 use crate::probe::host::procfs::ProcFs;
@@ -18,6 +18,8 @@ use model::reservation::ReservationProblem;
 pub struct ReservationSources {
     pub jobs_dir: Option<PathBuf>,
     pub kubelet_dir: Option<PathBuf>,
+    /// Stands in for Slurm's name of the node, if a job file does not give that.
+    pub host: String,
     /// Where the recorder notes which jobs have started. The other commands have none.
     pub started_jobs_file: Option<PathBuf>,
 }
@@ -30,18 +32,29 @@ pub struct SchedulerListing {
     pub is_settled: bool,
 }
 
+/// Once set, it says what has shown that guessing from a bare number goes wrong on this node.
+pub type Disproof = Arc<OnceLock<String>>;
+
 pub struct Scanner {
     sources: ReservationSources,
+    proc: ProcFs,
     watch: Arc<DirectoryWatch>,
     cgroups: CgroupTree,
+    kubelet: Kubelet,
     started: StartedJobs,
 }
 
 impl Scanner {
-    pub fn open(sources: ReservationSources, proc_root: &Path, watch: Arc<DirectoryWatch>) -> Self {
-        let started = StartedJobs::load(sources.started_jobs_file.clone());
-        let cgroups = CgroupTree::new(ProcFs::new(proc_root), Arc::clone(&watch));
-        Self { sources, watch, cgroups, started }
+    pub fn open(
+        sources: ReservationSources,
+        proc_root: &Path,
+        watch: Arc<DirectoryWatch>,
+        disproof: Disproof,
+    ) -> Self {
+        let started = StartedJobs::load(sources.started_jobs_file.clone(), disproof);
+        let proc = ProcFs::new(proc_root);
+        let cgroups = CgroupTree::new(proc.clone(), Arc::clone(&watch));
+        Self { sources, proc, watch, cgroups, kubelet: Kubelet::default(), started }
     }
 
     pub fn scan(&mut self) -> SchedulerListing {
@@ -51,35 +64,44 @@ impl Scanner {
             self.watch.add_files(directory);
             let files = job_file::read_all(directory, &mut listing.problems);
             self.add_unfinished(files, &mut listing);
+            job_file::drop_rivals(&mut listing.entries, &mut listing.problems);
         }
         if let Some(directory) = &self.sources.kubelet_dir {
-            let pods = kubelet::read_pods(directory, &mut self.cgroups, &mut listing.problems);
+            let pods = self.kubelet.read_pods(directory, &mut self.cgroups, &mut listing.problems);
             listing.entries.extend(pods);
             listing.is_settled = false;
         }
         listing
     }
 
-    /// Leaves out the Slurm jobs whose epilog has not removed their file.
+    /// Leaves out the jobs that are known to be over, although no epilog has removed their file.
     fn add_unfinished(&mut self, files: Vec<JobFile>, listing: &mut SchedulerListing) {
-        let mut started = BTreeSet::new();
-        for JobFile { entry, start_by, run } in files {
-            let holder = &entry.holder;
-            let has_cgroup = match holder.job.starts_with("slurm:") {
-                true => self.cgroups.has_job(&[&holder.job, &holder.job_by_sluid]),
-                false => None,
-            };
-            let has_started = has_cgroup == Some(true) || self.started.contains(&run);
+        let now = clock::now().wall;
+        let (mut started, mut numberings) = (BTreeSet::new(), BTreeMap::new());
+        for JobFile { mut entry, slurm_node, run } in files {
+            if entry.is_slurms() {
+                entry.has_cgroup =
+                    self.cgroups.has_job(&[&entry.holder.job, &entry.holder.job_by_sluid]);
+            }
+            let has_started = entry.has_cgroup == Some(true) || self.started.contains(&run);
             if has_started {
                 started.insert(run);
             }
-            let is_overdue = start_by.is_some_and(|time| clock::now().wall >= time);
-            let is_over = has_cgroup == Some(false) && (has_started || is_overdue);
-            if !is_over {
-                listing.entries.push(entry);
-                let may_become_overdue = has_cgroup == Some(false) && start_by.is_some();
-                listing.is_settled &= !may_become_overdue;
+            let lacks_cgroup = entry.has_cgroup == Some(false);
+            let is_overdue = entry.start_by.is_some_and(|time| now >= time);
+            if lacks_cgroup && (has_started || is_overdue) || !entry.is_current(now) {
+                continue;
             }
+            let may_become_overdue = lacks_cgroup && entry.start_by.is_some();
+            listing.is_settled &= !may_become_overdue;
+            let has_numbers = entry.devices.iter().any(|it| matches!(it, DeviceName::Number(_)));
+            if entry.is_slurms() && has_numbers {
+                let numbering = numberings.entry(slurm_node).or_insert_with_key(|node| {
+                    node.numbering(&self.sources.host, &self.proc).unwrap_or_default()
+                });
+                entry.numbering = numbering.clone();
+            }
+            listing.entries.push(entry);
         }
         self.started.replace(started);
         listing.is_settled &= self.started.is_saved;

@@ -1,5 +1,6 @@
 //! The Slurm jobs that have been seen with a cgroup. Without one, such a job is over, while any
-//! other may have yet to start a step. A file carries them across a restart.
+//! other may have yet to start a step. A file carries them across a restart, and with them the
+//! [`Disproof`] of bare numbers.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -8,35 +9,45 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::channel;
 
+use super::scanner::Disproof;
 use crate::probe::host::pool::{Pool, Urgency};
+
+/// Starts the line that holds the disproof. Each other line is a job's run.
+const DISPROOF_MARK: &str = "numbers disproved: ";
 
 pub struct StartedJobs {
     file: Option<PathBuf>,
-    runs: BTreeSet<String>,
+    lines: BTreeSet<String>,
+    disproof: Disproof,
     pub is_saved: bool,
     /// The file is among the logs, whose disk may hang.
     writer: Pool<(), ()>,
 }
 
 impl StartedJobs {
-    pub fn load(file: Option<PathBuf>) -> Self {
+    pub fn load(file: Option<PathBuf>, disproof: Disproof) -> Self {
         let saved = file.as_ref().and_then(|file| fs::read_to_string(file).ok());
-        let runs = saved.unwrap_or_default().lines().map(str::to_owned).collect();
-        Self { file, runs, is_saved: true, writer: Pool::new(1, channel().0) }
+        let lines: BTreeSet<_> = saved.unwrap_or_default().lines().map(str::to_owned).collect();
+        if let Some(evidence) = lines.iter().find_map(|line| line.strip_prefix(DISPROOF_MARK)) {
+            disproof.get_or_init(|| evidence.to_owned());
+        }
+        Self { file, lines, disproof, is_saved: true, writer: Pool::new(1, channel().0) }
     }
 
     pub fn contains(&self, run: &str) -> bool {
-        self.runs.contains(run)
+        self.lines.contains(run)
     }
 
     pub fn replace(&mut self, runs: BTreeSet<String>) {
-        if runs != self.runs {
-            (self.runs, self.is_saved) = (runs, false);
+        let mut lines = runs;
+        lines.extend(self.disproof.get().map(|evidence| format!("{DISPROOF_MARK}{evidence}")));
+        if lines != self.lines {
+            (self.lines, self.is_saved) = (lines, false);
         }
         if !self.is_saved
             && let Some(file) = self.file.clone()
         {
-            let lines: String = self.runs.iter().map(|run| format!("{run}\n")).collect();
+            let lines: String = self.lines.iter().map(|line| format!("{line}\n")).collect();
             self.is_saved = self.writer.ask((), Urgency::Last, move || save(&file, &lines));
         }
     }

@@ -84,3 +84,20 @@ fn the_directory_may_come_later_or_by_a_reload_and_can_be_turned_off() {
     assert_eq!(messages.len(), 1, "{messages:#?}");
     assert_mentions(&messages[0], &["kmsg: it cannot be listed"]);
 }
+
+#[test]
+fn of_two_files_for_one_job_one_counts_and_a_conflict_gets_an_event() {
+    let machine = Machine::with_gpus(3);
+    machine.proc_root();
+    machine.write_job_file("1", "job=slurm:1\ngpus=0\naccount=physics");
+    machine.write_job_file("1.bak", "job=slurm:1\ngpus=1\naccount=biology");
+    for name in ["2", "copy-of-2"] {
+        machine.write_job_file(name, "job=slurm:2\ngpus=2");
+    }
+    let recorder = machine.record(&WITH_JOBS);
+    wait_for_holders(&recorder, &["slurm:1 0", "slurm:2 2"]);
+    next_row_of(&recorder, "slurm:1", 0).expect(&[("account", "physics")]);
+    let messages = messages(&recorder.stop(), "reservation_ignored");
+    assert_eq!(messages.len(), 1, "{messages:#?}");
+    assert_mentions(&messages[0], &["jobs/1.bak: ", "slurm:1", "jobs/1 "]);
+}

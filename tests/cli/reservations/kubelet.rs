@@ -112,3 +112,28 @@ fn a_missing_or_strange_checkpoint_gets_one_event_and_an_empty_one_none() {
     assert_mentions(&messages[0], &["does not exist", "--kubelet-dir"]);
     assert_mentions(&messages[1], &["not a checkpoint"]);
 }
+
+#[test]
+fn a_node_whose_gpus_dra_hands_out_says_so_once() {
+    let claims = r#"{"Data": "[{\"DriverState\": {\"gpu.nvidia.com\": {}}}]"}"#;
+    let plugin = json!({"nvidia.com/gpu": ["GPU-1"]});
+    for (registered, claims, events) in [
+        (json!({}), "", 1),
+        (json!({"rdma/hca": ["0"]}), claims, 1),
+        (plugin.clone(), claims, 1),
+        (plugin, "{}", 0),
+    ] {
+        let machine = Machine::with_gpus(1);
+        machine.proc_root();
+        let data = json!({"PodDeviceEntries": null, "RegisteredDevices": registered});
+        machine.write_as_scheduler(CHECKPOINT, &json!({"Data": data}).to_string());
+        let recorder = machine.record(&WITH_KUBELET);
+        for claims in [claims, "{}", claims] {
+            machine.write_as_scheduler("var/lib/kubelet/dra_manager_state", claims);
+            recorder.wait_for_intervals(5);
+        }
+        let messages = messages(&recorder.stop(), "reservation_ignored");
+        assert_eq!(messages.len(), events, "{messages:#?}");
+        messages.iter().for_each(|message| assert_mentions(message, &["DRA"]));
+    }
+}

@@ -1,5 +1,6 @@
 //! What schedulers reserve, and who is told of a GPU that is held for nothing.
 
+mod device_list;
 mod endings;
 mod files;
 mod held_idle;

@@ -6,7 +6,7 @@ use super::*;
 
 /// It must exit 0 whatever it is given.
 #[track_caller]
-fn run_hook(machine: &Machine, name: &str, variables: &[(&str, &str)]) {
+pub fn run_hook(machine: &Machine, name: &str, variables: &[(&str, &str)]) {
     let script = format!("{}/packaging/slurm/slurm-{name}", env!("CARGO_MANIFEST_DIR"));
     let mut command = Command::new(script);
     command.env_clear().env("GPULOGD_RESERVATIONS_DIR", machine.path("jobs"));

@@ -20,6 +20,8 @@ pub fn gpulogd() -> Command {
     for name in settings.filter(|name| name.to_string_lossy().starts_with("GPULOGD_")) {
         command.env_remove(name);
     }
+    // Nor may it find the list of GPUs of a Slurm that is installed here.
+    command.env("SLURM_CONF", "/nonexistent/slurm.conf");
     command.env_remove("LOGS_DIRECTORY").env_remove("NOTIFY_SOCKET").stdin(Stdio::null());
     command
 }
