@@ -12,7 +12,7 @@ use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
 use serde::{Deserialize, Serialize};
 
 use crate::probe::host::procfs::ProcFs;
@@ -58,16 +58,18 @@ fn run_program() -> io::Result<Outcome> {
     let mut child = spawn_with_line(program.stdout(Stdio::null()), &line)?;
     drop(child.stdin.take());
     let deadline = Instant::now() + TIMEOUT;
-    loop {
+    let outcome = loop {
         let has_hung_up =
             poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&LOOK_EVERY)) == Ok(1);
         if let Some(status) = child.try_wait()? {
-            return Ok(Outcome::Ended { wait_status: status.into_raw() });
+            break Outcome::Ended { wait_status: status.into_raw() };
         }
         if has_hung_up || Instant::now() >= deadline {
-            return Ok(Outcome::Killed);
+            break Outcome::Killed;
         }
-    }
+    };
+    let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+    Ok(outcome)
 }
 
 /// In a process group of its own, so that neither Ctrl-C nor a script's `kill 0` reaches further.
@@ -84,6 +86,10 @@ fn spawn_with_line(command: &mut Command, line: &str) -> io::Result<Child> {
 /// Kills this process's children, and then those that it inherits from them, until none is left.
 fn end_descendants() {
     let (proc, deadline) = (ProcFs::own(), Instant::now() + PATIENCE_WITH_CHILDREN);
+    // Another PID namespace's `/proc` would name the wrong processes.
+    if proc.own_pid() != Some(std::process::id()) {
+        return;
+    }
     // `wait` fails once there are no children.
     while let Ok(reaped) = wait(WaitOptions::NOHANG) {
         if reaped.is_some() {

@@ -104,7 +104,7 @@ def test_it_sees_every_gpu_and_process_but_claims_no_gpu():
 
 
 def test_it_agrees_with_the_image():
-    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
     assert {it["image"] for it in POD["initContainers"] + [RECORDER]} == {f"gpulogd:{version}"}
     dockerfile, user = (ROOT / "Dockerfile").read_text(), RECORDER["securityContext"]
     assert f"USER {user['runAsUser']}:{user['runAsGroup']}\n" in dockerfile
