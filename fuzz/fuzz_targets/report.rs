@@ -6,10 +6,11 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use history::report::totals::{By, Prices};
-use history::report::{OverviewFold, Summary};
+use history::report::figure::Figure;
+use history::report::prices::{Bill, Prices};
+use history::report::totals::{By, Question};
+use history::report::{Report, print};
 use history::source::import::{DateOrder, Hints};
-use history::report::print;
 use history::source::{Logs, Options};
 use tempfile::TempDir;
 
@@ -31,14 +32,16 @@ libfuzzer_sys::fuzz_target!(|log: &[u8]| {
     let path = SCRATCH.path().join(name);
     std::fs::write(&path, log).unwrap();
     let Ok(logs) = Logs::find(&[path], options) else { return };
-    let (zone, filter, prices) = (logs.zone(), logs.filter(), Prices::default());
-    let by = [By::Day, By::Gpu, By::Process];
-    let start = || (OverviewFold::new(&[By::User], zone, filter), Summary::new(&by, zone, filter));
-    let Ok((overview, summary)) = logs.fold(start) else { return };
-    let (Ok(overview), Ok(totals)) = (overview.finish(), summary.finish()) else { return };
+    let prices = Prices { bill: Bill::Reserved, ..Prices::default() };
+    let figures = vec![Figure::Hours, Figure::Util, Figure::PeakGpus, Figure::BilledHours];
+    let questions = [vec![By::Gpu], vec![By::Day, By::Gpu, By::Process]]
+        .map(|by| Question { by, figures: figures.clone() });
+    let report = logs.fold(|| Report::new(&questions, &prices, &logs));
     let mut out = Vec::new();
-    report::overview(&overview, &prices, zone, &mut out).unwrap();
-    report::csv(&totals, &prices, &mut out).unwrap();
-    report::json(&totals, &prices, &[], &mut out).unwrap();
+    for totals in report.and_then(Report::finish).unwrap_or_default() {
+        print::table(&totals, &prices, logs.zone(), &mut out).unwrap();
+        print::csv(&totals, &prices, &mut out).unwrap();
+        print::json(&totals, &prices, &[], &mut out).unwrap();
+    }
     assert!(!String::from_utf8(out).unwrap().contains(|c: char| c.is_control() && c != '\n'));
 });

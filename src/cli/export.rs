@@ -31,7 +31,7 @@ pub struct ExportArgs {
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     pub resample: Option<Duration>,
 
-    /// Write Parquet as OUT/<table>/date=<UTC day>/<host>.parquet, replacing those days
+    /// Write Parquet as OUT/<table>/date=<UTC day>/<host>.parquet, adding to those days
     #[arg(long, conflicts_with = "layout")]
     pub partitioned: bool,
 

@@ -123,7 +123,6 @@ impl LogArgs {
             processes: ProcessFilter {
                 users: trimmed(&self.user),
                 accounts: trimmed(&self.account),
-                account_lookup: Default::default(),
                 jobs: trimmed(&self.job),
                 pods: trimmed(&self.pod),
                 pids: self.pid.iter().copied().collect(),

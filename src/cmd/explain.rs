@@ -10,15 +10,13 @@ use chrono::Utc;
 use super::logs::{self, remarks};
 use super::warn;
 use crate::cli::explain::{ExplainArgs, ExplainFormat};
-use history::explain::{
-    self, DevicesFold, EventHistory, Explanation, Holders, HoldersFold, JoinPlan, Scope,
-    Whereabouts,
-};
+use history::explain::{self, DevicesFold, EventHistory, Explanation, JoinPlan, Scope, StaysFold};
 use history::filter::Filter;
+use history::frames::Extent;
 use history::output::{Output, cannot_write};
 use history::source::Logs;
 use model::UsageError;
-use model::periods::{Period, Periods};
+use model::periods::Period;
 use model::rows::Table;
 
 pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
@@ -37,11 +35,13 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
     let mut remarks = remarks::idle_flags(&logs, &args.logs);
     let mut explanation = read(&mut logs, &asked, &mut remarks)?;
     if args.hide_others {
-        explain::hide_others(&mut explanation, &asked.processes);
+        explain::hide_others(&mut explanation);
     }
     remarks.iter().for_each(warn);
-    let may_quote_the_logs = format == ExplainFormat::Json && !args.hide_others;
-    remarks.extend(file_warnings(&logs, may_quote_the_logs));
+    match format == ExplainFormat::Json && !args.hide_others {
+        true => remarks.extend(logs.warnings().into_iter().map(|warning| warning.message)),
+        false => remarks.extend(remarks::for_others(&logs)),
+    }
     let written = match format {
         ExplainFormat::Text => explain::print::text(&explanation, zone, &mut out),
         ExplainFormat::Json => explain::print::json(&explanation, &remarks, zone, &mut out),
@@ -58,22 +58,24 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
 fn read(logs: &mut Logs, asked: &Filter, remarks: &mut Vec<String>) -> Result<Explanation> {
     let scope = Scope::of(asked);
     if scope == Scope::Processes {
-        let whereabouts = logs::fold(logs, Whereabouts::default)?;
-        if whereabouts.is_empty() {
+        let extent = logs::fold(logs, Extent::of_processes_and_reservations)?;
+        if extent.hosts.is_empty() {
             remarks.push(remarks::no_rows(logs)?);
             return Ok(Explanation::new(scope, subject(asked, &[])));
         }
         remarks.extend(remarks::unmatched_values(logs));
-        logs.narrow(whereabouts.surroundings(asked));
+        // The other GPUs are read too, for their clocks.
+        logs.narrow(Filter { gpus: Default::default(), ..extent.surroundings(asked) });
     }
-    let holders = holders(logs, asked)?;
-    let plan = JoinPlan::new(&holders, scope, asked);
+    let lists_processes = logs.has_table(Table::Processes);
+    let stays = logs::fold(logs, || StaysFold::new(asked, lists_processes))?.finish();
+    let plan = JoinPlan::new(&stays, scope);
     let devices = logs::fold(logs, || DevicesFold::new(&plan))?;
-    let subject = subject(asked, &holders.chosen_jobs_and_pods());
+    let subject = subject(asked, &stays.chosen_jobs_and_pods());
     let history =
         if scope == Scope::Review { EventHistory::default() } else { history(logs, asked)? };
     let explanation = explain::conclude(devices, history, subject, closed_range(asked));
-    if explanation.is_empty() && holders.has_undated_rows {
+    if explanation.is_empty() && stays.has_undated_rows {
         let remedy = "log the date and time too, or sum this log up with gpulogd report";
         remarks.push(format!("processes cannot be explained without dates: {remedy}"));
     } else if explanation.is_empty() && scope == Scope::Processes {
@@ -86,20 +88,9 @@ fn read(logs: &mut Logs, asked: &Filter, remarks: &mut Vec<String>) -> Result<Ex
     Ok(explanation)
 }
 
-fn holders(logs: &Logs, asked: &Filter) -> Result<Holders> {
-    let (lists_processes, none) = (logs::has_table(logs, Table::Processes), Periods::default());
-    let first = logs::fold(logs, || HoldersFold::new(asked, lists_processes, &none))?;
-    let scattered = first.scattered();
-    if scattered.is_empty() {
-        return Ok(first.finish());
-    }
-    drop(first);
-    Ok(logs::fold(logs, || HoldersFold::new(asked, lists_processes, &scattered))?.finish())
-}
-
 fn history(logs: &Logs, asked: &Filter) -> Result<EventHistory> {
     let filter = EventHistory::filter(logs.filter(), asked);
-    logs.widened(Table::Events, filter)?.fold(EventHistory::default)
+    logs.subset(logs.files_of(Table::Events, filter.range)?, filter).fold(EventHistory::default)
 }
 
 /// As in `job slurm:4242`. `logged` has the full spelling of what may have been given as `4242`.
@@ -125,16 +116,4 @@ fn subject(asked: &Filter, logged: &[&str]) -> String {
 fn closed_range(asked: &Filter) -> Option<Period> {
     let (since, until) = (asked.range.since?, asked.range.until?.min(Utc::now()));
     Some(Period { start: since.timestamp_millis(), end: until.timestamp_millis() })
-}
-
-/// A warning's own words may quote anyone's command line.
-fn file_warnings(logs: &Logs, may_quote_the_logs: bool) -> Vec<String> {
-    let warnings = logs.warnings();
-    if may_quote_the_logs {
-        return warnings.iter().map(ToString::to_string).collect();
-    }
-    match warnings.iter().filter(|warning| warning.rows_lost).count() {
-        0 => Vec::new(),
-        files => vec![format!("damaged rows were left out of {files} of the files")],
-    }
 }

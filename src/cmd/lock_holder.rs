@@ -28,7 +28,7 @@ impl LockHolder {
         if !proc.open_files(&pid.to_string())?.iter().any(|file| file.ends_with(&name)) {
             return None;
         }
-        // The state has no role before the first poll, or if release 0.1.0 wrote it.
+        // The state has no role before the first poll.
         let is_time_by_command =
             proc.cmdline(pid)?.split(|&byte| byte == 0).nth(1) == Some(b"time");
         let is_time_by_state = found

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use gpulogd::cli::settings::SETTINGS;
+use model::column::ColumnSpec;
 use model::column::Kind;
 use model::event::{EventKind, xid_catalog};
 use model::rows::Table;
@@ -17,7 +18,7 @@ fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; 
 }
 
 fn columns(of: Table) -> String {
-    let rows = of.column_reference().into_iter().map(|(name, kind, help)| {
+    let rows = of.columns().iter().map(|&ColumnSpec { name, kind, help, .. }| {
         let kind = match kind {
             Kind::Time => "time",
             Kind::Integer => "integer",

@@ -5,7 +5,6 @@ use chrono::{DateTime, Utc};
 
 pub struct Column<R> {
     pub name: &'static str,
-    pub help: &'static str,
     pub kind: Kind,
     pub merge: Merge,
     pub get: for<'a> fn(&'a R) -> Cell<'a>,
@@ -22,6 +21,29 @@ pub enum Kind {
     Text,
     /// Text that users control: always quoted.
     FreeText,
+}
+
+impl Kind {
+    #[inline]
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Text | Self::FreeText)
+    }
+}
+
+/// A [`Column`] without its row type, for code that serves every table.
+#[derive(Clone, Copy, Debug)]
+pub struct ColumnSpec {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub kind: Kind,
+    pub merge: Merge,
+}
+
+/// The name of a column, such as `GpuColumn::power_w`.
+pub trait ColumnName: Copy {
+    type Row: crate::rows::Row;
+
+    fn position(self) -> usize;
 }
 
 /// How the values of consecutive rows combine into one row. Unknown values are passed over.
@@ -121,11 +143,11 @@ pub mod field {
     pub type FreeText = String;
 }
 
-/// Declares a row type and its columns: `name: Kind, Merge;`, each under its help text.
+/// Declares a row type, the enum of its columns' names, and its columns: `name: Kind, Merge;`, each under its help text.
 macro_rules! table {
     (
         $(#[$row_doc:meta])*
-        $row:ident {
+        $row:ident, $names:ident {
             $($(#[doc = $help:literal])+ $name:ident: $kind:ident, $merge:ident;)+
         }
     ) => {
@@ -139,18 +161,65 @@ macro_rules! table {
             pub(super) const DECLARED_COLUMNS: &'static [$crate::column::Column<Self>] = &[$(
                 $crate::column::Column {
                     name: stringify!($name),
-                    help: concat!($($help),+).trim_ascii(),
                     kind: $crate::column::Kind::$kind,
                     merge: $crate::column::Merge::$merge,
                     get: |row| $crate::column::Field::cell(&row.$name),
                     set: |row, cell| $crate::column::Field::assign(&mut row.$name, cell),
                 },
             )+];
+
+            pub(super) const SPECS: &'static [$crate::column::ColumnSpec] = &[$(
+                $crate::column::ColumnSpec {
+                    name: stringify!($name),
+                    help: concat!($($help),+).trim_ascii(),
+                    kind: $crate::column::Kind::$kind,
+                    merge: $crate::column::Merge::$merge,
+                },
+            )+];
+        }
+
+        #[allow(non_camel_case_types, reason = "they are spelled as in the header")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $names {
+            $($name,)+
+        }
+
+        impl $crate::column::ColumnName for $names {
+            type Row = $row;
+
+            fn position(self) -> usize {
+                self as usize
+            }
+        }
+
+        impl<'a> $crate::block::View<'a, $row> {
+            $($crate::column::accessor!($kind $name $names 'a);)+
         }
     };
 }
 
-pub(crate) use table;
+macro_rules! accessor {
+    (Time $name:ident $names:ident $a:lifetime) => {
+        $crate::column::accessor!($name $names time_at $crate::column::field::Time);
+    };
+    (Integer $name:ident $names:ident $a:lifetime) => {
+        $crate::column::accessor!($name $names integer_at Option<i64>);
+    };
+    (Decimal $name:ident $names:ident $a:lifetime) => {
+        $crate::column::accessor!($name $names number_at Option<f64>);
+    };
+    ($text:ident $name:ident $names:ident $a:lifetime) => {
+        $crate::column::accessor!($name $names name_at &$a $crate::block::Name);
+    };
+    ($name:ident $names:ident $read:ident $type:ty) => {
+        #[inline]
+        pub fn $name(self) -> $type {
+            self.$read($names::$name as usize)
+        }
+    };
+}
+
+pub(crate) use {accessor, table};
 
 /// Whether it is one of the times that every row needs.
 pub fn places_the_row(column: &str) -> bool {

@@ -1,7 +1,20 @@
-//! Readings, rows, the column tables and units. Pure: it imports nothing else of ours.
+//! What gpulogd's recorder and the readers of its logs share. It touches no driver and no log.
+//!
+//! - **Tables.** Each is declared once in [`rows`], by the `table!` macro of [`column`]. That gives
+//!   a struct such as `GpuRow`, which the recorder fills and [`csv_line`] writes; an enum of its
+//!   columns' names such as `GpuColumn`; and a method for each column on a [`block::View`], which
+//!   is how a reader sees one row of a [`block::Block`].
+//! - **Readings.** A [`poll::Poll`] is what the probe saw at one moment, made of the types in
+//!   [`reading`], [`health`], [`activity`] and [`reservation`].
+//! - **Events.** An [`event::Event`] keeps its facts typed until it is written as a row.
+//! - **Time.** A [`moment::Moment`] is a reading of two clocks, for the recorder. A
+//!   [`periods::Period`] is a span of milliseconds, for the readers.
+//!
+//! Unknown is `None` or empty text throughout, and never 0.
 
 pub mod activity;
 pub mod attention;
+pub mod block;
 pub mod calendar;
 pub mod census;
 pub mod column;

@@ -1,26 +1,19 @@
 //! Sets of time, in milliseconds since the epoch.
 
-use super::rows::Place;
-
 pub const SECOND: i64 = 1000;
 pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
+pub const DAY: i64 = 24 * HOUR;
 
 /// An instant if its ends are the same.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Period {
     pub start: i64,
     pub end: i64,
 }
 
 impl Period {
-    /// A row's interval. `None` if it has no times.
-    pub fn of(place: Place<'_>) -> Option<Self> {
-        let end = place.end.or(place.start)?.timestamp_millis();
-        let start = place.start.map_or(end, |start| start.timestamp_millis().min(end));
-        Some(Self { start, end })
-    }
-
+    #[inline]
     pub fn millis(self) -> i64 {
         self.end - self.start
     }
@@ -29,22 +22,46 @@ impl Period {
         Self { start: instant, end: instant }
     }
 
+    #[inline]
     pub fn seconds(self) -> f64 {
         self.millis() as f64 / 1e3
     }
 
     /// The shortest period that holds both.
+    #[inline]
     pub fn joined(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 
     /// [`Self::joined`], of those that are known.
+    #[inline]
     pub fn around(one: Option<Self>, other: Option<Self>) -> Option<Self> {
-        one.into_iter().chain(other).reduce(Self::joined)
+        match (one, other) {
+            (Some(one), Some(other)) => Some(one.joined(other)),
+            _ => one.or(other),
+        }
     }
 
     pub fn widened(self, millis: i64) -> Self {
         Self { start: self.start - millis, end: self.end + millis }
+    }
+
+    /// The milliseconds that it shares with `other`.
+    #[inline]
+    pub fn overlap(self, other: Self) -> i64 {
+        (self.end.min(other.end) - self.start.max(other.start)).max(0)
+    }
+
+    /// The part of it that `seconds` cover, placed at its end or at its start.
+    #[inline]
+    pub fn part(self, seconds: Option<f64>, is_at_end: bool) -> Self {
+        let Some(seconds) = seconds else { return self };
+        let millis = ((seconds * 1e3 + 0.5) as i64).clamp(0, self.millis());
+        if is_at_end {
+            Self { start: self.end - millis, ..self }
+        } else {
+            Self { end: self.start + millis, ..self }
+        }
     }
 }
 
@@ -145,22 +162,7 @@ impl Periods {
 
     /// How much of it they cover.
     pub fn millis_within(&self, period: Period) -> i64 {
-        let shared = |own: &Period| own.end.min(period.end) - own.start.max(period.start);
-        self.touching(period).iter().map(shared).sum()
-    }
-
-    /// It, less the start and the end that they cover.
-    pub fn trim(&self, period: Period) -> Period {
-        let mut rest = period;
-        for own in self.touching(period) {
-            if own.start <= period.start {
-                rest.start = own.end.min(rest.end);
-            }
-            if own.end >= period.end {
-                rest.end = own.start.max(rest.start);
-            }
-        }
-        rest
+        self.touching(period).iter().map(|own| own.overlap(period)).sum()
     }
 
     /// Those that share at least an instant with it.

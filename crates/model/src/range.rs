@@ -23,6 +23,12 @@ impl Range {
         self.since.is_none_or(|since| last >= since) && self.until.is_none_or(|until| first < until)
     }
 
+    /// The whole milliseconds that it holds.
+    pub fn in_millis(&self) -> std::ops::Range<i64> {
+        let next = |time: DateTime<Utc>| (time.timestamp_micros() + 999).div_euclid(1000);
+        self.since.map_or(i64::MIN, next)..self.until.map_or(i64::MAX, next)
+    }
+
     /// An unknown time is only in the range of all time.
     pub fn contains(&self, time: Option<DateTime<Utc>>) -> bool {
         self.since.is_none_or(|since| time.is_some_and(|time| time >= since))

@@ -20,7 +20,7 @@ const ROW_GRACE: TimeDelta = TimeDelta::seconds(5);
 pub struct RecorderState {
     pub host: String,
     pub pid: Option<u32>,
-    /// None in the state of release 0.1.0.
+    /// None before the first poll.
     pub role: Option<RecorderRole>,
     pub version: Option<String>,
     pub started: Option<DateTime<Utc>>,

@@ -9,54 +9,51 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use self::listing::{EachEvent, Listing};
+use self::listing::{Listing, in_order, with_events};
 use super::logs::{self, remarks};
 use super::{say, warn};
 use crate::cli::events::{EventsArgs, EventsFormat};
+use history::export::runs::Runs;
+use history::source::Logs;
 use model::json_line::json_row;
-use model::rows::{EventRow, Table};
+use model::rows::Table;
 use model::text::escape_controls;
 
 pub fn run(args: &EventsArgs) -> Result<ExitCode> {
     if args.follow {
         return follow::run(args);
     }
-    let mut logs = logs::find(&args.logs)?;
-    logs::follow_processes(&mut logs, false)?;
-    let listing = Listing::new(args, logs.zone());
-    let add = |event: &EventRow| listing.add(event);
-    logs::fold(&logs, || EachEvent::new(&add))?.finish()?;
-
-    let mut remarks = remarks::idle_flags(&logs, &args.logs);
-    remarks.extend(remarks::unmatched_values(&logs));
-    if !logs::has_table(&logs, Table::Events) {
-        remarks.push("these logs have no events table, which only gpulogd writes".to_owned());
-    }
-    let mut out = BufWriter::new(io::stdout().lock());
-    let count = if args.format == EventsFormat::Json {
-        let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
-        write_json(&listing, &of_files.chain(remarks.clone()).collect::<Vec<_>>(), &mut out)?
-    } else {
-        listing.write_lines(&mut out)?
-    };
-    out.flush()?;
-    remarks.iter().for_each(warn);
-    if count == 0 && remarks.is_empty() {
-        say("no events match");
-    }
+    let logs = logs::find(&args.logs)?;
+    with_events(args, &logs, |runs| write(args, &logs, runs))?;
     logs::finish(&logs, &args.logs)
 }
 
-/// Returns how many events there were.
-fn write_json(listing: &Listing, warnings: &[String], out: &mut impl Write) -> Result<usize> {
+fn write(args: &EventsArgs, logs: &Logs, runs: &Runs<'_>) -> Result<()> {
+    let mut remarks = remarks::idle_flags(logs, &args.logs);
+    remarks.extend(remarks::unmatched_values(logs));
+    if !logs.has_table(Table::Events) {
+        remarks.push("these logs have no events table, which only gpulogd writes".to_owned());
+    }
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.format == EventsFormat::Json {
+        let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
+        write_json(runs, &of_files.chain(remarks.clone()).collect::<Vec<_>>(), &mut out)?;
+    } else {
+        Listing::new(args).write(runs, |_| true, &mut out)?;
+    }
+    remarks.iter().for_each(warn);
+    if runs.all.is_empty() && remarks.is_empty() {
+        say("no events match");
+    }
+    Ok(())
+}
+
+fn write_json(runs: &Runs<'_>, warnings: &[String], out: &mut impl Write) -> Result<()> {
     write!(out, "{{\"rows\": [")?;
-    let mut separator = "";
-    let count = listing.take_each(|event| {
-        write!(out, "{separator}\n  {}", json_row(event))?;
-        separator = ",";
-        Ok(())
-    })?;
+    for (number, event) in in_order(runs).enumerate() {
+        write!(out, "{}\n  {}", if number == 0 { "" } else { "," }, json_row(&event?))?;
+    }
     let warnings: Vec<_> = warnings.iter().map(|warning| escape_controls(warning)).collect();
     writeln!(out, "],\n \"warnings\": {}}}", json!(warnings))?;
-    Ok(count)
+    Ok(out.flush()?)
 }

@@ -1,76 +1,97 @@
 //! Writes `<table>/date=<day>/<host>.parquet`, one whole file at a time.
 
 use std::fmt::Write;
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use chrono::{DateTime, Utc};
+use chrono::DateTime;
+use history::export::parquet;
+use history::export::runs::{Gathering, Run, Runs, merged};
+use history::output::{Inputs, Output, cannot_write};
+use history::source::{Logs, Options, WarningKind};
+use history::spool::Spool;
 use indicatif::ProgressBar;
+use model::file_name::{NULL_PARTITION, is_host_character};
+use model::periods::DAY;
+use model::rows::Row;
 
 use crate::cmd::warn;
-use history::export::parquet;
-use history::output::{Inputs, Output, cannot_write};
-use history::sort::SortedRows;
-use history::source::ParquetFile;
-use model::file_name::{NULL_PARTITION, is_host_character};
-use model::rows::{Place, Row};
 
-const FILTERED: &str = "it has rows that --gpus, --user, --job or a like filter leave out";
-
-/// Writes the rows that are next in `rows`, for as long as they are of `R`'s table. `is_narrowed`
-/// means that a filter leaves out some of a host's rows.
-pub fn write<R: Row>(
-    root: &Path,
-    rows: &mut SortedRows,
-    inputs: &Inputs,
-    is_narrowed: bool,
-    progress: &ProgressBar,
-) -> Result<()> {
-    while let Some(group) = rows.next_group()
-        && let Some(first) = rows.peek::<R>(&group)
-    {
-        let Place { start, host, .. } = first.as_any().place();
-        let host = if host.is_empty() { "unknown" } else { host };
-        let day = start.map_or(NULL_PARTITION.to_owned(), |start| start.date_naive().to_string());
-        let directory = root.join(R::TABLE.name()).join(format!("date={day}"));
-        let path = directory.join(file_name(host));
-        let keep = |reason: &str| {
-            let remedy = "delete it to replace it";
-            progress.suspend(|| warn(format_args!("kept {}: {reason}; {remedy}", path.display())));
-        };
-        let (mut count, mut end) = (0, None);
-        let mut rows = rows.take::<R>(&group).inspect(|row| {
-            count += 1;
-            end = end.max(row.as_ref().ok().and_then(|row| row.as_any().place().end));
-            progress.inc(1);
-        });
-        let existing = File::open(&path).ok();
-        let existing = existing.and_then(|file| ParquetFile::open(file.into(), &path).ok());
-        if existing.as_ref().is_some_and(|existing| reaches_further_back(existing, start)) {
-            keep(if is_narrowed { FILTERED } else { "it has earlier rows than the logs now do" });
-            rows.try_for_each(|row| row.map(drop))?;
-            continue;
-        }
-        fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
-        let mut out = Output::create(&path, inputs)?;
-        parquet::write(&mut out, rows).with_context(|| cannot_write(&path))?;
-        if is_narrowed && existing.as_ref().is_some_and(|existing| existing.rows() > count) {
-            keep(FILTERED);
-            continue;
-        }
-        if existing.and_then(|existing| existing.span()).is_some_and(|(_, kept)| Some(kept) > end) {
-            keep("it has later rows than these logs do");
-            continue;
-        }
-        out.commit().with_context(|| cannot_write(&path))?;
-    }
-    Ok(())
+pub struct Tree<'a> {
+    pub root: &'a Path,
+    pub inputs: &'a Inputs,
+    pub scratch: &'a Path,
+    pub progress: &'a ProgressBar,
 }
 
-/// Retention eats a day's logs from the start, and a nightly export must not pass that on.
-fn reaches_further_back(existing: &ParquetFile, start: Option<DateTime<Utc>>) -> bool {
-    matches!((existing.span(), start), (Some((kept, _)), Some(start)) if kept < start)
+impl Tree<'_> {
+    pub fn write<R: Row>(&self, runs: &Runs<'_>) -> Result<()> {
+        let mut runs: Vec<_> = runs.of(R::TABLE).collect();
+        runs.sort_by_key(|run| (run.day, &run.host));
+        for runs in runs.chunk_by(|a, b| (a.day, &a.host) == (b.day, &b.host)) {
+            let Run { day, host, .. } = runs[0];
+            let day = day.and_then(|day| DateTime::from_timestamp_millis(day * DAY));
+            let day = day.map_or(NULL_PARTITION.to_owned(), |day| day.date_naive().to_string());
+            let directory = self.root.join(R::TABLE.name()).join(format!("date={day}"));
+            let path = directory.join(file_name(if host.is_empty() { "unknown" } else { host }));
+            fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
+            let mut out = Output::create(&path, self.inputs)?;
+            let rows = merged::<R>(runs.iter().copied()).inspect(|_| self.progress.inc(1));
+            let written = match path.exists() {
+                true => self.write_with_existing(rows, &path, &mut out),
+                false => parquet::write(&mut out, rows),
+            };
+            written.and_then(|()| Ok(out.commit()?)).with_context(|| cannot_write(&path))?;
+        }
+        Ok(())
+    }
+
+    /// The tree may be the only copy of what the file has. So it is read together with the new rows,
+    /// as any two sources are: each time counts once, from the finer one.
+    fn write_with_existing<R: Row>(
+        &self,
+        rows: impl Iterator<Item = Result<R>>,
+        existing: &Path,
+        out: &mut Output,
+    ) -> Result<()> {
+        let mut new = tempfile::Builder::new()
+            .prefix(".gpulogd")
+            .suffix(".parquet")
+            .tempfile_in(self.scratch)?;
+        parquet::write(&mut new, rows)?;
+        let spool = Spool::packed_in(self.scratch);
+        let gathering = Gathering { tables: &[R::TABLE], steps: None, keeps: &|_| true, spool };
+        let read = |paths: &[&Path]| {
+            let logs = Logs::find(
+                &paths.iter().map(|it| it.to_path_buf()).collect::<Vec<_>>(),
+                Options::default(),
+            )?;
+            let runs = logs.fold(|| Runs::new(&gathering))?;
+            anyhow::Ok((runs, logs.warnings().iter().all(|it| it.kind != WarningKind::Loss)))
+        };
+        let (runs, is_whole) = match read(&[new.path(), existing]) {
+            Ok(both) => both,
+            Err(_) => (read(&[new.path()])?.0, false),
+        };
+        if !is_whole {
+            let name = existing.file_name().unwrap_or_default().display();
+            let aside = tempfile::Builder::new()
+                .prefix(&format!(".{name}."))
+                .suffix(".damaged")
+                .disable_cleanup(true)
+                .make_in(existing.parent().unwrap_or(self.root), |aside| {
+                    fs::hard_link(existing, aside).or_else(|_| fs::copy(existing, aside).map(drop))
+                })?;
+            let (existing, aside) = (existing.display(), aside.path().display());
+            self.progress.suspend(|| {
+                warn(format_args!(
+                    "{existing} could not be read in full, so a copy of it is kept as {aside}"
+                ));
+            });
+        }
+        parquet::write(out, merged::<R>(runs.of(R::TABLE)))
+    }
 }
 
 /// A host comes from a log's cell, so it may hold anything, `../` included.

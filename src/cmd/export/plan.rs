@@ -120,8 +120,7 @@ fn unknown(output: &Path) -> UsageError {
     ))
 }
 
-/// A partition is replaced whole, so a range that cut a day would throw the rest of it away.
-/// Returns whether the range grew.
+/// A partition holds a whole day. Returns whether the range grew.
 pub fn widen_to_whole_days(args: &mut LogArgs) -> bool {
     let asked = args.range(Utc::now());
     if asked.is_empty() {

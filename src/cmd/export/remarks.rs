@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::order::Counts;
 use super::plan::{ExportPlan, Shape};
 use crate::cli::export::ExportArgs;
-use crate::cmd::logs::{self, remarks};
+use crate::cmd::logs::remarks;
 use crate::cmd::{say, warn};
+use history::export::runs::Runs;
 use history::source::{LogFile, Logs};
 use model::rows::Table;
 use model::zone::Zone;
@@ -37,11 +37,11 @@ pub fn on_a_large_workbook(plan: &ExportPlan, rows: u64) -> bool {
 pub fn on_the_rows(
     plan: &ExportPlan,
     args: &ExportArgs,
-    counts: Counts,
+    runs: &Runs<'_>,
     logs: &Logs,
 ) -> Result<()> {
     let listed = plan.listed_tables();
-    let found = |table: &Table| logs::has_table(logs, *table);
+    let found = |table: &Table| logs.has_table(*table);
     if !listed.iter().any(found) {
         let others: Vec<_> = Table::ALL.into_iter().filter(found).map(Table::name).collect();
         let lack =
@@ -49,10 +49,10 @@ pub fn on_the_rows(
         // Rather than replace a file with an empty table that nobody asked for.
         ensure!(args.table.is_some() || plan.shape.is_joined(), "{lack}: choose one with --table");
         say(lack);
-    } else if listed.iter().any(|&table| counts.of(table) > 0) {
+    } else if listed.iter().any(|&table| runs.count(table) > 0) {
         remarks::look_for_unmatched_gpus(logs)?;
         remarks::unmatched_values(logs).into_iter().for_each(warn);
-    } else if plan.shape.is_joined() && has_no_process_running(counts, logs) {
+    } else if plan.shape.is_joined() && has_no_process_running(runs, logs) {
         say("no compute process was running at any row's end, and this layout lists only those");
     } else {
         say(remarks::no_rows(logs)?);
@@ -64,8 +64,9 @@ pub fn on_the_rows(
 }
 
 /// Whether the filter kept rows that a joined layout has no use for.
-fn has_no_process_running(counts: Counts, logs: &Logs) -> bool {
-    counts.unlisted_processes > 0 || counts.of(Table::Gpus) > 0 && !logs.filter().picks_processes()
+fn has_no_process_running(runs: &Runs<'_>, logs: &Logs) -> bool {
+    runs.left_out[Table::Processes as usize] > 0
+        || runs.count(Table::Gpus) > 0 && !logs.filter().picks_processes()
 }
 
 pub fn on_the_flags(plan: &ExportPlan, args: &ExportArgs, logs: &Logs) {

@@ -1,72 +1,68 @@
-//! Hands sorted rows to the writer of their format.
+//! Hands the gathered rows to the writer of their format.
 
-use std::io::Write;
-use std::iter;
+use std::io::{BufWriter, IntoInnerError, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use indicatif::ProgressBar;
-
-use super::order::Counts;
-use super::partitions;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use history::export::runs::{Runs, merged};
 use history::export::xlsx::Workbook;
-use history::export::{Snapshot, csv, npy, nvml_py, parquet};
-use history::output::Inputs;
-use history::sort::{KeyPrefix, SortedRows};
-use model::rows::{GpuRow, ProcessRow, Row, Table, with_row_type};
+use history::export::{csv, npy, nvml_py, parquet, snapshots};
+use history::output::Output;
+use history::report::totals::Totals;
+use indicatif::ProgressBar;
+use model::rows::{Row, Table, with_row_type};
 use model::zone::Zone;
 
-pub struct RowSource {
-    pub rows: SortedRows,
-    pub counts: Counts,
-    pub progress: ProgressBar,
+use super::plan::{ExportPlan, Shape};
+use crate::cmd::say;
+
+pub struct FileWriter<'a> {
+    pub plan: &'a ExportPlan,
+    pub runs: &'a Runs<'a>,
+    pub zone: Zone,
+    pub progress: &'a ProgressBar,
 }
 
-impl RowSource {
-    pub fn csv(&mut self, table: Table, out: impl Write) -> Result<()> {
-        with_row_type!(table, R => csv::write(out, self.take::<R>(&KeyPrefix::default())))
+impl FileWriter<'_> {
+    /// `totals` are for a workbook's summary sheet.
+    pub fn write(&self, totals: &[Totals], scratch: &Path, out: &mut Output) -> Result<()> {
+        let Self { plan, runs, zone, progress } = self;
+        match plan.shape {
+            Shape::Csv | Shape::NvmlPy if plan.gzip => {
+                let mut packer = BufWriter::new(GzEncoder::new(out, Compression::default()));
+                self.text(&mut packer)?;
+                packer.into_inner().map_err(IntoInnerError::into_error)?.finish()?;
+                Ok(())
+            }
+            Shape::Csv | Shape::NvmlPy => self.text(out),
+            Shape::Parquet | Shape::Partitions => {
+                with_row_type!(plan.tables[0], R => parquet::write(out, self.rows::<R>()))
+            }
+            Shape::Npy => {
+                npy::write(out, runs.count(Table::Processes), snapshots(self.rows(), self.rows()))
+            }
+            Shape::Xlsx => {
+                let mut workbook = Workbook::new(scratch, *zone)?;
+                for table in &plan.tables {
+                    with_row_type!(table, R => workbook.add_table(self.rows::<R>()))?;
+                }
+                progress.suspend(|| workbook.overflows().for_each(say));
+                progress.set_message(", packing the workbook");
+                workbook.finish(totals, out)
+            }
+        }
     }
 
-    pub fn parquet(&mut self, table: Table, out: impl Write + Send) -> Result<()> {
-        with_row_type!(table, R => parquet::write(out, self.take::<R>(&KeyPrefix::default())))
+    fn text(&self, out: &mut dyn Write) -> Result<()> {
+        match self.plan.shape {
+            Shape::NvmlPy => nvml_py::write(out, self.zone, snapshots(self.rows(), self.rows())),
+            _ => with_row_type!(self.plan.tables[0], R => csv::write(out, self.rows::<R>())),
+        }
     }
 
-    pub fn partitions(
-        &mut self,
-        table: Table,
-        root: &Path,
-        inputs: &Inputs,
-        is_narrowed: bool,
-    ) -> Result<()> {
-        let (rows, progress) = (&mut self.rows, &self.progress);
-        with_row_type!(table, R => partitions::write::<R>(root, rows, inputs, is_narrowed, progress))
-    }
-
-    pub fn sheets(&mut self, table: Table, workbook: &mut Workbook) -> Result<()> {
-        with_row_type!(table, R => workbook.add_table(self.take::<R>(&KeyPrefix::default())))
-    }
-
-    pub fn npy(&mut self, out: impl Write) -> Result<()> {
-        npy::write(out, self.counts.of(Table::Processes), self.snapshots())
-    }
-
-    pub fn nvml_py(&mut self, zone: Zone, out: impl Write) -> Result<()> {
-        nvml_py::write(out, zone, self.snapshots())
-    }
-
-    fn take<R: Row>(&mut self, group: &KeyPrefix) -> impl Iterator<Item = Result<R>> {
-        self.rows.take(group).inspect(|_| self.progress.inc(1))
-    }
-
-    fn snapshots(&mut self) -> impl Iterator<Item = Result<Snapshot>> {
-        iter::from_fn(|| self.rows.next_group().map(|group| self.snapshot(&group)))
-    }
-
-    fn snapshot(&mut self, group: &KeyPrefix) -> Result<Snapshot> {
-        let gpu = self.take::<GpuRow>(group).try_fold(None, |_, row| row.map(Some))?;
-        // Rows without times all fall in one group, of any size, but were not seen together.
-        let first = self.rows.peek::<ProcessRow>(group);
-        let most = if first.is_some_and(|row| row.timestamp.is_none()) { 1 } else { usize::MAX };
-        Ok(Snapshot { gpu, processes: self.take(group).take(most).collect::<Result<_>>()? })
+    fn rows<R: Row>(&self) -> impl Iterator<Item = Result<R>> {
+        merged(self.runs.of(R::TABLE)).inspect(|_| self.progress.inc(1))
     }
 }

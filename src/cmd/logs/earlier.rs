@@ -8,6 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use history::filter::Filter;
 use history::report::coverage::{EarlierHost, LastRows};
 use history::source::{LogFile, Logs};
+use model::block::Name;
 use model::range::Range;
 use model::rows::Table;
 
@@ -15,28 +16,29 @@ use model::rows::Table;
 const WEEK: TimeDelta = TimeDelta::days(7);
 
 /// The hosts, other than `present`, that pass the filter and have rows in that week.
-pub fn hosts(logs: &Logs, present: &BTreeSet<String>) -> Result<Vec<EarlierHost>> {
+pub fn hosts(logs: &Logs, present: &BTreeSet<Name>) -> Result<Vec<EarlierHost>> {
     let Some(since) = logs.filter().range.since else { return Ok(Vec::new()) };
     let week = Range { since: since.checked_sub_signed(WEEK), until: Some(since) };
     let files = logs.files_of(Table::Gpus, week)?;
     let before = logs.filter().of_everyone(Range { since: None, ..week });
-    let earlier = logs.subset(last_files(&files, logs.filter(), present, since), before);
-    let mut hosts = earlier.fold(LastRows::default)?.finish();
+    let earlier =
+        logs.subset(last_files(&files, logs.filter(), present, since).into_iter().cloned(), before);
+    let mut hosts = earlier.fold(LastRows::default)?.0;
     hosts.retain(|host| !present.contains(&host.name) && since - host.last_end <= WEEK);
     Ok(hosts)
 }
 
 /// The hosts that have rows of GPUs in the range, whoever used them.
-pub fn hosts_in_range(logs: &Logs) -> Result<BTreeSet<String>> {
+pub fn hosts_in_range(logs: &Logs) -> Result<BTreeSet<Name>> {
     let range = logs.filter().range;
-    let files = || logs.files_to_read().iter().filter(|file| file.tables.contains(&Table::Gpus));
+    let files = || logs.files_to_read().iter().filter(|file| file.may_have(Table::Gpus));
     // A file that starts in the range has a row there, which spares reading its host's files.
     let starting = files().filter(|file| file.earliest >= range.since);
-    let mut hosts: BTreeSet<_> =
-        starting.filter_map(LogFile::only_host).map(String::from).collect();
-    let is_open = |file: &&LogFile| file.only_host().is_none_or(|host| !hosts.contains(host));
-    let others = logs.subset(files().filter(is_open), logs.filter().of_everyone(range));
-    hosts.extend(others.fold(LastRows::default)?.finish().into_iter().map(|host| host.name));
+    let mut hosts: BTreeSet<_> = starting.filter_map(LogFile::only_host).map(Name::new).collect();
+    let is_open =
+        |file: &&LogFile| file.only_host().is_none_or(|host| !hosts.contains(&Name::new(host)));
+    let others = logs.subset(files().filter(is_open).cloned(), logs.filter().of_everyone(range));
+    hosts.extend(others.fold(LastRows::default)?.0.into_iter().map(|host| host.name));
     Ok(hosts)
 }
 
@@ -44,17 +46,17 @@ pub fn hosts_in_range(logs: &Logs) -> Result<BTreeSet<String>> {
 fn last_files<'a>(
     candidates: &'a [LogFile],
     filter: &Filter,
-    present: &BTreeSet<String>,
+    present: &BTreeSet<Name>,
     since: DateTime<Utc>,
 ) -> Vec<&'a LogFile> {
     let mut last: HashMap<&str, &LogFile> = HashMap::new();
     let mut files = Vec::new();
     for file in candidates {
-        if file.earliest.is_none_or(|earliest| earliest >= since) {
+        if !file.is_export() && file.earliest.is_none_or(|earliest| earliest >= since) {
             continue;
         }
         match file.only_host() {
-            Some(host) if present.contains(host) || !filter.accepts_host(host) => {}
+            Some(host) if present.contains(&Name::new(host)) || !filter.accepts_host(host) => {}
             Some(host) if file.name.is_some() => {
                 let known = last.entry(host).or_insert(file);
                 if file.name > known.name {

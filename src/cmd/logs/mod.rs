@@ -5,7 +5,7 @@ pub mod remarks;
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -18,16 +18,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{log_dir, say, warn};
 use crate::cli::logs::LogArgs;
-use history::bookings::BookingsFold;
-use history::filter::Filter;
-use history::fold::Fold;
+use history::frames::Fold;
 use history::output::Inputs;
 use history::report::coverage::{Coverage, EarlierHost};
 use history::source::import::Hints;
-use history::source::{Logs, Options, account_map};
-use history::stays::StaysFold;
+use history::source::{Logs, Options, WarningKind, account_map};
 use model::UsageError;
-use model::rows::Table;
+use model::block::Name;
 
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(700);
@@ -36,41 +33,14 @@ const ROW_DELAY: TimeDelta = TimeDelta::seconds(1);
 const REDRAW: Duration = Duration::from_millis(100);
 
 pub fn find(args: &LogArgs) -> Result<Logs> {
-    find_with(args, |options| options)
-}
-
-/// Passes over the Parquet that an export to `output` would replace.
-pub fn find_apart_from(args: &LogArgs, output: &Path) -> Result<Logs> {
-    find_with(args, |options| Options { output: Some(output.into()), ..options })
-}
-
-/// Quicker for a large file, but what is read counts only if [`find_again_if_misled`] says no.
-pub fn find_by_samples(args: &LogArgs) -> Result<Logs> {
-    find_with(args, |options| Options { may_sample: true, ..options })
-}
-
-pub fn find_again_if_misled(logs: &mut Logs, args: &LogArgs) -> Result<bool> {
-    let Some(again) = logs.found_again_if_misled()? else { return Ok(false) };
-    *logs = with_accounts(again, args)?;
-    Ok(true)
-}
-
-fn find_with(args: &LogArgs, adjust: impl FnOnce(Options) -> Options) -> Result<Logs> {
     let (paths, options) = paths_and_options(args)?;
-    with_accounts(Logs::find(&paths, adjust(options))?, args)
-}
-
-fn with_accounts(mut logs: Logs, args: &LogArgs) -> Result<Logs> {
-    if !args.account.is_empty() {
-        read_bookings(&mut logs)?;
-    }
-    Ok(logs)
+    Logs::find(&paths, options)
 }
 
 pub fn paths_and_options(args: &LogArgs) -> Result<(Vec<PathBuf>, Options)> {
     let mut filter = args.filter(Utc::now());
     if let Some(path) = &args.account_map {
-        Arc::make_mut(&mut filter.processes.account_lookup).by_user = account_map(path)?;
+        filter.account_map = Arc::new(account_map(path)?);
     }
     if filter.range.is_empty() {
         bail!(UsageError("--since must be before --until, which is exclusive".to_owned()));
@@ -95,10 +65,6 @@ pub fn paths_and_options(args: &LogArgs) -> Result<(Vec<PathBuf>, Options)> {
     Ok((vec![dir], options))
 }
 
-pub fn has_table(logs: &Logs, table: Table) -> bool {
-    logs.all_files().any(|file| file.tables.contains(&table))
-}
-
 /// What an output must not replace.
 pub fn inputs(logs: &Logs, args: &LogArgs) -> Inputs {
     Inputs::of(logs.all_files().map(|file| &file.path).chain(&args.paths))
@@ -107,46 +73,6 @@ pub fn inputs(logs: &Logs, args: &LogArgs) -> Inputs {
 /// [`Logs::fold`], with a progress bar.
 pub fn fold<F: Fold>(logs: &Logs, start: impl Fn() -> F + Sync) -> Result<F> {
     with_progress(logs, logs.size(start().wanted()), || logs.fold(&start))
-}
-
-/// [`fold`] under another filter, whose range and hosts are the present one's.
-pub fn fold_under<F: Fold>(
-    logs: &mut Logs,
-    filter: Filter,
-    start: impl Fn() -> F + Sync,
-) -> Result<F> {
-    let asked = std::mem::replace(logs.filter_mut(), filter);
-    let folded = fold(logs, start);
-    *logs.filter_mut() = asked;
-    folded
-}
-
-/// Reads the reservations, once, so that the filter can tell each process's account.
-pub fn read_bookings(logs: &mut Logs) -> Result<()> {
-    let filter = logs.filter();
-    if filter.processes.account_lookup.bookings.is_some() || !has_table(logs, Table::Reservations) {
-        return Ok(());
-    }
-    let on_any_gpu = Filter { gpus: Default::default(), ..filter.of_everyone(filter.range) };
-    let bookings = fold_under(logs, on_any_gpu, BookingsFold::default)?.finish();
-    Arc::make_mut(&mut logs.filter_mut().processes.account_lookup).bookings = Some(bookings);
-    Ok(())
-}
-
-/// Reads where and when the filter's processes were. From then on it keeps the events of their
-/// GPUs and hosts from that time and, with `only_held`, no other rows of the GPUs.
-pub fn follow_processes(logs: &mut Logs, only_held: bool) -> Result<()> {
-    if logs.filter().picks_processes() {
-        let stays = fold(logs, StaysFold::default)?;
-        follow_stays(logs, stays);
-        logs.filter_mut().only_held = only_held;
-    }
-    Ok(())
-}
-
-/// [`follow_processes`] for a caller that has folded the stays along with something else.
-pub fn follow_stays(logs: &mut Logs, stays: StaysFold) {
-    logs.filter_mut().stays = Some(Arc::new(stays.finish()));
 }
 
 /// Has `coverage` measured against the range that was asked for, and every host that it concerns.
@@ -172,7 +98,7 @@ pub fn cover_the_range(logs: &Logs, args: &LogArgs, coverage: &mut Coverage) -> 
     Ok(())
 }
 
-fn silent_hosts(logs: &Logs, present: &BTreeSet<String>) -> Result<Vec<EarlierHost>> {
+fn silent_hosts(logs: &Logs, present: &BTreeSet<Name>) -> Result<Vec<EarlierHost>> {
     let mut hosts = earlier::hosts(logs, present)?;
     // A host whose last row reaches well into the range was not silent in it.
     hosts.retain(|host| Some(host.last_end - ROW_DELAY) <= logs.filter().range.since);
@@ -212,8 +138,10 @@ pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T)
 pub fn finish(logs: &Logs, args: &LogArgs) -> Result<ExitCode> {
     let warnings = logs.warnings();
     warnings.iter().for_each(warn);
-    if args.strict && warnings.iter().any(|warning| warning.rows_lost) {
-        bail!("some rows are damaged, and --strict is set");
+    for (kind, what) in [(WarningKind::Loss, "damaged"), (WarningKind::Gap, "missing")] {
+        if args.strict && warnings.iter().any(|warning| warning.kind == kind) {
+            bail!("some rows are {what}, and --strict is set");
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

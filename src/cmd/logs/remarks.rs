@@ -9,7 +9,7 @@ use crate::cli::logs::LogArgs;
 use history::filter::FlagValues;
 use history::report::coverage::{EarlierHost, LastRows};
 use history::source::import::OpenTo;
-use history::source::{LogFile, Logs};
+use history::source::{LogFile, Logs, WarningKind};
 use model::rows::Table;
 use model::text::list_some;
 
@@ -69,6 +69,17 @@ pub fn idle_flags(logs: &Logs, args: &LogArgs) -> Vec<String> {
     remarks
 }
 
+/// The logs' warnings for a file that is passed on. Those about a log may quote a command line.
+pub fn for_others(logs: &Logs) -> Vec<String> {
+    let of_kind = |kind| logs.warnings().into_iter().filter(move |warning| warning.kind == kind);
+    let mut warnings: Vec<_> = of_kind(WarningKind::Gap).map(|warning| warning.message).collect();
+    match of_kind(WarningKind::Loss).count() {
+        0 => {}
+        files => warnings.push(format!("damaged rows were left out of {files} of the files")),
+    }
+    warnings
+}
+
 /// After a reading that gave rows: a sentence for each value of a filter that matched none.
 pub fn unmatched_values(logs: &Logs) -> Vec<String> {
     let place = if logs.filter().range.is_all() { "" } else { " in that range" };
@@ -88,7 +99,7 @@ pub fn look_for_unmatched_gpus(logs: &Logs) -> Result<()> {
     let has_read_more =
         Table::ALL.into_iter().any(|table| table.has_intervals() && filter.has_seen(table));
     if !has_read_more && !filter.gpus.as_flag("gpus").unmatched.is_empty() {
-        logs.subset(logs.files_to_read(), filter.clone()).fold(LastRows::default)?;
+        logs.subset(logs.files_to_read().to_vec(), filter.clone()).fold(LastRows::default)?;
     }
     Ok(())
 }
@@ -129,7 +140,7 @@ fn hint(flag: &str, value: &str) -> String {
 /// After a reading that gave no rows: the cause, and what the logs do cover.
 pub fn no_rows(logs: &Logs) -> Result<String> {
     let (zone, filter) = (logs.zone(), logs.filter());
-    let Some((from, to)) = logs.coverage()? else {
+    let Some((from, to)) = logs.first_and_last()? else {
         if !filter.range.is_all() {
             let remedy = "the logs have no dates, so leave out --since and --until";
             return Ok(format!("no rows match: {remedy}"));
@@ -164,7 +175,7 @@ pub fn no_rows(logs: &Logs) -> Result<String> {
 fn cause(logs: &Logs) -> String {
     let filter = logs.filter();
     if filter.takes_all() {
-        let is_damaged = logs.warnings().iter().any(|warning| warning.rows_lost);
+        let is_damaged = logs.warnings().iter().any(|warning| warning.kind == WarningKind::Loss);
         return if is_damaged { "no rows could be read" } else { "the logs hold no rows" }
             .to_owned();
     }

@@ -3,7 +3,6 @@
 use clap::ValueEnum;
 
 use crate::cli::report::{FigureChoice, ReportArgs};
-use crate::cmd::logs;
 use history::report::figure::Figure;
 use history::report::prices::Prices;
 use history::report::totals::{By, Totals};
@@ -63,7 +62,7 @@ pub fn for_people(by: &[By], extra: &[Figure], prices: &Prices, logs: &Logs) -> 
             Figure::SmActive | Figure::TensorActive => Table::Activity,
             _ => Table::Processes,
         };
-        if logs::has_table(logs, table) {
+        if logs.has_table(table) {
             figures.push(*figure);
         }
     }

@@ -5,7 +5,6 @@ mod overview;
 mod page;
 mod remarks;
 mod table;
-mod totals;
 mod workbook;
 
 use std::io::{self, Write};
@@ -14,10 +13,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use self::totals::TotalsReader;
 use super::logs;
 use crate::cli::report::{ReportArgs, ReportFormat};
 use history::output::{Inputs, Output, cannot_write};
+use history::report::Report;
 use history::report::prices::Prices;
 use history::report::print::{self, Screen};
 use history::report::totals::{NO_PROCESS, Overview, Totals};
@@ -37,7 +36,7 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     if format == ReportFormat::Xlsx {
         return workbook::run(args, &prices);
     }
-    let mut logs = logs::find_by_samples(&args.logs)?;
+    let logs = logs::find(&args.logs)?;
     let path = args.output.as_deref().unwrap_or(Path::new("-"));
     let inputs = match args.output {
         Some(_) => logs::inputs(&logs, &args.logs),
@@ -45,24 +44,20 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
         None => Inputs::default(),
     };
     let mut out = Output::create(path, &inputs)?;
-    let mut report = read(args, format, &prices, &mut logs);
-    if logs::find_again_if_misled(&mut logs, &args.logs)? {
-        report = read(args, format, &prices, &mut logs);
-    }
-    let report = report?;
-    write(format, &prices, &report, &logs, &mut out).context(cannot_write(path))?;
-    report.warnings().iter().for_each(super::warn);
+    let answer = read(args, format, &prices, &logs)?;
+    write(format, &prices, &answer, &logs, &mut out).context(cannot_write(path))?;
+    answer.warnings().iter().for_each(super::warn);
     let status = logs::finish(&logs, &args.logs)?;
     out.commit().context(cannot_write(path))?;
     Ok(status)
 }
 
-enum Report {
+enum Answer {
     Overview(Box<Overview>),
     Totals(Box<Totals>),
 }
 
-impl Report {
+impl Answer {
     /// Those that concern no one file.
     fn warnings(&self) -> &[String] {
         match self {
@@ -72,54 +67,50 @@ impl Report {
     }
 }
 
-fn read(
-    args: &ReportArgs,
-    format: ReportFormat,
-    prices: &Prices,
-    logs: &mut Logs,
-) -> Result<Report> {
+fn read(args: &ReportArgs, format: ReportFormat, prices: &Prices, logs: &Logs) -> Result<Answer> {
     if format == ReportFormat::Table && !args.shapes_a_table() {
-        let (mut overview, reader) = overview::read(logs, prices, &[])?;
-        remarks::add(&mut overview.owners, args, &reader, logs)?;
+        let questions = overview::questions(logs, prices);
+        let folds = logs::fold(logs, || overview::start(&questions, prices, logs))?;
+        let (mut overview, _) = overview::finish(folds, prices)?;
+        remarks::add(&mut overview.owners, args, prices, logs)?;
         let is_blank = overview.owners.lines.is_empty() && overview.faults.is_empty();
         return Ok(match is_blank {
-            true => Report::Totals(overview.owners.into()),
-            false => Report::Overview(overview.into()),
+            true => Answer::Totals(overview.owners.into()),
+            false => Answer::Overview(overview.into()),
         });
     }
     let question = [table::question(args, prices, logs)?];
-    let reader = TotalsReader::prepare(logs, prices, &question)?;
-    let mut totals = reader.read(logs, &question)?.remove(0);
-    remarks::add(&mut totals, args, &reader, logs)?;
-    if totals.of_processes && !totals.lines.is_empty() && !logs::has_table(logs, Table::Processes) {
+    let mut totals = logs::fold(logs, || Report::new(&question, prices, logs))?.finish()?.remove(0);
+    remarks::add(&mut totals, args, prices, logs)?;
+    if totals.of_processes && !totals.lines.is_empty() && !logs.has_table(Table::Processes) {
         totals.warnings.push(format!("these logs list no processes: {NO_PROCESS} has it all"));
     }
     if format == ReportFormat::Table && args.figures.is_empty() && args.sort.is_none() {
         figures::drop_blank(&mut totals, prices);
     }
     table::rank(&mut totals, args, prices);
-    Ok(Report::Totals(totals.into()))
+    Ok(Answer::Totals(totals.into()))
 }
 
 fn write(
     format: ReportFormat,
     prices: &Prices,
-    report: &Report,
+    answer: &Answer,
     logs: &Logs,
     out: &mut Output,
 ) -> io::Result<()> {
-    match (report, format) {
-        (Report::Overview(overview), _) => {
+    match (answer, format) {
+        (Answer::Overview(overview), _) => {
             print::overview(overview, prices, logs.zone(), screen(out), out)?
         }
-        (Report::Totals(totals), ReportFormat::Csv) => print::csv(totals, prices, out)?,
-        (Report::Totals(totals), ReportFormat::Json) => {
+        (Answer::Totals(totals), ReportFormat::Csv) => print::csv(totals, prices, out)?,
+        (Answer::Totals(totals), ReportFormat::Json) => {
             let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
             let warnings: Vec<_> = of_files.chain(totals.warnings.clone()).collect();
             print::json(totals, prices, &warnings, out)?;
         }
-        (Report::Totals(totals), _) if totals.lines.is_empty() => {}
-        (Report::Totals(totals), _) => print::table(totals, prices, logs.zone(), out)?,
+        (Answer::Totals(totals), _) if totals.lines.is_empty() => {}
+        (Answer::Totals(totals), _) => print::table(totals, prices, logs.zone(), out)?,
     }
     out.flush()
 }

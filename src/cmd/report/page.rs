@@ -3,21 +3,20 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
-use super::totals::Question;
 use super::{figures, overview, remarks};
 use crate::cli::report::ReportArgs;
 use crate::cmd::{logs, warn};
+use history::frames::Extent;
 use history::output::{Output, cannot_write};
 use history::page::{MOST_GPUS_UNFOLDED, Page};
-use history::plot::drawing::{Detail, Span};
-use history::plot::{History, OtherProcesses};
+use history::plot::History;
+use history::plot::drawing::Detail;
 use history::report::figure::Figure;
 use history::report::prices::Prices;
-use history::report::totals::By;
+use history::report::totals::{By, Question};
 use history::source::Logs;
 use model::UsageError;
 use model::rows::Table;
@@ -35,61 +34,52 @@ const BY_HOUR: [By; 2] = [By::Day, By::Hour];
 const FIGURES_OF_GPUS: [Figure; 4] = [Figure::Held, Figure::Idle, Figure::Unused, Figure::PeakGpus];
 
 pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
-    let mut logs = logs::find(&args.logs)?;
+    let logs = logs::find(&args.logs)?;
     let inputs = logs::inputs(&logs, &args.logs);
     let path = args.output.as_deref().unwrap_or(Path::new("-"));
     let mut out = Output::create(path, &inputs)?;
     if out.is_terminal() {
         return Err(UsageError("a page is for a browser: add -o report.html".to_owned()).into());
     }
-    let page = page(args, prices, &mut logs)?;
+    let page = page(args, prices, &logs)?;
     let status = logs::finish(&logs, &args.logs)?;
     out.write_all(page.as_bytes()).and_then(|()| out.commit()).context(cannot_write(path))?;
     Ok(status)
 }
 
-fn page(args: &ReportArgs, prices: &Prices, logs: &mut Logs) -> Result<String> {
-    let mut questions = questions(prices, logs);
-    let (overview, reader) = overview::read(logs, prices, &questions)?;
-    if overview.gpus.lines.len() > MOST_GPUS_UNFOLDED && !overview.gpus.of_processes {
-        questions.push(Question { by: BY_HOUR.to_vec(), figures: FIGURES_OF_GPUS.to_vec() });
-    }
+fn page(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
     let (zone, filter) = (logs.zone(), logs.filter());
-    let span = &overview.owners.span;
-    let focus = match (span.from, span.to) {
-        (Some(from), Some(to)) if filter.picks_processes() => {
-            Some(Span { from: from.timestamp_millis(), to: to.timestamp_millis() })
+    let questions = [&overview::questions(logs, prices)[..], &questions(prices, logs)].concat();
+    // The charts' bins have to fit the time in which the chosen processes ran.
+    let focus = match filter.picks_processes() {
+        true => {
+            Some(logs::fold(logs, Extent::of_processes_and_reservations)?.span.unwrap_or_default())
         }
-        _ => None,
+        false => None,
     };
-    let history = Mutex::new(History::new(args.show_commands, focus));
     let start =
-        || (questions.iter().map(|it| reader.start(logs, it)).collect::<Vec<_>>(), &history);
-    let (summaries, _) = logs::fold(logs, start)?;
-    let mut totals = reader.complete(logs, &questions, summaries)?;
+        || (overview::start(&questions, prices, logs), History::new(args.show_commands, focus));
+    let (folds, history) = logs::fold(logs, start)?;
+    let (overview, mut totals) = overview::finish(folds, prices)?;
     let (mut users, jobs, models) = (totals.remove(0), totals.remove(0), totals.remove(0));
-    remarks::add(&mut users, args, &reader, logs)?;
-    if focus.is_some() {
-        let everyone = logs.subset(logs.files_to_read(), filter.of_everyone(filter.range));
-        logs::fold(&everyone, || OtherProcesses { history: &history, chosen: &filter.processes })?;
-    }
-    let history = history.into_inner().unwrap_or_else(PoisonError::into_inner);
+    remarks::add(&mut users, args, prices, logs)?;
+    let is_fleet = overview.gpus.lines.len() > MOST_GPUS_UNFOLDED;
 
     users.warnings.iter().for_each(warn);
-    let warnings = remarks::for_others(&users, logs);
+    let warnings = [users.warnings.clone(), logs::remarks::for_others(logs)].concat();
     let page = Page {
         overview: &overview,
         users: &users,
         jobs: &jobs,
         models: &models,
         accounts: totals.iter().find(|totals| totals.by == [By::Account]),
-        hourly: totals.iter().find(|totals| totals.by == BY_HOUR),
+        hourly: totals.iter().find(|totals| totals.by == BY_HOUR && is_fleet),
         timeline: None,
         has_every_chart: true,
         hosts_charted: usize::MAX,
-        events: history.events(),
-        has_events: logs::has_table(logs, Table::Events),
-        may_have_had_processes: history.may_have_had_processes(),
+        events: &history.events,
+        has_events: logs.has_table(Table::Events),
+        may_have_had_processes: history.may_have_had_processes,
         warnings: &warnings,
         filter,
         prices: prices.clone(),
@@ -99,7 +89,7 @@ fn page(args: &ReportArgs, prices: &Prices, logs: &mut Logs) -> Result<String> {
     Ok(fitted(page, &history))
 }
 
-/// By user, job and model and then, if anything names them, by account.
+/// By user, job and model and then by account, if anything names one, and by hour.
 fn questions(prices: &Prices, logs: &Logs) -> Vec<Question> {
     let ask = |by: &[By]| Question {
         by: by.to_vec(),
@@ -110,9 +100,12 @@ fn questions(prices: &Prices, logs: &Logs) -> Vec<Question> {
         models.figures.extend(FIGURES_OF_GPUS);
     }
     let mut questions = vec![ask(&[By::User]), ask(&[By::Job, By::User]), models];
-    let has_map = !logs.filter().processes.account_lookup.by_user.is_empty();
-    if has_map || logs::has_table(logs, Table::Reservations) {
+    let has_map = !logs.filter().account_map.is_empty();
+    if has_map || logs.has_table(Table::Reservations) {
         questions.push(ask(&[By::Account]));
+    }
+    if !logs.filter().picks_processes() {
+        questions.push(Question { by: BY_HOUR.to_vec(), figures: FIGURES_OF_GPUS.to_vec() });
     }
     questions
 }

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::totals::TotalsReader;
 use crate::cli::report::{ReportArgs, ReportFormat};
 use crate::cmd::logs::{self, remarks};
 use history::report::figure::Figure;
@@ -13,21 +12,15 @@ use model::rows::Table;
 use model::text::list_some;
 
 /// Measures the coverage against the range asked for, and adds the warnings.
-pub fn add(
-    totals: &mut Totals,
-    args: &ReportArgs,
-    reader: &TotalsReader,
-    logs: &Logs,
-) -> Result<()> {
+pub fn add(totals: &mut Totals, args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<()> {
     logs::cover_the_range(logs, &args.logs, &mut totals.span)?;
     let mut warnings = idle_flags(args, logs)?;
     if totals.lines.is_empty() {
         warnings.push(why_empty(totals, logs)?);
     } else {
         warnings.extend(remarks::unmatched_values(logs));
-        warnings.extend(reader.idle_prices());
-        warnings.extend(unpriced_energy(totals, &reader.prices));
-        warnings.extend(on_the_bill(totals, &reader.prices, logs));
+        warnings.extend(unpriced_energy(totals, prices));
+        warnings.extend(on_the_bill(totals, prices, logs));
     }
     if totals.by.contains(&By::Hour) && totals.span.has_rows_over_an_hour() {
         warnings.push(
@@ -46,16 +39,6 @@ pub fn add(
     }
     totals.warnings.extend(warnings);
     Ok(())
-}
-
-/// The warnings for a file that is passed on. Those about a log may quote a command line.
-pub fn for_others(totals: &Totals, logs: &Logs) -> Vec<String> {
-    let mut warnings = totals.warnings.clone();
-    match logs.warnings().iter().filter(|warning| warning.rows_lost).count() {
-        0 => {}
-        files => warnings.push(format!("damaged rows were left out of {files} of the files")),
-    }
-    warnings
 }
 
 fn idle_flags(args: &ReportArgs, logs: &Logs) -> Result<Vec<String>> {
@@ -78,7 +61,7 @@ fn idle_flags(args: &ReportArgs, logs: &Logs) -> Result<Vec<String>> {
 fn on_the_bill(totals: &Totals, prices: &Prices, logs: &Logs) -> Vec<String> {
     let mut warnings = Vec::new();
     let (filter, has_reservations) =
-        (&logs.filter().processes, logs::has_table(logs, Table::Reservations));
+        (&logs.filter().processes, logs.has_table(Table::Reservations));
     if prices.bill == Bill::Reserved && !has_reservations {
         warnings
             .push("these logs have no reservations, so --bill reserved prices only use".to_owned());
@@ -88,9 +71,7 @@ fn on_the_bill(totals: &Totals, prices: &Prices, logs: &Logs) -> Vec<String> {
         let remedy = "choose by --job, --user or --account";
         warnings.push(format!("--pid and --command leave reservations off the bill: {remedy}"));
     }
-    if totals.by.contains(&By::Account)
-        && !has_reservations
-        && filter.account_lookup.by_user.is_empty()
+    if totals.by.contains(&By::Account) && !has_reservations && logs.filter().account_map.is_empty()
     {
         let remedy = "give each user one with --account-map";
         warnings.push(format!("these logs have no reservations, and so no accounts: {remedy}"));
@@ -105,7 +86,7 @@ fn on_the_bill(totals: &Totals, prices: &Prices, logs: &Logs) -> Vec<String> {
 }
 
 pub fn has_only_processes(logs: &Logs) -> bool {
-    logs::has_table(logs, Table::Processes) && !logs::has_table(logs, Table::Gpus)
+    logs.has_table(Table::Processes) && !logs.has_table(Table::Gpus)
 }
 
 fn why_empty(totals: &Totals, logs: &Logs) -> Result<String> {
@@ -132,7 +113,7 @@ fn single_readings(hosts: &[String]) -> String {
 fn unpriced_energy(totals: &Totals, prices: &Prices) -> Option<String> {
     let hours = totals.unmetered_hours?;
     let prices_energy = prices.per_kwh.is_some() || prices.co2_grams_per_kwh.is_some();
-    if !prices_energy || hours < 0.001 || totals.total.energy_kwh.is_none() {
+    if !prices_energy || hours < 0.001 || prices.billed_kwh(&totals.total).is_none() {
         return None;
     }
     Some(format!(

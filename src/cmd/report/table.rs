@@ -1,11 +1,10 @@
 //! The one table that `--by`, `--figures`, `--sort` and `--top` describe.
 
-use super::totals::Question;
 use super::{figures, remarks};
 use crate::cli::report::{ReportArgs, ReportFormat};
 use history::report::figure::Figure;
 use history::report::prices::Prices;
-use history::report::totals::{By, Totals};
+use history::report::totals::{By, Question, Totals};
 use history::source::Logs;
 use model::UsageError;
 

@@ -5,15 +5,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
-use super::totals::{Question, TotalsReader};
 use super::{figures, remarks, table};
 use crate::cli::report::ReportArgs;
 use crate::cmd::{logs, warn};
 use history::export::xlsx::{BillContents, Workbook};
 use history::output::{Output, cannot_write};
+use history::report::Report;
 use history::report::figure::Figure;
 use history::report::prices::Prices;
-use history::report::totals::By;
+use history::report::totals::{By, Question};
 use history::source::Logs;
 use model::UsageError;
 use model::rows::Table;
@@ -26,7 +26,7 @@ pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
         let remedy = "add --by, which gives the workbook a sheet for them";
         bail!(UsageError(format!("--figures, --sort and --top shape one table: {remedy}")));
     }
-    let mut logs = logs::find(&args.logs)?;
+    let logs = logs::find(&args.logs)?;
     let path = args.output.as_deref().unwrap_or(Path::new("-"));
     let mut out = Output::create(path, &logs::inputs(&logs, &args.logs))?;
     if out.is_terminal() {
@@ -36,9 +36,8 @@ pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
     if args.shapes_a_table() {
         questions.push(table::question(args, prices, &logs)?);
     }
-    let reader = TotalsReader::prepare(&mut logs, prices, &questions)?;
-    let mut sheets = reader.read(&logs, &questions)?;
-    remarks::add(&mut sheets[0], args, &reader, &logs)?;
+    let mut sheets = logs::fold(&logs, || Report::new(&questions, prices, &logs))?.finish()?;
+    remarks::add(&mut sheets[0], args, prices, &logs)?;
     let (accounts, models) = (sheets[0].clone(), sheets[3].clone());
     if let Some(mut asked) = sheets.split_off(SHEETS.len()).pop() {
         table::rank(&mut asked, args, prices);
@@ -53,7 +52,7 @@ pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
     accounts.warnings.iter().for_each(warn);
     let status = logs::finish(&logs, &args.logs)?;
 
-    let warnings = &remarks::for_others(&accounts, &logs);
+    let warnings = &[accounts.warnings.clone(), logs::remarks::for_others(&logs)].concat();
     let (accounts, models, filter) = (&accounts, &models, logs.filter());
     let bill = BillContents { accounts, models, sheets: &sheets, prices, filter, warnings };
     let workbook = Workbook::new(&std::env::temp_dir(), logs.zone())?;
@@ -68,7 +67,7 @@ fn question(by: &[By], prices: &Prices, logs: &Logs) -> Question {
         false => vec![Figure::Hours, Figure::Held],
     };
     figures.extend([Figure::Idle, Figure::Energy]);
-    if logs::has_table(logs, Table::Reservations) {
+    if logs.has_table(Table::Reservations) {
         figures.extend([Figure::Reserved, Figure::Unused]);
     }
     figures.extend(Figure::implied_by(prices));

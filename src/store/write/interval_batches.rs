@@ -20,7 +20,7 @@ struct TableLines {
 
 impl IntervalBatches {
     pub fn push(&mut self, row: AnyRow<'_>) {
-        let Some(start) = row.place().start else { return };
+        let Some(start) = row.start() else { return };
         let table = self.0[row.table() as usize].get_or_insert_default();
         with_row!(row, row => table.lines.push(row));
         table.rows += 1;

@@ -5,8 +5,9 @@ use std::fs;
 use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::{ARCHIVE, archived, hours};
-use crate::export::site::Site;
+use crate::export::site::{Site, gpu, process};
 use crate::support::assert_mentions;
+use model::rows::ProcessRow;
 
 const VICTIM: &str = "tree/processes/date=2026-03-01/a.parquet";
 
@@ -87,4 +88,14 @@ fn it_does_not_vouch_for_a_name_that_is_no_host() {
         }
     }
     assert_eq!(hours(&site, "tree --host a").0, 1.0);
+}
+
+#[test]
+fn a_text_longer_than_any_logs_is_refused_by_its_limit() {
+    let site = archived(1);
+    let row = ProcessRow { command: "x".repeat(70 << 10), ..process(&gpu("a", 0, 0), 7) };
+    let file = fs::File::create(site.path("long.parquet")).unwrap();
+    history::export::parquet::write(file, [Ok(row)].into_iter()).unwrap();
+    let refusal = site.run("report long.parquet --by process --strict").expect_code(1).stderr;
+    assert_mentions(&refusal, &["long.parquet", "64 KiB"]);
 }

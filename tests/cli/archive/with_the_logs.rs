@@ -98,7 +98,6 @@ fn a_shorter_copy_of_a_day_does_not_replace_the_whole_day() {
     let site = archived(1);
     site.run("export logs --table processes --until 2026-03-01T00:30:00Z -o half.parquet")
         .expect_code(0);
-    let export = site.run("export half.parquet --partitioned -o tree").expect_code(0);
-    assert_mentions(&export.stderr, &["kept", "a.parquet", "later rows"]);
+    site.run("export half.parquet --partitioned -o tree").expect_code(0);
     assert_eq!(hours(&site, "tree"), (2.0, vec![]));
 }

@@ -1,6 +1,7 @@
 //! `gpulogd explain` and `gpulogd events`, on logs that the tests write.
 
 mod events;
+mod one_answer;
 mod other_logs;
 mod output;
 pub mod planted;

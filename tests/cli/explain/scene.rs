@@ -12,6 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::{gpulogd, run};
+use model::rows::column;
 
 pub fn at(minute: i64) -> Option<DateTime<Utc>> {
     Some("2026-03-01T00:00:00Z".parse::<DateTime<Utc>>().unwrap() + TimeDelta::minutes(minute))
@@ -188,7 +189,7 @@ impl Site {
     fn write_table<R: Row>(&self, rows: &[R]) {
         let mut by_host = BTreeMap::new();
         for row in rows {
-            let text = by_host.entry(row.as_any().place().host);
+            let text = by_host.entry(row.get(column("host")).text());
             csv_line::push_row(text.or_insert_with(|| csv_line::header::<R>().into_bytes()), row);
         }
         for (host, text) in by_host {

@@ -20,7 +20,7 @@ fn assert_is_the_fixture(text: impl AsRef<[u8]>) {
     assert_eq!(report.column("pid"), json!([4001, 4002, 900, null]));
     assert_eq!(report.rows[0]["command"], "/opt/demo/train");
     report.expect("gpu_hours", SECONDS, &[17.5, 2.5, 0.0, 20.0]);
-    report.expect("energy_kwh", JOULES, &[3875.0, 625.0, 0.0, 0.0]);
+    report.expect("energy_kwh", JOULES, &[3875.0, 625.0, 0.0, UNKNOWN]);
     report.expect("peak_process_memory_mib", AS_IS, &[3000.0, 1000.0, 40.0, UNKNOWN]);
 }
 

@@ -11,6 +11,8 @@ mod figures;
 mod files;
 mod filters;
 mod large_file;
+mod missing_logs;
+mod one_total;
 mod other_tools;
 mod output;
 mod own_headers;

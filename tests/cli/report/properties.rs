@@ -1,9 +1,9 @@
 //! Seeded properties of the reader, called as a library so that there can be many cases.
 
-use history::fold::{ColumnSet, Fold};
-use history::source::{Logs, Options};
+use history::frames::{Fold, Frame};
+use history::source::{ColumnSet, Logs, Options};
 use model::column::{Cell, Kind};
-use model::rows::{AnyRow, ProcessRow, Row};
+use model::rows::{ProcessRow, Row};
 use model::text;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -19,14 +19,14 @@ impl Fold for Kept {
         ColumnSet::EVERYTHING
     }
 
-    fn add(&mut self, row: AnyRow<'_>) {
-        if let AnyRow::Process(row) = row {
-            self.0.push(row.clone());
-        }
+    fn add(&mut self, frame: &Frame<'_>) -> anyhow::Result<()> {
+        self.0.extend(frame.rows::<ProcessRow>().map(|row| row.to_row()));
+        Ok(())
     }
 
-    fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: Self) -> anyhow::Result<()> {
         self.0.extend(other.0);
+        Ok(())
     }
 }
 
@@ -34,7 +34,13 @@ impl Fold for Kept {
 fn read(name: &str, content: impl AsRef<[u8]>) -> anyhow::Result<(Vec<ProcessRow>, bool)> {
     let scratch = Scratch::with(name, content);
     let logs = Logs::find(&[scratch.path().join(name)], Options::default())?;
-    Ok((logs.fold(Kept::default)?.0, !logs.warnings().is_empty()))
+    Ok((in_order(logs.fold(Kept::default)?.0), !logs.warnings().is_empty()))
+}
+
+/// The reader has an order of its own.
+fn in_order(mut rows: Vec<ProcessRow>) -> Vec<ProcessRow> {
+    rows.sort_by_cached_key(|row| format!("{row:?}"));
+    rows
 }
 
 fn any_row() -> impl Strategy<Value = ProcessRow> {
@@ -80,7 +86,7 @@ proptest! {
 
     #[test]
     fn the_quick_and_the_tolerant_way_give_the_rows_that_were_written(rows in prop::collection::vec(any_row(), 1..6)) {
-        let text = csv(&rows);
+        let (text, rows) = (csv(&rows), in_order(rows));
         prop_assert_eq!(read(PROCESSES, &text).unwrap(), (rows.clone(), false));
         prop_assert_eq!(read("resaved.csv", quoted(&text)).unwrap(), (rows, false));
     }

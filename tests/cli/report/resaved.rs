@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::scratch::*;
 use crate::support::assert_mentions;
+use model::rows::ProcessRow;
 
 #[derive(Clone)]
 struct Sheet(Vec<Vec<String>>);
@@ -106,6 +107,18 @@ fn the_gpus_table_survives_under_its_own_name() {
     assert_survives(GPUS, &csv(&gpu_rows()), "--by day,gpu");
 }
 
+/// From 8 MiB on, cores share a file.
+#[test]
+fn a_large_file_survives_too() {
+    let long =
+        |start| ProcessRow { command: "x".repeat(1000), ..process_row("demo-ada", 1, start, 1.0) };
+    let text = csv(&(0..7400).map(long).collect::<Vec<_>>());
+    assert!((8 << 20..9 << 20).contains(&text.len()));
+    for name in [PROCESSES, "large.csv"] {
+        assert_survives(name, &text, "--by user,month");
+    }
+}
+
 #[test]
 fn the_processes_table_survives_under_another() {
     assert_survives("Book1.CSV", &csv(&process_rows()), "--by day,process");
@@ -192,12 +205,11 @@ fn windows_1252_is_read_wherever_its_first_letter_comes() {
 }
 
 #[test]
-fn utf_16_without_its_mark_is_read_unless_it_is_gzipped() {
+fn utf_16_without_its_mark_is_refused_by_that_name() {
     let text = fixture("query-gpu.csv");
-    let expected = Scratch::with("log", &text).report("log").rows;
     for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
         let bytes: Vec<u8> = text.encode_utf16().flat_map(to_bytes).collect();
-        assert_eq!(Scratch::with("log", &bytes).report("log --strict").rows, expected);
+        assert_mentions(&Scratch::with("log", &bytes).refusal("log", 1), &["UTF-16", "UTF-8"]);
         assert_mentions(&Scratch::with("log", gzip(bytes)).refusal("log", 1), &["UTF-16", "UTF-8"]);
     }
 }

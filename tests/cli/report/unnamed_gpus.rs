@@ -122,3 +122,60 @@ fn a_load_or_a_count_of_rows_is_not_a_gpus_index() {
         assert_mentions(report.only_warning(), &["ignored", name]);
     }
 }
+
+const BY_INDEX: &str = "index, name, memory.used [MiB], utilization.gpu [%]\n";
+
+#[test]
+fn two_models_under_one_index_are_two_gpus() {
+    let rows = "0, Small, 10 MiB, 10 %\n0, Large, 70 MiB, 80 %\n0, Small, 30 MiB, 20 %\n";
+    let report = Scratch::with("log", format!("{BY_INDEX}{rows}")).report("log --by gpu");
+    let mut gpus: Vec<_> = report
+        .rows
+        .iter()
+        .map(|it| format!("{} {}", it["gpu_name"], it["peak_memory_mib"]))
+        .collect();
+    gpus.sort();
+    assert_eq!(gpus, ["\"Large\" 70.0", "\"Small\" 30.0"]);
+}
+
+#[test]
+fn a_row_that_lost_its_index_is_damage_and_no_further_gpu() {
+    for torn in 0..4 {
+        let row = |number| {
+            if number == torn { ", Small, 10 MiB, 10 %\n" } else { "0, Small, 10 MiB, 10 %\n" }
+        };
+        let text = BY_INDEX.to_owned() + &(0..4).map(row).collect::<String>();
+        let report = Scratch::with("log", text).report("log --by gpu");
+        report.expect("samples", AS_IS, &[3.0]);
+        assert_mentions(&report.warnings.concat(), &["1 damaged row"]);
+    }
+}
+
+#[test]
+fn logs_of_gpus_and_of_processes_give_one_total_however_they_name_the_gpu() {
+    let lines = |cells: &str| {
+        (0..3)
+            .map(|minute| format!("2026/03/14 12:0{minute}:00.000, {cells}\n"))
+            .collect::<String>()
+    };
+    for (columns, cells, is_matched) in
+        [("index, uuid", "0, GPU-0a", true), ("uuid", "GPU-0a", false)]
+    {
+        let logs = Scratch::with(
+            "gpus",
+            format!("timestamp, {columns}, power.draw\n{}", lines(&format!("{cells}, 90 W"))),
+        );
+        logs.write(
+            "apps",
+            format!("timestamp, index, pid, used_gpu_memory\n{}", lines("0, 7, 100 MiB")),
+        );
+        for by in ["gpu", "process", "gpu,process"] {
+            let report = logs.report(&format!("gpus apps --by {by} --figures hours"));
+            let seconds: f64 =
+                report.rows.iter().map(|row| row["hours"].as_f64().unwrap() * 3600.0).sum();
+            assert_eq!(seconds.round(), 120.0, "{report:#?}");
+            let says_so = report.warnings.concat().contains("share no GPU column");
+            assert_eq!(says_so, !is_matched && by != "gpu", "{report:#?}");
+        }
+    }
+}

@@ -105,5 +105,5 @@ impl Cluster {
 }
 
 fn push<R: Row>(files: &mut Files, rows: &[R]) -> Result<()> {
-    rows.iter().try_for_each(|row| files.push(row.as_any().place().start, row))
+    rows.iter().try_for_each(|row| files.push(row.as_any().start(), row))
 }

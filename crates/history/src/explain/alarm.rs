@@ -3,12 +3,8 @@
 use model::event::Severity;
 use model::event::xid::meaning;
 use model::event::xid_catalog::{XidMeaning, XidOrigin};
-use model::periods::SECOND;
 use model::reading::XidCode;
 use model::rows::EventRow;
-
-/// A fault that ends a process can be logged this long after the process was last seen.
-pub const NOTICED_WITHIN: i64 = 30 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alarm {

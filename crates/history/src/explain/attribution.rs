@@ -2,53 +2,53 @@
 
 use foldhash::HashMap;
 
-use super::alarm::{Alarm, AlarmCause, NOTICED_WITHIN};
+use super::alarm::{Alarm, AlarmCause};
 use super::devices::Device;
-use super::gpu_list::GpuList;
 use super::history::HealthProblem;
-use super::holders::Holders;
-use super::tenancy::{ROW_JITTER, Tenancy};
+use super::rules::Sharer;
+use super::stay::StayFigures;
+use super::stays::Stays;
+use crate::frames::{NOTICED_WITHIN, ROW_JITTER};
 use model::event::Severity;
-use model::periods::{Period, Periods};
-use model::rows::{EventRow, Row};
+use model::periods::Period;
+use model::rows::EventRow;
 
 pub struct AttributedAlarms {
-    pub by_tenancy: HashMap<usize, Vec<Alarm>>,
+    pub by_stay: HashMap<usize, Vec<Alarm>>,
     /// All of each GPU's.
     pub by_gpu: Vec<Vec<Alarm>>,
     /// By GPU: those that came while no one was there.
     pub unclaimed: Vec<Vec<Alarm>>,
 }
 
-pub fn alarms(holders: &Holders, gpus: &GpuList<Device>, events: &[EventRow]) -> AttributedAlarms {
-    let none = vec![Vec::new(); gpus.gpus.len()];
+pub fn alarms(stays: &Stays, devices: &[Device]) -> AttributedAlarms {
+    let none = vec![Vec::new(); devices.len()];
     let mut all =
-        AttributedAlarms { by_tenancy: HashMap::default(), by_gpu: none.clone(), unclaimed: none };
-    for event in events {
+        AttributedAlarms { by_stay: HashMap::default(), by_gpu: none.clone(), unclaimed: none };
+    for (event, _) in &stays.events {
         let Some(alarm) = Alarm::of(event) else { continue };
-        let place = event.as_any().place();
         // Such an Xid is from a device that is not recorded.
-        if event.event == "xid" && place.gpu_uuid.is_empty() && place.gpu_index.is_none() {
+        if event.event == "xid" && event.gpu_uuid.is_empty() && event.gpu_index.is_none() {
             continue;
         }
-        for gpu in gpus.concerned_by(place) {
+        for gpu in stays.gpus.concerned_by(event) {
             // A GPU that is down lists no one, so its fault goes to those who were last seen there.
-            let down = gpus.gpus[gpu].value.down.touching(Period::at(alarm.at)).first();
+            let down = devices[gpu].down.touching(Period::at(alarm.at)).first();
             let struck_at = down.map_or(alarm.at, |down| down.start);
-            let hit = tenancies_hit(holders, gpu, Alarm { at: struck_at, ..alarm }, event);
+            let hit = stays_hit(stays, gpu, Alarm { at: struck_at, ..alarm }, event);
             all.add(gpu, alarm, hit);
         }
     }
     // The rows tell of some faults too, which matters where the events were not kept.
-    for (gpu, listed) in gpus.gpus.iter().enumerate() {
-        let down = listed.value.down.iter().map(|down| (down, down.start, AlarmCause::GpuLost));
-        let errors = listed.value.memory_errors.iter();
+    for (gpu, device) in devices.iter().enumerate() {
+        let down = device.down.iter().map(|down| (down, down.start, AlarmCause::GpuLost));
+        let errors = device.memory_errors.iter();
         let errors = errors.map(|rows| (rows, rows.end, AlarmCause::UncorrectedMemoryError));
         for (period, at, cause) in down.chain(errors) {
             let near = period.widened(NOTICED_WITHIN);
             if !all.by_gpu[gpu].iter().any(|alarm| (near.start..=near.end).contains(&alarm.at)) {
                 let alarm = Alarm { at, cause, severity: Severity::Error, is_standing: false };
-                all.add(gpu, alarm, tenancies_hit(holders, gpu, alarm, &EventRow::default()));
+                all.add(gpu, alarm, stays_hit(stays, gpu, alarm, &EventRow::default()));
             }
         }
     }
@@ -57,12 +57,14 @@ pub fn alarms(holders: &Holders, gpus: &GpuList<Device>, events: &[EventRow]) ->
 
 impl AttributedAlarms {
     /// Gives a problem to those who came to its GPU before it cleared.
-    pub fn add_standing(&mut self, holders: &Holders, problem: &HealthProblem) {
-        for &(span, position) in holders.on_gpu(problem.gpu) {
+    pub fn add_standing(&mut self, stays: &Stays, problem: &HealthProblem) {
+        let lasted = Period { start: problem.alarm.at, end: problem.until.unwrap_or(i64::MAX) };
+        for position in stays.touching(problem.gpu, lasted) {
+            let span = stays.all[position].span();
             if problem.alarm.at > span.start || problem.until.is_some_and(|end| end <= span.start) {
                 continue;
             }
-            let alarms = self.by_tenancy.entry(position).or_default();
+            let alarms = self.by_stay.entry(position).or_default();
             if alarms.iter().all(|alarm| alarm.cause != problem.alarm.cause) {
                 alarms.push(Alarm { is_standing: true, ..problem.alarm });
             }
@@ -74,24 +76,25 @@ impl AttributedAlarms {
         if hit.is_empty() {
             self.unclaimed[gpu].push(alarm);
         }
-        hit.into_iter().for_each(|tenancy| self.by_tenancy.entry(tenancy).or_default().push(alarm));
+        hit.into_iter().for_each(|stay| self.by_stay.entry(stay).or_default().push(alarm));
     }
 }
 
-fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) -> Vec<usize> {
+fn stays_hit(stays: &Stays, gpu: usize, alarm: Alarm, event: &EventRow) -> Vec<usize> {
     let (mut named, mut there, mut just_gone) = (Vec::new(), Vec::new(), Vec::new());
-    for &(span, position) in holders.on_gpu(gpu) {
-        let tenancy = &holders.tenancies[position];
-        let near = span.widened(NOTICED_WITHIN + tenancy.longest_row);
-        if !(near.start..=near.end).contains(&alarm.at) || !tenancy.is_in_reach_of(&event.mig_uuid)
-        {
+    for position in
+        stays.touching(gpu, Period::at(alarm.at).widened(NOTICED_WITHIN + stays.longest_row))
+    {
+        let stay = &stays.all[position];
+        let near = stay.span().widened(NOTICED_WITHIN + stay.longest_row);
+        if !(near.start..=near.end).contains(&alarm.at) || !stay.is_in_reach_of(&event.mig_uuid) {
             continue;
         }
         let was_there = |within: i64| {
             let before = Period { start: alarm.at - within, end: alarm.at };
-            tenancy.held.meet(before) || tenancy.reserved.meet(before)
+            stay.held.meet(before) || stay.reserved.meet(before)
         };
-        if is_named_by(tenancy, event) {
+        if is_named_by(stay, event) {
             named.push(position);
         } else if was_there(1) {
             there.push(position);
@@ -104,9 +107,9 @@ fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) 
         return named;
     }
     // Where the alarm ended a run, the next may have come and gone within the same row.
-    let is_doubtful = |position: &usize| holders.tenancies[*position].may_have_come_after(alarm.at);
+    let is_doubtful = |position: &usize| stays.all[*position].may_have_come_after(alarm.at);
     let was_ended_by_it = |position: &usize| {
-        let held = holders.tenancies[*position].held.span();
+        let held = stays.all[*position].held.span();
         !is_doubtful(position) && held.is_some_and(|held| held.end <= alarm.at + NOTICED_WITHIN)
     };
     if named.iter().chain(&there).any(was_ended_by_it) {
@@ -116,35 +119,28 @@ fn tenancies_hit(holders: &Holders, gpu: usize, alarm: Alarm, event: &EventRow) 
     if named.is_empty() { just_gone } else { named }
 }
 
-fn is_named_by(tenancy: &Tenancy, event: &EventRow) -> bool {
-    let workload = &tenancy.workload;
+fn is_named_by(stay: &StayFigures, event: &EventRow) -> bool {
+    let workload = &stay.workload;
     if !event.job.is_empty() {
         return *workload.job == *event.job;
     }
-    // Events do not name pods, and a tenancy keeps only one of its PIDs.
+    // Events do not name pods, and a stay keeps only one of its PIDs.
     let may_be_its_pod = !workload.pod.is_empty() && *workload.user == *event.user;
     event.pid.is_some() && (workload.pid == event.pid || may_be_its_pod)
 }
 
-/// For each chosen tenancy that had company: the others, and when both held the GPU.
-pub fn company(holders: &Holders) -> HashMap<usize, Vec<(usize, Periods)>> {
-    let mut company: HashMap<_, Vec<_>> = HashMap::default();
-    for gpu in 0..holders.gpus.gpus.len() {
-        let spans = holders.on_gpu(gpu);
-        for (number, &(span, earlier)) in spans.iter().enumerate() {
-            let later = spans[number + 1..].iter().take_while(|(other, _)| other.start < span.end);
-            for &(_, later) in later {
-                let (one, other) = (&holders.tenancies[earlier], &holders.tenancies[later]);
-                if one.mig_uuid != other.mig_uuid || !(one.is_chosen || other.is_chosen) {
-                    continue;
-                }
-                let together = other.held.within(&one.held);
-                if together.millis() > ROW_JITTER {
-                    company.entry(earlier).or_default().push((later, together.clone()));
-                    company.entry(later).or_default().push((earlier, together));
-                }
+/// The others that held a stay's GPU or instance while it did, if it or they are chosen.
+pub fn sharers(stays: &Stays, position: usize) -> Vec<Sharer<'_>> {
+    let (own, mut sharers) = (&stays.all[position], Vec::new());
+    for other in stays.touching(own.gpu, own.span()).into_iter().filter(|other| *other != position)
+    {
+        let stay = &*stays.all[other];
+        if own.mig_uuid == stay.mig_uuid && (own.is_chosen || stay.is_chosen) {
+            let together = stay.held.within(&own.held);
+            if together.millis() > ROW_JITTER {
+                sharers.push(Sharer { stay, together });
             }
         }
     }
-    company
+    sharers
 }

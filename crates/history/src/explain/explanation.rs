@@ -44,8 +44,8 @@ pub struct Explanation {
     /// Of some processes, whoever else was on their GPUs. Of a place, everyone who was there. In a
     /// review, those who met someone else.
     pub neighbours: Vec<Neighbour>,
-    /// In time order.
-    pub events: Vec<EventRow>,
+    /// In time order, each with whether it names the subject.
+    pub events: Vec<(EventRow, bool)>,
     pub failing: Vec<FailingGpu>,
     pub caveat: Option<Caveat>,
 }

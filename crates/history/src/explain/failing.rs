@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::alarm::{Alarm, AlarmCause};
 use super::finding::{Facts, Finding, SlowdownCause};
-use super::gpu_list::GpuId;
+use crate::frames::Gpu;
 use model::periods::{HOUR, Period, Periods};
 
 /// Faults that follow each other more closely than this are one occasion.
@@ -14,7 +14,7 @@ const BETWEEN_OCCASIONS: i64 = HOUR;
 const LEAST_OCCASIONS: usize = 2;
 
 pub struct FailingGpu {
-    pub gpu: Arc<GpuId>,
+    pub gpu: Arc<Gpu>,
     /// Occasions, leaving out the faults of programs and the errors that were corrected.
     pub faults: usize,
     pub causes: BTreeSet<AlarmCause>,
@@ -24,8 +24,8 @@ pub struct FailingGpu {
 }
 
 /// `alarms` is by GPU, as `gpus` is. The worst comes first.
-pub fn failing(gpus: &[Arc<GpuId>], alarms: &[Vec<Alarm>], found: &[Finding]) -> Vec<FailingGpu> {
-    let mut slowed: BTreeMap<&GpuId, BTreeMap<&str, i64>> = BTreeMap::new();
+pub fn failing(gpus: &[Arc<Gpu>], alarms: &[Vec<Alarm>], found: &[Finding]) -> Vec<FailingGpu> {
+    let mut slowed: BTreeMap<&Gpu, BTreeMap<&str, i64>> = BTreeMap::new();
     for finding in found {
         let is_slowed = match finding.facts {
             Facts::Throttled { cause: SlowdownCause::LoweredPowerLimit { .. }, .. } => false,

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::alarm::{Alarm, AlarmCause};
-use super::gpu_list::GpuId;
-use super::tenancy::Workload;
+use super::stay::Workload;
+use crate::frames::Gpu;
+use model::block::Name;
 use model::event::Severity;
 use model::periods::Period;
 
@@ -12,8 +13,8 @@ pub struct Finding {
     pub facts: Facts,
     /// `None` where no process was on the GPU.
     pub workload: Option<Workload>,
-    pub gpu: Arc<GpuId>,
-    pub mig_uuid: Arc<str>,
+    pub gpu: Arc<Gpu>,
+    pub mig_uuid: Name,
     /// From its first moment to its last.
     pub when: Option<Period>,
     /// How long it lasted on the clock.
@@ -75,6 +76,8 @@ pub enum Facts {
     /// The one with the most memory is first.
     Neighbour {
         others: Vec<Neighbour>,
+        /// With those that are not among `others`.
+        count: usize,
     },
     NoData {
         holes: usize,
@@ -99,7 +102,7 @@ pub enum SlowdownCause {
 #[derive(Clone)]
 pub struct Neighbour {
     pub workload: Workload,
-    pub gpu: Arc<GpuId>,
+    pub gpu: Arc<Gpu>,
     pub when: Period,
     pub peak_memory_mib: Option<f64>,
 }

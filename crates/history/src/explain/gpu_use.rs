@@ -1,10 +1,9 @@
 //! One GPU's figures for the time that the subject was on it.
 
-use super::chart::{ChartSlice, Level, Quantity};
-use super::gpu_list::GpuId;
 use super::memory::raise;
-use super::readings::slowed_s;
-use super::slices::Slices;
+use crate::frames::Entry;
+use crate::frames::Gpu;
+use crate::plot::Track;
 use model::mean::{Mean, accumulate};
 use model::periods::Period;
 use model::rows::{ActivityRow, GpuRow};
@@ -14,8 +13,7 @@ const LEAST_WEIGHT_S: f64 = 1e-6;
 
 #[derive(Default)]
 pub struct GpuUse {
-    pub id: GpuId,
-    pub name: String,
+    pub id: Gpu,
     pub seconds: Option<f64>,
     pub util_pct: Mean,
     pub sm_active_pct: Mean,
@@ -23,11 +21,10 @@ pub struct GpuUse {
     pub sm_clock_mhz: Mean,
     pub peak_memory_mib: Option<f64>,
     pub memory_total_mib: Option<f64>,
-    pub power_limit_w: Option<f64>,
     pub energy_j: Option<f64>,
     /// For any reason, the power limit included, as in a report.
     pub throttled_s: Option<f64>,
-    pub chart: Slices<ChartSlice>,
+    pub chart: Track,
 }
 
 impl GpuUse {
@@ -41,66 +38,33 @@ impl GpuUse {
 
     /// `share` is how much of the row counts.
     #[inline]
-    pub(super) fn add_gpu(&mut self, row: &GpuRow, share: f64) {
+    pub(super) fn add_gpu(&mut self, row: Entry<'_, GpuRow>, share: f64) {
         let part = |whole: Option<f64>| whole.map(|whole| whole * share);
-        let weight = part(row.duration_s).unwrap_or(0.0).max(LEAST_WEIGHT_S);
-        accumulate(&mut self.seconds, part(row.duration_s));
-        accumulate(&mut self.energy_j, part(row.energy_j));
-        accumulate(&mut self.throttled_s, part(row.throttled_s));
-        self.util_pct.add(row.gpu_util_pct, weight);
-        self.sm_clock_mhz.add(row.sm_clock_mhz.map(|mhz| mhz as f64), weight);
-        raise(&mut self.peak_memory_mib, row.memory_used_max_mib.or(row.memory_used_mib));
-        raise(&mut self.memory_total_mib, row.memory_total_mib);
-        raise(&mut self.power_limit_w, row.power_limit_w);
-    }
-
-    pub(super) fn draw_gpu(&mut self, row: &GpuRow, period: Period) {
-        let values = [
-            row.gpu_util_pct,
-            row.memory_used_max_mib.or(row.memory_used_mib),
-            row.sm_clock_mhz.map(|mhz| mhz as f64),
-            row.power_w,
-            row.temperature_c.map(|degrees| degrees as f64),
-        ];
-        let slowed_share = (slowed_s(row) / row.duration_s.unwrap_or(period.seconds())) as f32;
-        self.chart.add(period, |seconds| ChartSlice {
-            levels: values.map(|value| Level::new(value, seconds)),
-            seconds,
-            slowed_s: slowed_share * seconds,
-        });
+        let weight = part(row.duration_s()).unwrap_or(0.0).max(LEAST_WEIGHT_S);
+        accumulate(&mut self.seconds, part(row.duration_s()));
+        accumulate(&mut self.energy_j, part(row.energy_j()));
+        accumulate(&mut self.throttled_s, part(row.throttled_s()));
+        self.util_pct.add(row.gpu_util_pct(), weight);
+        self.sm_clock_mhz.add(row.sm_clock_mhz().map(|mhz| mhz as f64), weight);
+        raise(&mut self.peak_memory_mib, row.memory_used_max_mib().or(row.memory_used_mib()));
+        raise(&mut self.memory_total_mib, row.memory_total_mib());
     }
 
     #[inline]
-    pub(super) fn add_activity(&mut self, row: &ActivityRow, seconds: f64) {
-        self.sm_active_pct.add(row.sm_active_pct, seconds);
-        self.tensor_active_pct.add(row.tensor_active_pct, seconds);
+    pub(super) fn add_activity(&mut self, row: Entry<'_, ActivityRow>, seconds: f64) {
+        self.sm_active_pct.add(row.sm_active_pct(), seconds);
+        self.tensor_active_pct.add(row.tensor_active_pct(), seconds);
     }
 
     /// Under MIG the GPU has no utilization, but the subject's instance may.
-    pub(super) fn add_instance(&mut self, row: &ActivityRow, period: Period, seconds: f64) {
+    pub(super) fn add_instance(
+        &mut self,
+        row: Entry<'_, ActivityRow>,
+        period: Period,
+        seconds: f64,
+    ) {
         self.add_activity(row, seconds);
-        self.util_pct.add(row.active_pct, seconds);
-        self.chart.add(period, |seconds| {
-            let mut slice = ChartSlice::default();
-            slice.levels[Quantity::Utilization as usize] = Level::new(row.active_pct, seconds);
-            slice
-        });
-    }
-
-    pub(super) fn merge(&mut self, other: Self) {
-        if self.name.is_empty() {
-            self.name = other.name;
-        }
-        accumulate(&mut self.seconds, other.seconds);
-        accumulate(&mut self.energy_j, other.energy_j);
-        accumulate(&mut self.throttled_s, other.throttled_s);
-        self.util_pct.merge(other.util_pct);
-        self.sm_active_pct.merge(other.sm_active_pct);
-        self.tensor_active_pct.merge(other.tensor_active_pct);
-        self.sm_clock_mhz.merge(other.sm_clock_mhz);
-        raise(&mut self.peak_memory_mib, other.peak_memory_mib);
-        raise(&mut self.memory_total_mib, other.memory_total_mib);
-        raise(&mut self.power_limit_w, other.power_limit_w);
-        self.chart.merge(&other.chart);
+        self.util_pct.add(row.active_pct(), seconds);
+        self.chart.add_utilization(row.active_pct(), period);
     }
 }

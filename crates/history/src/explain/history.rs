@@ -1,6 +1,7 @@
 //! What events from before and after a run say about it: a problem that its GPU already had, and a
 //! crash that cut its rows off.
 
+use anyhow::Result;
 use chrono::TimeDelta;
 use foldhash::HashMap;
 
@@ -8,10 +9,12 @@ use super::alarm::{Alarm, AlarmCause};
 use super::devices::Device;
 use super::gpu_list::GpuList;
 use crate::filter::Filter;
-use crate::fold::{ColumnSet, Fold};
+use crate::frames::{Fold, Frame};
+use crate::source::ColumnSet;
+use model::block::Name;
 use model::periods::{MINUTE, Period};
 use model::range::Range;
-use model::rows::{AnyRow, EventRow, Row, Table};
+use model::rows::{EventRow, Table};
 
 const LOOK_BACK: TimeDelta = TimeDelta::days(30);
 /// The events with which a recorder starts lie this close together.
@@ -50,16 +53,15 @@ impl Fold for EventHistory {
         ColumnSet::default().with_all(Table::Events)
     }
 
-    fn add(&mut self, row: AnyRow<'_>) {
-        if let AnyRow::Event(event) = row
-            && KEPT_EVENTS.contains(&event.event.as_str())
-        {
-            self.0.push(event.clone());
-        }
+    fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
+        let kept = frame.rows::<EventRow>().filter(|event| KEPT_EVENTS.contains(&&**event.event()));
+        self.0.extend(kept.map(|event| event.to_row()));
+        Ok(())
     }
 
-    fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: Self) -> Result<()> {
         self.0.extend(other.0);
+        Ok(())
     }
 }
 
@@ -68,7 +70,11 @@ fn is_restart(event: &EventRow) -> bool {
 }
 
 /// Gives each GPU its `crashes`. `events` are in time order.
-pub fn note_crashes(gpus: &mut GpuList<Device>, events: &[EventRow]) {
+pub fn note_crashes<'a>(
+    gpus: &GpuList,
+    devices: &mut [Device],
+    events: impl Iterator<Item = &'a EventRow>,
+) {
     let mut times_by_host: HashMap<&str, Vec<i64>> = HashMap::default();
     for event in events {
         let Some(at) = event.timestamp.map(|time| time.timestamp_millis()) else { continue };
@@ -76,8 +82,8 @@ pub fn note_crashes(gpus: &mut GpuList<Device>, events: &[EventRow]) {
         if event.event == "unclean_shutdown" {
             let last_alive = times.iter().copied().rfind(|time| *time < at - START_UP);
             let crash = Period { start: last_alive.unwrap_or(0), end: at };
-            for gpu in gpus.gpus.iter_mut().filter(|gpu| *gpu.id.host == *event.host) {
-                gpu.value.crashes.push(crash);
+            for gpu in gpus.of_host(&Name::new(&event.host)) {
+                devices[gpu].crashes.push(crash);
             }
         }
         times.push(at);
@@ -93,14 +99,11 @@ pub struct HealthProblem<'a> {
 }
 
 /// `events` are in time order.
-pub fn health_problems<'a>(
-    gpus: &GpuList<Device>,
-    events: &'a [EventRow],
-) -> Vec<HealthProblem<'a>> {
+pub fn health_problems<'a>(gpus: &GpuList, events: &'a [EventRow]) -> Vec<HealthProblem<'a>> {
     let (mut open, mut ended) = (Vec::new(), Vec::new());
     for event in events {
         let Some(at) = event.timestamp.map(|time| time.timestamp_millis()) else { continue };
-        for gpu in gpus.concerned_by(event.as_any().place()) {
+        for gpu in gpus.concerned_by(event) {
             if let Some(alarm) = Alarm::of(event) {
                 open.push(HealthProblem { gpu, alarm, until: None, message: &event.message });
             } else if is_restart(event) || event.event == "health_recovered" {

@@ -1,103 +1,50 @@
 //! The GPU memory that several processes hold together.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
-use chrono::{DateTime, Utc};
-
-use super::slices::Slices;
 use model::periods::{MINUTE, Period, Periods};
 use model::rows::ProcessRow;
+
+use super::slices::Slices;
+use crate::frames::Entry;
 
 const FIRST_SLICE_WIDTH: i64 = MINUTE;
 const MOST_SLICES: i64 = 64;
 
-/// Sums the rows of each interval. Every logger writes those together, so one sum at a time is
-/// enough. Where they lie apart, as in a file that was sorted, a second reading keeps those sums.
-#[derive(Debug, Default)]
+/// Sums the rows of each interval.
+#[derive(Clone, Debug, Default)]
 pub struct PeakTogether {
     /// They certainly held this much at once.
     pub at_least_mib: Option<f64>,
     /// The end of the first row in which they did.
-    pub reached_at: Option<DateTime<Utc>>,
+    pub reached_at: i64,
     /// They would have held this much if their peaks within a row had come at once.
     pub at_most_mib: Option<f64>,
-    /// The intervals that came up again after their sum had been closed.
-    pub scattered: Periods,
-    open: IntervalSum,
-    summed: Periods,
-    /// Those of the scattered intervals, by their end. Empty in the first reading.
-    kept: BTreeMap<i64, IntervalSum>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct IntervalSum {
-    end: Option<DateTime<Utc>>,
+    /// The end of the latest interval, and its sums.
+    end: i64,
     running_mib: f64,
     highest_mib: f64,
 }
 
-impl IntervalSum {
-    #[inline]
-    fn add(&mut self, other: Self) -> Self {
-        self.end = other.end;
-        self.running_mib += other.running_mib;
-        self.highest_mib += other.highest_mib;
-        *self
-    }
-}
-
 impl PeakTogether {
-    /// `is_scattered` is what the first reading found of this interval.
     #[inline]
-    pub fn add(&mut self, row: &ProcessRow, interval: Period, is_scattered: bool) {
-        let Some(highest_mib) = row.gpu_memory_max_mib.or(row.gpu_memory_mib) else { return };
-        let running_mib = match row.running {
-            Some(0) => 0.0,
-            _ => row.gpu_memory_mib.unwrap_or(highest_mib),
-        };
-        let own = IntervalSum { end: row.timestamp, running_mib, highest_mib };
-        let sum = match is_scattered {
-            true => self.kept.entry(interval.end).or_default().add(own),
-            false => self.open_at(own.end, interval).add(own),
-        };
-        self.reach(sum.running_mib.max(highest_mib), sum.end);
-        raise(&mut self.at_most_mib, Some(sum.highest_mib));
-    }
-
-    #[inline]
-    fn open_at(&mut self, end: Option<DateTime<Utc>>, interval: Period) -> &mut IntervalSum {
-        if self.open.end != end {
-            if interval.millis() > 0 && self.summed.meet(interval) {
-                self.scattered.add(interval);
-            }
-            self.summed.add(interval);
-            self.open = IntervalSum::default();
+    pub fn add(&mut self, row: Entry<'_, ProcessRow>) {
+        let Some(highest_mib) = row.gpu_memory_max_mib().or(row.gpu_memory_mib()) else { return };
+        if self.end != row.period.end {
+            (self.end, self.running_mib, self.highest_mib) = (row.period.end, 0.0, 0.0);
         }
-        &mut self.open
+        if row.running() != Some(0) {
+            self.running_mib += row.gpu_memory_mib().unwrap_or(highest_mib);
+        }
+        self.highest_mib += highest_mib;
+        self.reach(self.running_mib.max(highest_mib), self.end);
+        raise(&mut self.at_most_mib, Some(self.highest_mib));
     }
 
     #[inline]
-    pub fn reach(&mut self, mib: f64, at: Option<DateTime<Utc>>) {
-        if (Some(mib), Reverse(at)) > (self.at_least_mib, Reverse(self.reached_at)) {
+    pub fn reach(&mut self, mib: f64, at: i64) {
+        if Some(mib) > self.at_least_mib {
             (self.at_least_mib, self.reached_at) = (Some(mib), at);
         }
         raise(&mut self.at_most_mib, Some(mib));
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        if let Some(mib) = other.at_least_mib {
-            self.reach(mib, other.reached_at);
-        }
-        raise(&mut self.at_most_mib, other.at_most_mib);
-        self.scattered.add_all(&other.scattered);
-        self.scattered.add_all(&self.summed.within(&other.summed));
-        self.summed.add_all(&other.summed);
-        for (end, theirs) in &other.kept {
-            let sum = self.kept.entry(*end).or_default().add(*theirs);
-            self.reach(sum.running_mib, sum.end);
-            raise(&mut self.at_most_mib, Some(sum.highest_mib));
-        }
     }
 }
 
@@ -109,7 +56,7 @@ pub fn raise(highest: &mut Option<f64>, value: Option<f64>) {
     }
 }
 
-/// MiB times seconds, which add up over processes in whatever order their rows come.
+/// MiB times seconds, which add up over processes.
 pub struct MemoryCurve(Slices<f32>);
 
 impl Default for MemoryCurve {
@@ -124,10 +71,6 @@ impl MemoryCurve {
         if let Some(mib) = mib {
             self.0.add(period, |seconds| seconds * mib as f32);
         }
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        self.0.merge(&other.0);
     }
 
     /// The mean MiB in each slice that is mostly within `held`.

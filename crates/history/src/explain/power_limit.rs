@@ -1,6 +1,5 @@
-//! A GPU's power limits during one tenancy, and its time at the lowest of them.
+//! A GPU's power limits during one stay, and its time at the lowest of them.
 
-use super::memory::raise;
 use model::mean::Mean;
 use model::periods::Period;
 
@@ -28,13 +27,6 @@ impl PowerLimits {
                 known.clock_mhz.merge(new.clock_mhz);
             }
             _ => self.capped = Some(Box::new(new)),
-        }
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        raise(&mut self.highest_w, other.highest_w);
-        if let Some(capped) = other.capped {
-            self.add_capped(*capped);
         }
     }
 

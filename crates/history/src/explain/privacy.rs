@@ -3,8 +3,7 @@
 use super::alarm::Alarm;
 use super::explanation::Explanation;
 use super::finding::Facts;
-use super::tenancy::Workload;
-use crate::filter::ProcessFilter;
+use super::stay::Workload;
 use model::rows::EventRow;
 
 /// Events whose messages never name a user, a process or a command.
@@ -25,20 +24,19 @@ const IMPERSONAL_EVENTS: [&str; 14] = [
     "stopped",
 ];
 
-pub fn hide_others(explanation: &mut Explanation, chosen: &ProcessFilter) {
+pub fn hide_others(explanation: &mut Explanation) {
     let mut neighbours: Vec<_> = explanation.neighbours.iter_mut().collect();
     for finding in &mut explanation.findings {
-        if let Facts::Neighbour { others } = &mut finding.facts {
+        if let Facts::Neighbour { others, .. } = &mut finding.facts {
             neighbours.extend(others);
         }
     }
     neighbours.into_iter().for_each(|neighbour| neighbour.workload = Workload::default());
-    explanation.events.retain_mut(|event| make_private(event, chosen));
+    explanation.events.retain_mut(|(event, is_own)| make_private(event, *is_own));
 }
 
 /// Returns whether the event may then be shown.
-fn make_private(event: &mut EventRow, chosen: &ProcessFilter) -> bool {
-    let is_own = chosen.accepts(&*event);
+fn make_private(event: &mut EventRow, is_own: bool) -> bool {
     if !is_own {
         event.pid = None;
         [&mut event.user, &mut event.job, &mut event.process_id]

@@ -1,9 +1,10 @@
-//! What a GPU did during one tenancy, or while no one held it.
+//! What a GPU did during one stay, or while no one held it.
 
 use super::memory::raise;
 use super::power_limit::{Capped, PowerLimits};
 use super::slices::{SliceTotal, Slices};
-use super::tenancy::ROW_JITTER;
+use crate::frames::Entry;
+use crate::frames::ROW_JITTER;
 use model::mean::Mean;
 use model::periods::{MINUTE, Period, Periods};
 use model::rows::GpuRow;
@@ -30,14 +31,14 @@ pub struct Readings {
     /// Kept only where the processes' own rows do not say.
     pub idle: Periods,
     pub memory_total_mib: Option<f64>,
-    /// Everyone's, and only from rows that lie wholly in the tenancy.
+    /// Everyone's, and only from rows that lie wholly in the stay.
     pub memory_peak_mib: Option<f64>,
     /// The total less the driver's reserve.
     pub memory_usable_mib: Option<f64>,
     pub full_s: f64,
     pub full_span: Option<Period>,
     pub unslowed_clock_mhz: Mean,
-    /// Most tenancies have none.
+    /// Most stays have none.
     pub slowdown: Option<Box<Slowdown>>,
     pub power_limits: PowerLimits,
     /// Kept only for teams with several GPUs.
@@ -110,7 +111,7 @@ impl SliceTotal for ClockTotal {
     }
 }
 
-/// How a row lies in a tenancy.
+/// How a row lies in a stay.
 #[derive(Clone, Copy)]
 pub struct Overlap {
     /// What the row's readings cover. `None` in a log without dates.
@@ -128,27 +129,27 @@ impl Overlap {
 
 /// The longest of the times that a row gives for heat and for the hardware.
 #[inline]
-pub fn slowed_s(row: &GpuRow) -> f64 {
-    let hardware = row.throttle_hw_slowdown_s.unwrap_or(0.0);
-    heat_s(row).max(hardware).max(row.throttle_hw_power_brake_s.unwrap_or(0.0))
+pub fn slowed_s(row: Entry<'_, GpuRow>) -> f64 {
+    let hardware = row.throttle_hw_slowdown_s().unwrap_or(0.0);
+    heat_s(row).max(hardware).max(row.throttle_hw_power_brake_s().unwrap_or(0.0))
 }
 
 #[inline]
-fn heat_s(row: &GpuRow) -> f64 {
-    row.throttle_sw_thermal_s.unwrap_or(0.0).max(row.throttle_hw_thermal_s.unwrap_or(0.0))
+fn heat_s(row: Entry<'_, GpuRow>) -> f64 {
+    row.throttle_sw_thermal_s().unwrap_or(0.0).max(row.throttle_hw_thermal_s().unwrap_or(0.0))
 }
 
 impl Readings {
     /// What concerns every MIG instance of the GPU alike.
     #[inline]
-    pub fn add_speed(&mut self, row: &GpuRow, overlap: Overlap) {
+    pub fn add_speed(&mut self, row: Entry<'_, GpuRow>, overlap: Overlap) {
         self.seconds += overlap.held_s;
         // In a row that it shares with the job before or after, only what cannot be theirs.
         let elsewhere_s = overlap.row_s - overlap.held_s;
         let slowed_s = slowed_s(row) - elsewhere_s;
-        let clock_mhz = row.sm_clock_mhz.map(|mhz| mhz as f64);
+        let clock_mhz = row.sm_clock_mhz().map(|mhz| mhz as f64);
         if slowed_s <= 0.0 {
-            if overlap.is_whole() && row.gpu_util_pct >= Some(CLOCK_COUNTS_FROM_PCT) {
+            if overlap.is_whole() && row.gpu_util_pct() >= Some(CLOCK_COUNTS_FROM_PCT) {
                 self.unslowed_clock_mhz.add(clock_mhz, overlap.held_s);
             }
             return;
@@ -159,22 +160,22 @@ impl Readings {
             slowdown.sustained_s += slowed_s;
         }
         slowdown.heat_s += heat_s(row).min(slowed_s);
-        slowdown.power_brake_s += row.throttle_hw_power_brake_s.unwrap_or(0.0).min(slowed_s);
+        slowdown.power_brake_s += row.throttle_hw_power_brake_s().unwrap_or(0.0).min(slowed_s);
         slowdown.span = Period::around(slowdown.span, overlap.period);
         slowdown.clock_mhz.add(clock_mhz, slowed_s);
-        slowdown.temperature_c = slowdown.temperature_c.max(row.temperature_c);
+        slowdown.temperature_c = slowdown.temperature_c.max(row.temperature_c());
     }
 
     #[inline]
-    pub fn add_clock(&mut self, row: &GpuRow, period: Period) {
+    pub fn add_clock(&mut self, row: Entry<'_, GpuRow>, period: Period) {
         let (Some(clocks), Some(mhz), Some(util_pct)) =
-            (&mut self.clocks, row.sm_clock_mhz, row.gpu_util_pct)
+            (&mut self.clocks, row.sm_clock_mhz(), row.gpu_util_pct())
         else {
             return;
         };
         if util_pct >= CLOCK_COUNTS_FROM_PCT && mhz > 0 {
             let (mhz, util_pct) = (mhz as f32, util_pct as f32);
-            let capped_s = (row.throttle_sw_power_cap_s.unwrap_or(0.0) - slowed_s(row)).max(0.0);
+            let capped_s = (row.throttle_sw_power_cap_s().unwrap_or(0.0) - slowed_s(row)).max(0.0);
             let capped_share = (capped_s / period.seconds()) as f32;
             clocks.add(period, |seconds| ClockTotal {
                 seconds,
@@ -186,13 +187,13 @@ impl Readings {
     }
 
     #[inline]
-    pub fn add_power_limit(&mut self, row: &GpuRow, period: Period) {
-        let Some(limit_w) = row.power_limit_w.filter(|watts| *watts > 0.0) else { return };
+    pub fn add_power_limit(&mut self, row: Entry<'_, GpuRow>, period: Period) {
+        let Some(limit_w) = row.power_limit_w().filter(|watts| *watts > 0.0) else { return };
         raise(&mut self.power_limits.highest_w, Some(limit_w));
-        let is_capped = row.throttle_sw_power_cap_s > Some(period.seconds() / 2.0);
-        if is_capped && slowed_s(row) == 0.0 && row.gpu_util_pct >= Some(CLOCK_COUNTS_FROM_PCT) {
+        let is_capped = row.throttle_sw_power_cap_s() > Some(period.seconds() / 2.0);
+        if is_capped && slowed_s(row) == 0.0 && row.gpu_util_pct() >= Some(CLOCK_COUNTS_FROM_PCT) {
             let mut clock_mhz = Mean::default();
-            clock_mhz.add(row.sm_clock_mhz.map(|mhz| mhz as f64), period.seconds());
+            clock_mhz.add(row.sm_clock_mhz().map(|mhz| mhz as f64), period.seconds());
             self.power_limits.add_capped(Capped { limit_w, span: period, clock_mhz });
         }
     }
@@ -230,37 +231,6 @@ impl Readings {
             self.full_span = Period::around(self.full_span, overlap.period);
         }
     }
-
-    pub fn merge(&mut self, other: Self) {
-        self.seconds += other.seconds;
-        self.util_pct.merge(other.util_pct);
-        self.util_curve.0.merge(&other.util_curve.0);
-        self.power_limits.merge(other.power_limits);
-        self.sm_active_pct.merge(other.sm_active_pct);
-        self.did_video_work |= other.did_video_work;
-        self.idle.add_all_bridging(&other.idle, ROW_JITTER);
-        raise(&mut self.memory_total_mib, other.memory_total_mib);
-        raise(&mut self.memory_usable_mib, other.memory_usable_mib);
-        raise(&mut self.memory_peak_mib, other.memory_peak_mib);
-        self.full_s += other.full_s;
-        self.full_span = Period::around(self.full_span, other.full_span);
-        self.unslowed_clock_mhz.merge(other.unslowed_clock_mhz);
-        if let Some(theirs) = other.slowdown {
-            let mine = self.slowdown.get_or_insert_default();
-            mine.seconds += theirs.seconds;
-            mine.sustained_s += theirs.sustained_s;
-            mine.heat_s += theirs.heat_s;
-            mine.power_brake_s += theirs.power_brake_s;
-            mine.span = Period::around(mine.span, theirs.span);
-            mine.clock_mhz.merge(theirs.clock_mhz);
-            mine.temperature_c = mine.temperature_c.max(theirs.temperature_c);
-        }
-        match (&mut self.clocks, other.clocks) {
-            (Some(mine), Some(theirs)) => mine.merge(&theirs),
-            (None, theirs) => self.clocks = theirs,
-            (Some(_), None) => {}
-        }
-    }
 }
 
 /// Of a GPU or of a MIG instance.
@@ -273,11 +243,11 @@ pub struct MemoryReading {
 
 impl MemoryReading {
     #[inline]
-    pub fn of_gpu(row: &GpuRow) -> Self {
+    pub fn of_gpu(row: Entry<'_, GpuRow>) -> Self {
         Self {
-            peak_mib: row.memory_used_max_mib.or(row.memory_used_mib),
-            reserved_mib: row.memory_reserved_mib,
-            total_mib: row.memory_total_mib,
+            peak_mib: row.memory_used_max_mib().or(row.memory_used_mib()),
+            reserved_mib: row.memory_reserved_mib(),
+            total_mib: row.memory_total_mib(),
         }
     }
 }

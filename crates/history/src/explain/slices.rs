@@ -46,17 +46,6 @@ impl<T: SliceTotal> Slices<T> {
         }
     }
 
-    /// Both must have started with the same width.
-    pub fn merge(&mut self, other: &Self) {
-        while self.width < other.width {
-            self.double_width();
-        }
-        for (period, total) in other.iter() {
-            self.make_room(period);
-            self.totals[(period.start.div_euclid(self.width) - self.first) as usize].add(total);
-        }
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (Period, T)> {
         self.totals.iter().enumerate().map(|(position, total)| {
             let start = (self.first + position as i64) * self.width;
@@ -117,19 +106,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_slices_do_not_depend_on_the_order_of_rows_or_on_how_cores_share_them() {
-        let fold = |seconds: &mut dyn Iterator<Item = i64>| {
-            let mut slices = Slices::<f32>::new(1000, 8);
-            for second in seconds {
-                slices.add(Period { start: second * 1000, end: second * 1000 + 1000 }, |s| s);
-            }
-            slices
-        };
-        let in_order: Vec<_> = fold(&mut (7..50)).iter().collect();
-        let totals: Vec<_> = in_order.iter().map(|(_, total)| *total).collect();
+    fn slices_double_in_width_and_lose_nothing() {
+        let mut slices = Slices::<f32>::new(1000, 8);
+        for second in 7..50 {
+            slices.add(Period { start: second * 1000, end: second * 1000 + 1000 }, |s| s);
+        }
+        let totals: Vec<_> = slices.iter().map(|(_, total)| total).collect();
         assert_eq!(totals, [1.0, 8.0, 8.0, 8.0, 8.0, 8.0, 2.0]);
-        let mut merged = fold(&mut (45..50));
-        merged.merge(&fold(&mut (7..45).rev()));
-        assert_eq!(merged.iter().collect::<Vec<_>>(), in_order);
     }
 }

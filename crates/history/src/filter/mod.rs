@@ -1,36 +1,38 @@
 //! Which rows a command that reads logs is about.
 
-mod processes;
-mod stays;
 mod values;
 
 use std::sync::Arc;
 
-pub use self::processes::ProcessFilter;
-pub use self::stays::{GpuStay, Stays};
-pub use self::values::{FlagValues, Seen, Values};
+use model::block::View;
 pub use model::host_pattern::HostPattern;
 use model::range::Range;
-use model::rows::{AnyRow, Table, with_row};
+use model::rows::{ABSENT, Table};
 use model::selection::GpuChoice;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+pub use self::values::{FlagValues, Seen, Values};
+use crate::frames::{AccountMap, Accounts};
+use crate::source::ColumnSet;
+
+/// The range, the hosts and the GPUs decide which rows a fold is given. The filter on processes only
+/// marks rows as chosen, since what one user is charged depends on the others.
+#[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub range: Range,
     pub hosts: Values<HostPattern>,
     pub gpus: Values<GpuChoice>,
     pub processes: ProcessFilter,
-    /// Where and when the chosen processes were, once a first reading has found out. Events then
-    /// pass if they happened there, whoever they name.
-    pub stays: Option<Arc<Stays>>,
-    /// Whether `stays` also narrows the tables that have no owners, such as `gpus`.
+    /// From `--account-map`.
+    pub account_map: Arc<AccountMap>,
+    /// Whether rows of tables without owners are chosen only where chosen processes were.
     pub only_held: bool,
-    /// By table: whether a row in the range has been put to this filter.
+    /// Whether the logs are still being written, so that whoever is in the last row is there still.
+    pub is_live: bool,
+    /// By table: whether it has had a row in the range.
     pub tables_in_range: [Seen; Table::COUNT],
 }
 
 impl Filter {
-    /// Whether it picks among processes. Tables that have no owners stay whole, unless `only_held`.
     pub fn picks_processes(&self) -> bool {
         !self.processes.is_empty()
     }
@@ -40,60 +42,100 @@ impl Filter {
         Self { range, hosts: self.hosts.clone(), gpus: self.gpus.clone(), ..Self::default() }
     }
 
-    /// Whether `accepts` looks at this column, besides the times.
-    pub fn needs(&self, column: &str) -> bool {
-        if self.processes.needs(column) {
-            return true;
-        }
-        let has_stays = self.stays.is_some();
-        match column {
-            "host" => has_stays || !self.hosts.is_empty(),
-            "gpu_index" | "gpu_uuid" => has_stays || !self.gpus.is_empty(),
-            "mig_uuid" => has_stays,
-            _ => false,
-        }
-    }
-
     /// For ruling out a file by its name. Unlike a row, that does not count as a match.
     pub fn accepts_host(&self, host: &str) -> bool {
         self.hosts.is_empty() || self.hosts.iter().any(|pattern| pattern.matches(host))
     }
 
+    pub fn accepts_gpu(&self, index: Option<i64>, uuid: &str) -> bool {
+        let index = index.and_then(|index| u32::try_from(index).ok());
+        self.gpus.accept(|gpu| gpu.matches(index, uuid))
+    }
+
     pub fn takes_all(&self) -> bool {
-        *self == Self::default()
-    }
-
-    /// Whether rows in the range pass or fail by their text and whole numbers alone.
-    pub fn judges_alike_rows_alike(&self) -> bool {
-        self.stays.is_none() && self.processes.accounts.is_empty()
-    }
-
-    pub fn accepts(&self, row: AnyRow<'_>) -> bool {
-        let (table, place) = (row.table(), row.place());
-        if !self.range.contains(place.start) {
-            return false;
-        }
-        self.tables_in_range[table as usize].set();
-        // Every list sees the row, so that no value is blamed for what another ruled out.
-        let has_host = self.hosts.accept(|pattern| pattern.matches(place.host));
-        let index = place.gpu_index.and_then(|index| u32::try_from(index).ok());
-        // An event that names no GPU concerns them all.
-        let is_host_wide = table == Table::Events && index.is_none() && place.gpu_uuid.is_empty();
-        let has_gpu = is_host_wide || self.gpus.accept(|gpu| gpu.matches(index, place.gpu_uuid));
-        let has_process = !self.picks_processes() || self.concerns_the_processes(row);
-        has_host && has_gpu && has_process
-    }
-
-    fn concerns_the_processes(&self, row: AnyRow<'_>) -> bool {
-        let is_during_a_stay = || self.stays.as_ref().is_some_and(|stays| stays.include(row));
-        if !row.table().has_owners() {
-            return !self.only_held || is_during_a_stay();
-        }
-        let is_theirs = with_row!(row, row => self.processes.accepts(row));
-        is_theirs || row.table() == Table::Events && is_during_a_stay()
+        self.range.is_all()
+            && self.hosts.is_empty()
+            && self.gpus.is_empty()
+            && !self.picks_processes()
     }
 
     pub fn has_seen(&self, table: Table) -> bool {
         self.tables_in_range[table as usize].get()
     }
+}
+
+/// Whose rows `--user`, `--account`, `--job`, `--pod`, `--pid` and `--command` choose.
+#[derive(Clone, Debug, Default)]
+pub struct ProcessFilter {
+    pub users: Values<String>,
+    pub accounts: Values<String>,
+    pub jobs: Values<String>,
+    pub pods: Values<String>,
+    pub pids: Values<i64>,
+    pub commands: Values<String>,
+}
+
+impl ProcessFilter {
+    pub fn is_empty(&self) -> bool {
+        let texts = [&self.users, &self.accounts, &self.jobs, &self.pods, &self.commands];
+        self.pids.is_empty() && texts.iter().all(|values| values.is_empty())
+    }
+
+    /// Adds the columns that [`Self::accepts`] looks at.
+    pub(crate) fn with_columns(&self, wanted: ColumnSet) -> ColumnSet {
+        let unless = |is_unused: bool, position| if is_unused { ABSENT } else { position };
+        let wanted = if self.accounts.is_empty() { wanted } else { Accounts::with_columns(wanted) };
+        wanted.with_common(|at| {
+            [
+                unless(self.users.is_empty(), at.user),
+                unless(self.jobs.is_empty(), at.job),
+                unless(self.pods.is_empty(), at.pod),
+                unless(self.pids.is_empty(), at.pid),
+                unless(self.commands.is_empty(), at.command),
+                unless(self.commands.is_empty(), at.process_name),
+            ]
+        })
+    }
+
+    /// A row passes if each flag has a value that matches. None matches a column that it lacks.
+    pub(crate) fn accepts(&self, row: View<'_>, accounts: &Accounts) -> bool {
+        let at = row.table().common();
+        let text = |position| &**row.name_at(position);
+        // An event that names no one is in no account, not even in `(none)`.
+        let has_account = row.table() != Table::Events || !text(at.user).is_empty();
+        // Every flag sees the row, so that no value is blamed for what another ruled out.
+        self.users.accept(|user| user == text(at.user))
+            & self.accounts.accept(|wanted| has_account && *wanted == **accounts.account(row))
+            & self.jobs.accept(|wanted| is_spelling_of(wanted, text(at.job)))
+            & self.pods.accept(|wanted| is_spelling_of(wanted, text(at.pod)))
+            & self.pids.accept(|pid| row.integer_at(at.pid) == Some(*pid))
+            & (self.commands).accept(|word| {
+                contains(text(at.command), word) || contains(text(at.process_name), word)
+            })
+    }
+
+    /// Those that were given.
+    pub fn flags(&self) -> Vec<FlagValues> {
+        let mut flags = vec![
+            self.users.as_flag("user"),
+            self.accounts.as_flag("account"),
+            self.jobs.as_flag("job"),
+            self.pods.as_flag("pod"),
+            self.pids.as_flag("pid"),
+            self.commands.as_flag("command"),
+        ];
+        flags.retain(|flag| !flag.given.is_empty());
+        flags
+    }
+}
+
+/// `slurm:42` may be given whole, or as `42`.
+fn is_spelling_of(wanted: &str, logged: &str) -> bool {
+    wanted == logged || logged.split_once(':').is_some_and(|(_scheduler, id)| wanted == id)
+}
+
+/// Whatever the case of its ASCII letters.
+fn contains(text: &str, word: &str) -> bool {
+    let mut pieces = text.as_bytes().windows(word.len().max(1));
+    pieces.any(|piece| piece.eq_ignore_ascii_case(word.as_bytes()))
 }

@@ -23,14 +23,8 @@ impl Seen {
     }
 }
 
-impl PartialEq for Seen {
-    fn eq(&self, other: &Self) -> bool {
-        self.get() == other.get()
-    }
-}
-
 /// None stand for everything.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Values<T>(Vec<(T, Seen)>);
 
 impl<T> Default for Values<T> {

@@ -4,8 +4,8 @@
 use chrono::{DateTime, Datelike, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc};
 use maud::{Markup, html};
 
-use super::canvas::Frame;
-use crate::plot::drawing::{Millis, Span};
+use super::canvas::Plane;
+use model::periods::Period;
 use model::zone::Zone;
 
 const MOST_TICKS: i64 = 9;
@@ -25,30 +25,30 @@ const TICK_STEPS: [i64; 25] = [
 ];
 
 pub struct Axis {
-    pub span: Span,
+    pub span: Period,
     zone: Zone,
-    ticks: Vec<(Millis, String)>,
+    ticks: Vec<(i64, String)>,
 }
 
 impl Axis {
-    pub fn new(span: Span, zone: Zone) -> Self {
+    pub fn new(span: Period, zone: Zone) -> Self {
         // A single reading still needs room.
-        let margin = if span.length() == 0 { 1000 } else { 0 };
-        let span = Span { from: span.from - margin, to: span.to + margin };
+        let margin = if span.millis() == 0 { 1000 } else { 0 };
+        let span = Period { start: span.start - margin, end: span.end + margin };
         Self { span, zone, ticks: ticks(span, zone) }
     }
 
-    pub fn frame(&self) -> Frame {
-        Frame { time: self.span, values: 0.0..1.0 }
+    pub fn plane(&self) -> Plane {
+        Plane { time: self.span, values: 0.0..1.0 }
     }
 
     /// From 0 at the left edge to 100 at the right.
-    pub fn percent(&self, at: Millis) -> f64 {
-        (at - self.span.from) as f64 * 100.0 / self.span.length() as f64
+    pub fn percent(&self, at: i64) -> f64 {
+        (at - self.span.start) as f64 * 100.0 / self.span.millis() as f64
     }
 
     pub fn grid(&self) -> String {
-        self.frame().rules(self.ticks.iter().map(|(at, _)| *at))
+        self.plane().rules(self.ticks.iter().map(|(at, _)| *at))
     }
 
     pub fn labels(&self) -> Markup {
@@ -66,8 +66,8 @@ impl Axis {
     }
 
     /// An instant as briefly as the page's span allows.
-    pub fn show(&self, at: Millis) -> String {
-        let pattern = match self.span.length() / 1000 {
+    pub fn show(&self, at: i64) -> String {
+        let pattern = match self.span.millis() / 1000 {
             ..HOUR => "%H:%M:%S",
             seconds if seconds < 11 * MONTH => "%-d %b %H:%M",
             _ => "%Y-%m-%d %H:%M",
@@ -76,13 +76,13 @@ impl Axis {
     }
 }
 
-pub fn instant(at: Millis) -> DateTime<Utc> {
+pub fn instant(at: i64) -> DateTime<Utc> {
     DateTime::from_timestamp_millis(at).unwrap_or_default()
 }
 
 /// Round times on the zone's clocks.
-fn ticks(span: Span, zone: Zone) -> Vec<(Millis, String)> {
-    let least = span.length() / 1000 / MOST_TICKS + 1;
+fn ticks(span: Period, zone: Zone) -> Vec<(i64, String)> {
+    let least = span.millis() / 1000 / MOST_TICKS + 1;
     let years = || (least as u64).div_ceil(12 * MONTH as u64) as i64 * 12 * MONTH;
     let step = TICK_STEPS.into_iter().find(|&step| step >= least).unwrap_or_else(years);
     let is_round = |clock: &NaiveDateTime| match step {
@@ -95,7 +95,7 @@ fn ticks(span: Span, zone: Zone) -> Vec<(Millis, String)> {
         }
     };
     // An hour either way allows for clocks that change within the span.
-    let [from, to] = [span.from, span.to].map(|at| zone.at(instant(at)).naive_local());
+    let [from, to] = [span.start, span.end].map(|at| zone.at(instant(at)).naive_local());
     let stride = TimeDelta::seconds(step.min(DAY));
     let clocks = (0..).map(|count| from.date().and_time(NaiveTime::MIN) + stride * count);
     let clocks = clocks.take_while(|clock| *clock <= to + TimeDelta::hours(1)).filter(is_round);
@@ -105,7 +105,8 @@ fn ticks(span: Span, zone: Zone) -> Vec<(Millis, String)> {
         let both = [instants.earliest(), if step <= HOUR { instants.latest() } else { None }];
         both.into_iter().flatten().map(move |time| (time.timestamp_millis(), clock))
     });
-    let mut ticks: Vec<_> = instants.filter(|(at, _)| (span.from..=span.to).contains(at)).collect();
+    let mut ticks: Vec<_> =
+        instants.filter(|(at, _)| (span.start..=span.end).contains(at)).collect();
     ticks.sort();
     ticks.dedup();
     ticks.into_iter().map(|(at, clock)| (at, label(clock, step))).collect()
@@ -127,7 +128,7 @@ mod tests {
 
     fn labels(from: &str, to: &str) -> String {
         let [from, to] = [from, to].map(|t| t.parse::<DateTime<Utc>>().unwrap().timestamp_millis());
-        let ticks = ticks(Span { from, to }, "Europe/Paris".parse().unwrap());
+        let ticks = ticks(Period { start: from, end: to }, "Europe/Paris".parse().unwrap());
         ticks.into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(", ")
     }
 

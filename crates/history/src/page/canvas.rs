@@ -13,12 +13,12 @@ use plotters::coord::types::{RangedCoordf32, RangedCoordi64};
 use plotters::prelude::*;
 use plotters_backend::{BackendColor, BackendCoord, BackendStyle, DrawingErrorKind};
 
-use crate::plot::drawing::{Millis, Span};
+use model::periods::Period;
 
 const VIEW_BOX: &str = "0 0 1000 100";
 const SIZE: (u32, u32) = (1001, 101);
 
-pub type Xy = (Millis, f32);
+pub type Xy = (i64, f32);
 type Chart<'a, 'p> = ChartContext<'a, Canvas<'p>, Cartesian2d<RangedCoordi64, RangedCoordf32>>;
 type Drawn = Result<(), DrawingErrorKind<Infallible>>;
 
@@ -33,12 +33,12 @@ pub fn paths(layers: &[(&str, String)]) -> Markup {
 }
 
 /// The ranges of a drawing's axes. Each method returns the `d` of a path.
-pub struct Frame {
-    pub time: Span,
+pub struct Plane {
+    pub time: Period,
     pub values: Range<f32>,
 }
 
-impl Frame {
+impl Plane {
     pub fn lines(&self, lines: impl Iterator<Item = Vec<Xy>>) -> String {
         self.draw(|chart| {
             for line in lines {
@@ -54,14 +54,14 @@ impl Frame {
     }
 
     /// Spans at full height.
-    pub fn bands(&self, spans: impl Iterator<Item = Span>) -> String {
-        let corners = |span: Span| [(span.from, self.values.end), (span.to, self.values.start)];
+    pub fn bands(&self, spans: impl Iterator<Item = Period>) -> String {
+        let corners = |span: Period| [(span.start, self.values.end), (span.end, self.values.start)];
         let bands = spans.map(|span| Rectangle::new(corners(span), BLACK.filled()));
         self.draw(|chart| chart.draw_series(bands).map(drop))
     }
 
     /// Instants as upright lines.
-    pub fn rules(&self, instants: impl Iterator<Item = Millis>) -> String {
+    pub fn rules(&self, instants: impl Iterator<Item = i64>) -> String {
         self.lines(instants.map(|at| vec![(at, self.values.start), (at, self.values.end)]))
     }
 
@@ -72,7 +72,7 @@ impl Frame {
         let mut path = String::new();
         let area = Canvas(&mut path).into_drawing_area();
         ChartBuilder::on(&area)
-            .build_cartesian_2d(self.time.from..self.time.to, self.values.clone())
+            .build_cartesian_2d(self.time.start..self.time.end, self.values.clone())
             .and_then(|mut chart| draw(&mut chart))
             .expect("the canvas is infallible and has one borrower");
         drop(area);

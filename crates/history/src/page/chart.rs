@@ -7,7 +7,7 @@ use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf32;
 
 use super::axis::Axis;
-use super::canvas::{Frame, Xy, drawing, paths};
+use super::canvas::{Plane, Xy, drawing, paths};
 use crate::plot::drawing::{GpuTimeline, Point, Series, Shade};
 
 /// How one quantity is drawn.
@@ -76,14 +76,14 @@ pub fn charts(gpu: &GpuTimeline, axis: &Axis, id: &str) -> Markup {
 
 /// What lies behind all its charts, drawn once.
 fn backdrop(gpu: &GpuTimeline, axis: &Axis, id: &str) -> Markup {
-    let frame = axis.frame();
-    let shaded = |wanted| frame.bands(gpu.shades.iter().filter(|s| s.1 == wanted).map(|s| s.0));
+    let plane = axis.plane();
+    let shaded = |wanted| plane.bands(gpu.shades.iter().filter(|s| s.1 == wanted).map(|s| s.0));
     let layers = [
         ("partly", shaded(Shade::PartlyThrottled)),
         ("throttled", shaded(Shade::Throttled)),
         ("down", shaded(Shade::Down)),
         ("grid", axis.grid()),
-        ("fault", frame.rules(gpu.faults.iter().map(|fault| fault.at))),
+        ("fault", plane.rules(gpu.faults.iter().map(|fault| fault.at))),
     ];
     html! { svg.defs { defs { g id=(id) { (paths(&layers)) } } } }
 }
@@ -100,7 +100,7 @@ fn chart(series: &Series, style: &Style, axis: &Axis, backdrop: &str) -> Markup 
     let mut ticks = RangedCoordf32::from(values.clone()).key_points(4);
     ticks.retain(|tick| values.contains(tick));
     let height = |value: f32| (value - values.start) / (values.end - values.start) * 100.0;
-    let frame = Frame { time: axis.span, values: values.clone() };
+    let plane = Plane { time: axis.span, values: values.clone() };
     let shown = |value: f32| (value / style.scale).clamp(values.start, values.end);
     let trace = |line: &[Point], value: fn(&Point) -> f32| trace(line, |point| shown(value(point)));
     let level = |from, to, value| vec![(from, value), (to, value)];
@@ -113,14 +113,15 @@ fn chart(series: &Series, style: &Style, axis: &Axis, backdrop: &str) -> Markup 
         peaks.into_iter().chain(floor.into_iter().rev()).collect()
     };
     let line = |line: &Vec<Point>| trace(line, if style.mean { |p| p.mean } else { |p| p.peak });
-    let limits = series.limits.iter().map(|(span, limit)| level(span.from, span.to, shown(*limit)));
+    let limits =
+        series.limits.iter().map(|(span, limit)| level(span.start, span.end, shown(*limit)));
     // An area would mislead where the axis does not start at zero.
     let banded = if style.least[0] == 0.0 { &series.lines[..] } else { &[] };
     let layers = [
-        ("grid", frame.lines(ticks.iter().map(|&y| level(axis.span.from, axis.span.to, y)))),
-        ("band", frame.polygons(banded.iter().map(band))),
-        ("limit", frame.lines(limits)),
-        ("line", frame.lines(series.lines.iter().map(line))),
+        ("grid", plane.lines(ticks.iter().map(|&y| level(axis.span.start, axis.span.end, y)))),
+        ("band", plane.polygons(banded.iter().map(band))),
+        ("limit", plane.lines(limits)),
+        ("line", plane.lines(series.lines.iter().map(line))),
     ];
     let amount = |value: f32| format!("{value:.0$}\u{a0}{1}", style.decimals, style.unit);
     html! {
@@ -142,7 +143,8 @@ fn chart(series: &Series, style: &Style, axis: &Axis, backdrop: &str) -> Markup 
 /// Through the middle of each point, and level out to both ends.
 fn trace(line: &[Point], value: impl Fn(&Point) -> f32) -> Vec<Xy> {
     let (first, last) = (&line[0], &line[line.len() - 1]);
-    let middles = line.iter().map(|point| (point.span.from.midpoint(point.span.to), value(point)));
-    let start = iter::once((first.span.from, value(first)));
-    start.chain(middles).chain([(last.span.to, value(last))]).collect()
+    let middles =
+        line.iter().map(|point| (point.span.start.midpoint(point.span.end), value(point)));
+    let start = iter::once((first.span.start, value(first)));
+    start.chain(middles).chain([(last.span.end, value(last))]).collect()
 }

@@ -13,8 +13,8 @@ use crate::explain::print::tables::{
     event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus,
 };
 use crate::explain::print::verdict::{extent, failing_gpu, title, verdict};
-use crate::explain::{Explanation, Facts, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Quantity, Scope};
-use crate::plot::drawing::{FaultMark, GpuTimeline, Point, Series, Shade, Span};
+use crate::explain::{Explanation, Facts, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Scope};
+use crate::plot::drawing::{FaultMark, GpuTimeline};
 use crate::words::{counted, figure, shortened};
 use model::event::Severity;
 use model::periods::Period;
@@ -24,6 +24,7 @@ use model::zone::Zone;
 const MOST_ENTRIES: usize = 2000;
 const MOST_GPUS: usize = 64;
 const MOST_LISTED: usize = 200;
+const MOST_POINTS: usize = 300;
 const WIDEST_MESSAGE: usize = 1024;
 
 pub fn explanation_page(all: &Explanation, warnings: &[String], zone: Zone) -> String {
@@ -33,7 +34,7 @@ pub fn explanation_page(all: &Explanation, warnings: &[String], zone: Zone) -> S
     let neighbours = &all.neighbours[..all.neighbours.len().min(MOST_LISTED)];
     let body = html! {
         header {
-            @if all.gpus.iter().any(|gpu| gpu.name.starts_with("Simulated")) {
+            @if all.gpus.iter().any(|gpu| gpu.id.model.starts_with("Simulated")) {
                 span.badge { "Demo data: simulated GPUs and jobs" }
             }
             h1 { (title) }
@@ -105,7 +106,7 @@ fn findings(all: &Explanation, zone: Zone) -> Markup {
 
 fn gpus(all: &Explanation, zone: Zone) -> Markup {
     let gpus = shown_gpus(all, MOST_GPUS);
-    let charted = all.span.map(|span| (span, Axis::new(span_of(span), zone)));
+    let charted = all.span.map(|span| (span, Axis::new(span, zone)));
     html! {
         @if !gpus.is_empty() {
             section #gpus {
@@ -115,6 +116,7 @@ fn gpus(all: &Explanation, zone: Zone) -> Markup {
                     li { i.limit {} "total or limit" }
                     li { i.throttled {} "slowed by heat or the hardware" }
                     li { i.partly {} "slowed under half the time" }
+                    li { i.down {} "not answering" }
                     (fault_legend())
                 }
                 @for (number, gpu) in gpus.iter().enumerate() {
@@ -133,7 +135,7 @@ fn gpus(all: &Explanation, zone: Zone) -> Markup {
 
 fn facts(gpu: &GpuUse) -> String {
     let facts = [
-        Some(phrases::name(&gpu.name)).filter(|name| !name.is_empty()),
+        Some(phrases::name(&gpu.id.model)).filter(|name| !name.is_empty()),
         gpu.seconds.map(phrases::length),
         gpu.util_pct.get().map(|pct| format!("{pct:.0}% mean utilization")),
         gpu.sm_active_pct.get().map(|pct| format!("{pct:.0}% of SMs busy")),
@@ -144,68 +146,14 @@ fn facts(gpu: &GpuUse) -> String {
 }
 
 fn charts(all: &Explanation, gpu: &GpuUse, span: Period, axis: &Axis, number: usize) -> Markup {
-    let series = |quantity, limit| series(gpu, quantity, limit, span);
-    let timeline = GpuTimeline {
-        utilization: series(Quantity::Utilization, None),
-        memory: series(Quantity::Memory, gpu.memory_total_mib),
-        power: series(Quantity::Power, gpu.power_limit_w),
-        temperature: series(Quantity::Temperature, None),
-        clock: series(Quantity::Clock, None),
-        shades: shades(gpu, span),
-        faults: fault_marks(all, gpu, span),
-        ..GpuTimeline::default()
-    };
+    let timeline =
+        GpuTimeline { faults: fault_marks(all, gpu, span), ..gpu.chart.view(span, MOST_POINTS) };
     html! {
         .charts {
             @if !timeline.faults.is_empty() { .marks { (marks(&timeline.faults, axis, true)) } }
             (chart::charts(&timeline, axis, &format!("b{number}")))
         }
     }
-}
-
-fn span_of(period: Period) -> Span {
-    Span { from: period.start, to: period.end }
-}
-
-/// The part of a slice that the axis has room for.
-fn clipped(slice: Period, axis: Period) -> Span {
-    Span {
-        from: slice.start.clamp(axis.start, axis.end),
-        to: slice.end.clamp(axis.start, axis.end),
-    }
-}
-
-fn series(gpu: &GpuUse, quantity: Quantity, limit: Option<f64>, span: Period) -> Series {
-    let (mut series, mut is_broken) = (Series::default(), true);
-    for (slice, readings) in gpu.chart.iter() {
-        let level = readings.levels[quantity as usize];
-        let Some(mean) = level.mean() else {
-            is_broken = true;
-            continue;
-        };
-        let point = Point { span: clipped(slice, span), low: level.low, mean, peak: level.peak };
-        match series.lines.last_mut() {
-            Some(line) if !is_broken => line.push(point),
-            _ => series.lines.push(vec![point]),
-        }
-        is_broken = false;
-    }
-    series.limits.extend(limit.map(|limit| (span_of(span), limit as f32)));
-    series
-}
-
-fn shades(gpu: &GpuUse, span: Period) -> Vec<(Span, Shade)> {
-    let mut shades: Vec<(Span, Shade)> = Vec::new();
-    for (slice, readings) in gpu.chart.iter().filter(|(_, readings)| readings.slowed_s > 0.0) {
-        let is_mostly = 2.0 * readings.slowed_s >= readings.seconds;
-        let shade = if is_mostly { Shade::Throttled } else { Shade::PartlyThrottled };
-        let slice = clipped(slice, span);
-        match shades.last_mut() {
-            Some((last, kind)) if *kind == shade && last.to == slice.from => last.to = slice.to,
-            _ => shades.push((slice, shade)),
-        }
-    }
-    shades
 }
 
 /// One for each finding of a fault, at its gravest alarm.

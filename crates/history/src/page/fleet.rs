@@ -8,13 +8,13 @@ use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf32;
 
 use super::axis::Axis;
-use super::canvas::{Frame, Xy, drawing, paths};
+use super::canvas::{Plane, Xy, drawing, paths};
 use super::heat::colour_class;
 use super::usage::{HoursByUse, PARTS};
-use crate::plot::drawing::Span;
 use crate::report::totals::Totals;
 use crate::words::counted;
 use model::periods::HOUR;
+use model::periods::Period;
 use model::zone::Zone;
 
 /// In hours. The first that gives few enough steps is taken.
@@ -25,7 +25,7 @@ const NARROWEST_RANGE: f64 = 25.0;
 const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
 struct TimeStep {
-    span: Span,
+    span: Period,
     hours: HoursByUse,
     peak_gpus: f64,
 }
@@ -33,43 +33,43 @@ struct TimeStep {
 impl TimeStep {
     /// The mean number of GPUs in the first `parts` parts.
     fn gpus(&self, parts: usize) -> f32 {
-        (self.hours.0[..parts].iter().sum::<f64>() * HOUR as f64 / self.span.length() as f64) as f32
+        (self.hours.0[..parts].iter().sum::<f64>() * HOUR as f64 / self.span.millis() as f64) as f32
     }
 }
 
 /// `hourly` is by day and hour. `None` if there is too little to draw.
 pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
-    hourly.total.more().held_hours?;
+    hourly.total.held.hours()?;
     let (from, to) = (hourly.span.from?.timestamp_millis(), hourly.span.to?.timestamp_millis());
     // A row counts in the hour in which it starts, so no step may be shorter.
     let row_hours = hourly.span.row_hours()?;
     let fits = |step: &i64| to - from <= step * HOUR * MOST_STEPS && *step as f64 >= row_hours;
     let step_hours = STEPS.into_iter().find(fits)?;
-    let steps = steps(hourly, step_hours, Span { from, to }, zone);
+    let steps = steps(hourly, step_hours, Period { start: from, end: to }, zone);
     if steps.len() < 2 {
         return None;
     }
-    let axis = Axis::new(Span { from, to }, zone);
+    let axis = Axis::new(Period { start: from, end: to }, zone);
     let top = steps.iter().map(|step| step.gpus(PARTS.len()).max(step.peak_gpus as f32));
     let top = top.fold(1.0, f32::max).min(1e9) * 1.04;
-    let frame = Frame { time: axis.span, values: 0.0..top };
+    let plane = Plane { time: axis.span, values: 0.0..top };
     let mut ticks = RangedCoordf32::from(0.0..top).key_points(6);
     ticks.retain(|tick| *tick <= top);
-    let unbroken = || steps.chunk_by(|one, next| one.span.to == next.span.from);
+    let unbroken = || steps.chunk_by(|one, next| one.span.end == next.span.start);
     // The tallest is drawn first and the others over it, which leaves no seams.
     let mut layers = Vec::new();
     for (position, (class, _)) in PARTS.iter().enumerate().rev() {
         let outline = |steps: &[TimeStep]| {
-            let floor = [(steps[steps.len() - 1].span.to, 0.0), (steps[0].span.from, 0.0)];
+            let floor = [(steps[steps.len() - 1].span.end, 0.0), (steps[0].span.start, 0.0)];
             [staircase(steps, |step| step.gpus(position + 1)), floor.to_vec()].concat()
         };
         if steps.iter().any(|step| step.hours.0[position] > 0.0) {
-            layers.push((*class, frame.polygons(unbroken().map(outline))));
+            layers.push((*class, plane.polygons(unbroken().map(outline))));
         }
     }
-    layers.push(("guide", frame.lines(ticks.iter().map(|&y| vec![(from, y), (to, y)]))));
+    layers.push(("guide", plane.lines(ticks.iter().map(|&y| vec![(from, y), (to, y)]))));
     let peaks = unbroken().map(|steps| staircase(steps, |step| step.peak_gpus as f32));
-    layers.push(("peak", frame.lines(peaks)));
+    layers.push(("peak", plane.lines(peaks)));
     let step = match step_hours {
         1 => "hour".to_owned(),
         24 => "day".to_owned(),
@@ -89,7 +89,7 @@ pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
     })
 }
 
-fn steps(hourly: &Totals, step_hours: i64, whole: Span, zone: Zone) -> Vec<TimeStep> {
+fn steps(hourly: &Totals, step_hours: i64, whole: Period, zone: Zone) -> Vec<TimeStep> {
     // So that weeks start on Mondays.
     let monday = DateTime::UNIX_EPOCH.naive_utc() - TimeDelta::days(3);
     let instant = |clock: NaiveDateTime| zone.first_instant(clock).timestamp_millis();
@@ -99,35 +99,35 @@ fn steps(hourly: &Totals, step_hours: i64, whole: Span, zone: Zone) -> Vec<TimeS
         let number = (clock - monday).num_hours().div_euclid(step_hours);
         let start = |number| instant(monday + TimeDelta::hours(number * step_hours));
         let span =
-            Span { from: start(number).max(whole.from), to: start(number + 1).min(whole.to) };
+            Period { start: start(number).max(whole.start), end: start(number + 1).min(whole.end) };
         let empty = TimeStep { span, hours: HoursByUse::default(), peak_gpus: 0.0 };
         let step = steps.entry(number).or_insert(empty);
-        step.hours.add(HoursByUse::of_gpus(&line.figures));
-        step.peak_gpus = step.peak_gpus.max(line.figures.more().peak_gpus_in_use.unwrap_or(0.0));
+        step.hours.add(HoursByUse::of_gpus(&line.sums));
+        step.peak_gpus = step.peak_gpus.max(line.sums.gpus_in_use.0.unwrap_or(0.0));
     }
     // A row counts where it starts, so a sliver of a step at the start would tower over the rest.
     let most_gpus = hourly.span.gpus as f32 * 1.2;
-    let is_sound = |step: &TimeStep| step.span.length() > 0 && step.gpus(PARTS.len()) <= most_gpus;
+    let is_sound = |step: &TimeStep| step.span.millis() > 0 && step.gpus(PARTS.len()) <= most_gpus;
     steps.into_values().filter(is_sound).collect()
 }
 
 fn staircase(steps: &[TimeStep], height: impl Fn(&TimeStep) -> f32) -> Vec<Xy> {
-    steps.iter().flat_map(|it| [(it.span.from, height(it)), (it.span.to, height(it))]).collect()
+    steps.iter().flat_map(|it| [(it.span.start, height(it)), (it.span.end, height(it))]).collect()
 }
 
 /// `None` for less than a day, or for rows that are longer than an hour.
 pub fn week(hourly: &Totals, zone: Zone) -> Option<Markup> {
-    hourly.total.more().held_hours?;
+    hourly.total.held.hours()?;
     if hourly.span.has_rows_over_an_hour() || hourly.lines.len() < 24 {
         return None;
     }
     // The hours held, and all hours.
     let mut cells = [[(0.0, 0.0); 24]; 7];
     for line in &hourly.lines {
-        let (Some(clock), Some(hours)) = (line.labels.clock, line.figures.hours) else { continue };
+        let (Some(clock), Some(hours)) = (line.labels.clock, line.sums.hours()) else { continue };
         let (held, all) =
             &mut cells[clock.weekday().num_days_from_monday() as usize][clock.hour() as usize];
-        *held += line.figures.more().held_hours.unwrap_or(0.0);
+        *held += line.sums.held.hours().unwrap_or(0.0);
         *all += hours;
     }
     let percent = |(held, all): (f64, f64)| {

@@ -12,7 +12,7 @@ use super::heat::heat_map;
 use super::holders::{Palette, fault_legend, lane, marks};
 use super::{MOST_GPUS_UNFOLDED, Page};
 use crate::plot::drawing::{GpuTimeline, Host, Timeline};
-use crate::report::totals::Figures;
+use crate::report::totals::Sums;
 use crate::words::{counted, figure, percent, shortened};
 use model::units::show_duration;
 
@@ -24,7 +24,7 @@ pub struct Gpus<'a> {
     has_charts: Vec<bool>,
     has_every_chart: bool,
     /// By host, and then UUID or index for a GPU.
-    figures: HashMap<(&'a str, String), &'a Figures>,
+    figures: HashMap<(&'a str, String), &'a Sums>,
 }
 
 fn identity(uuid: &str, index: Option<i64>) -> String {
@@ -40,8 +40,7 @@ impl<'a> Gpus<'a> {
         let hosts = page.overview.hosts.lines.iter().map(|line| (line, String::new()));
         let gpus = page.overview.gpus.lines.iter();
         let gpus = gpus.map(|line| (line, identity(line.labels.gpu_uuid(), line.labels.gpu_index)));
-        let figures =
-            hosts.chain(gpus).map(|(line, gpu)| ((line.labels.host(), gpu), &line.figures));
+        let figures = hosts.chain(gpus).map(|(line, gpu)| ((line.labels.host(), gpu), &*line.sums));
         let axis = Axis::new(timeline.span, page.zone);
         Self {
             timeline,
@@ -149,13 +148,13 @@ impl<'a> Gpus<'a> {
     }
 
     fn card(&self, h: usize, host: &Host, g: usize, gpu: &GpuTimeline) -> Markup {
-        let facts = self.facts(host, identity(&gpu.uuid, gpu.index));
-        let uuid = if gpu.uuid.is_empty() { None } else { Some(shortened(&gpu.uuid, 64)) };
+        let facts = self.facts(host, identity(&gpu.id.uuid, gpu.id.index));
+        let uuid = if gpu.id.uuid.is_empty() { None } else { Some(shortened(&gpu.id.uuid, 64)) };
         html! {
             .gpu id={ "gpu" (h) "-" (g) } {
                 h3 title=[uuid] {
                     (self.name(host, gpu)) " "
-                    small { (format!("{}{facts}", shortened(&gpu.name, 64)).trim_start_matches(SEPARATOR)) }
+                    small { (format!("{}{facts}", shortened(&gpu.id.model, 64)).trim_start_matches(SEPARATOR)) }
                 }
                 .charts {
                     @if !gpu.faults.is_empty() { .marks { (marks(&gpu.faults, &self.axis, true)) } }
@@ -167,9 +166,9 @@ impl<'a> Gpus<'a> {
     }
 
     fn name(&self, host: &Host, gpu: &GpuTimeline) -> String {
-        let is_namesake = |other: &&GpuTimeline| other.index == gpu.index;
-        let uuid = shortened(&gpu.uuid, 13);
-        let name = match (gpu.index, host.gpus.iter().filter(is_namesake).count()) {
+        let is_namesake = |other: &&GpuTimeline| other.id.index == gpu.id.index;
+        let uuid = shortened(&gpu.id.uuid, 13);
+        let name = match (gpu.id.index, host.gpus.iter().filter(is_namesake).count()) {
             (Some(index), 1) => format!("GPU {index}"),
             (Some(index), _) => format!("GPU {index} {uuid}"),
             (None, _) if uuid.is_empty() => "GPU".to_owned(),
@@ -183,12 +182,12 @@ impl<'a> Gpus<'a> {
 
     /// Each after a separator.
     fn facts(&self, host: &Host, gpu: String) -> String {
-        let Some(figures) = self.figures.get(&(&*host.name, gpu)) else { return String::new() };
-        let throttled = figures.throttled_hours.filter(|hours| *hours > 0.0);
+        let Some(sums) = self.figures.get(&(&*host.name, gpu)) else { return String::new() };
+        let throttled = sums.throttled.hours().filter(|hours| *hours > 0.0);
         let facts = [
-            figures.mean_util_pct.map(|mean| format!("{mean:.0}\u{a0}% mean utilization")),
-            figures.energy_kwh.map(|kwh| format!("{}\u{a0}kWh", figure(kwh))),
-            percent(throttled, figures.hours).map(|share| format!("throttled {share} of the time")),
+            sums.util_pct.value().map(|mean| format!("{mean:.0}\u{a0}% mean utilization")),
+            sums.used.kwh().map(|kwh| format!("{}\u{a0}kWh", figure(kwh))),
+            percent(throttled, sums.hours()).map(|share| format!("throttled {share} of the time")),
         ];
         facts.into_iter().flatten().flat_map(|fact| [SEPARATOR.to_owned(), fact]).collect()
     }

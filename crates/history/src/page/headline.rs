@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::Page;
 use super::usage::HoursByUse;
 use crate::report::print::cost_notes;
-use crate::report::totals::{MoreFigures, Totals};
+use crate::report::totals::Totals;
 use crate::words::{UNKNOWN, counted, figure, grouped, percent};
 
 /// How the GPU-hours divide. `None` is unknown.
@@ -24,23 +24,23 @@ impl KnownHours {
         let total = &page.users.total;
         let hours = |uncharged| {
             let lines = page.users.lines.iter().filter(move |line| line.uncharged == uncharged);
-            lines.filter_map(|line| line.figures.hours).reduce(|sum, hours| sum + hours)
+            lines.filter_map(|line| line.sums.hours()).reduce(|sum, hours| sum + hours)
         };
         let mut split = Self::default();
         if !page.overview.gpus.of_processes {
             split.free = Some(hours(true).unwrap_or(0.0));
         }
         if !lists_processes(page) {
-            if page.may_have_had_processes || total.hours.is_none() {
+            if page.may_have_had_processes || total.hours().is_none() {
                 return None;
             }
             return Some(Self { used: Some(0.0), idle: Some(0.0), ..split });
         }
         let held = hours(false)?;
-        let Some(idle) = total.idle_hours else {
+        let Some(idle) = total.idle.hours() else {
             return Some(Self { undecided: Some(held), ..split });
         };
-        split.undecided = total.undecided_hours.filter(|hours| *hours > 0.0);
+        split.undecided = total.undecided.hours().filter(|hours| *hours > 0.0);
         let used = (held - idle - split.undecided.unwrap_or(0.0)).max(0.0);
         Some(Self { used: Some(used), idle: Some(idle), ..split })
     }
@@ -52,7 +52,7 @@ fn lists_processes(page: &Page) -> bool {
 
 pub fn headline(page: &Page) -> Markup {
     let (users, gpus) = (page.users, &page.overview.gpus.total);
-    let (all, whole_gpus) = (users.total.hours, !page.overview.gpus.of_processes);
+    let (all, whole_gpus) = (users.total.hours(), !page.overview.gpus.of_processes);
     let split = KnownHours::of(page);
     let knows_holders = split.is_some();
     let KnownHours { used, idle, undecided, free } = split.unwrap_or_default();
@@ -62,7 +62,7 @@ pub fn headline(page: &Page) -> Markup {
         None if whole_gpus => "not in these logs".to_owned(),
         None => "left out by the filter".to_owned(),
     };
-    let MoreFigures { reserved_hours, unused_hours, .. } = users.total.more();
+    let (reserved_hours, unused_hours) = (users.total.reserved.hours(), users.total.unused.hours());
     let (unused_and_vacant, free) = match (unused_hours, free) {
         // Where someone else used a reserved GPU, that use has been counted already.
         (Some(unused), Some(vacant)) => {
@@ -74,9 +74,9 @@ pub fn headline(page: &Page) -> Markup {
         section #headline {
             dl.figures.many[reserved_hours.is_some() || page.hourly.is_some()] {
                 @if whole_gpus && !lists_processes(page) && !knows_holders {
-                    (tile("Recorded", "", gpus.hours, "GPU-h", "holders are not in these logs"))
-                    (tile("Utilization", "", gpus.mean_util_pct, "%", "mean"))
-                    (tile("Memory", "", gpus.peak_memory_mib.map(|mib| mib / 1024.0), "GiB", "peak on one GPU"))
+                    (tile("Recorded", "", gpus.hours(), "GPU-h", "holders are not in these logs"))
+                    (tile("Utilization", "", gpus.util_pct.value(), "%", "mean"))
+                    (tile("Memory", "", gpus.memory_mib.0.map(|mib| mib / 1024.0), "GiB", "peak on one GPU"))
                 } @else {
                     @if used.is_some() || undecided.is_none() {
                         (tile("Used", "used", used, "GPU-h", &of_all(used)))
@@ -95,7 +95,7 @@ pub fn headline(page: &Page) -> Markup {
                 }
                 @if let Some(hourly) = page.hourly { (peak_gpus(hourly)) }
                 (energy(page))
-                (tile("Throttled", "", gpus.throttled_hours, "GPU-h", &of_all(gpus.throttled_hours)))
+                (tile("Throttled", "", gpus.throttled.hours(), "GPU-h", &of_all(gpus.throttled.hours())))
                 (errors(page))
             }
             @if all > Some(0.0) && knows_holders {
@@ -111,7 +111,7 @@ pub fn headline(page: &Page) -> Markup {
 
 fn peak_gpus(hourly: &Totals) -> Markup {
     html! {
-        @if let Some(peak) = hourly.total.more().peak_gpus_in_use {
+        @if let Some(peak) = hourly.total.gpus_in_use.0 {
             div {
                 dt { "Peak in use" }
                 dd { b { (grouped(&peak.to_string())) } " GPUs" small { "of " (grouped(&hourly.span.gpus.to_string())) } }
@@ -136,9 +136,9 @@ fn tile(title: &str, swatch: &str, value: Option<f64>, unit: &str, detail: &str)
 }
 
 fn energy(page: &Page) -> Markup {
-    let kwh = page.users.total.energy_kwh;
+    let kwh = page.users.total.used.kwh();
     let (scale, unit) = if kwh < Some(0.1) { (1000.0, "Wh") } else { (1.0, "kWh") };
-    let detail = match (kwh, page.overview.gpus.total.mean_power_w) {
+    let detail = match (kwh, page.overview.gpus.total.power_w.value()) {
         (None, _) => "not in these logs".to_owned(),
         (_, Some(watts)) => format!("mean {watts:.0}\u{a0}W per GPU"),
         _ => String::new(),

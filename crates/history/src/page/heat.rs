@@ -5,8 +5,9 @@ use maud::{Markup, html};
 use super::axis::Axis;
 use super::canvas::{drawing, paths};
 use super::holders::{fault_legend, marks};
-use crate::plot::drawing::{Host, Span};
+use crate::plot::drawing::Host;
 use crate::words::shortened;
+use model::periods::Period;
 
 /// The style sheet's classes, with the lowest utilization of each.
 const LEVELS: [(&str, f32, &str); 6] = [
@@ -49,15 +50,15 @@ pub fn heat_map(hosts: &[Host], axis: &Axis, has_charts: impl Fn(usize) -> bool)
 
 /// One path for each level, with neighbouring cells joined.
 fn cells(host: &Host, axis: &Axis) -> Vec<(&'static str, String)> {
-    let seam = axis.span.length() / 1000;
-    let mut levels: [Vec<Span>; LEVELS.len()] = Default::default();
+    let seam = axis.span.millis() / 1000;
+    let mut levels: [Vec<Period>; LEVELS.len()] = Default::default();
     for &(span, utilization) in &host.heat {
         let level = LEVELS.iter().rposition(|(_, least, _)| utilization >= *least).unwrap_or(0);
         match levels[level].last_mut() {
-            Some(last) if span.from <= last.to + seam => *last = last.joined(span),
+            Some(last) if span.start <= last.end + seam => *last = last.joined(span),
             _ => levels[level].push(span),
         }
     }
-    let drawn = levels.into_iter().map(|spans| axis.frame().bands(spans.into_iter()));
+    let drawn = levels.into_iter().map(|spans| axis.plane().bands(spans.into_iter()));
     LEVELS.iter().map(|(class, ..)| *class).zip(drawn).collect()
 }

@@ -4,8 +4,9 @@ use maud::{Markup, html};
 
 use super::axis::Axis;
 use super::canvas::{drawing, paths};
-use crate::plot::drawing::{FaultMark, GpuTimeline, Holding, Span};
+use crate::plot::drawing::{FaultMark, GpuTimeline, Holding};
 use crate::words::{counted, shortened};
+use model::periods::Period;
 use model::rows::UNKNOWN_USER;
 
 /// Okabe and Ito's colours, which readers of any colour vision can tell apart, are this many.
@@ -54,7 +55,7 @@ impl Palette {
 }
 
 pub fn lane(gpu: &GpuTimeline, axis: &Axis, palette: &Palette) -> Markup {
-    let bands = |spans: &[Span]| axis.frame().bands(spans.iter().copied());
+    let bands = |spans: &[Period]| axis.plane().bands(spans.iter().copied());
     html! {
         .lane {
             (drawing(paths(&[("empty", bands(&gpu.recorded)), ("others", bands(&gpu.others))])))
@@ -65,8 +66,8 @@ pub fn lane(gpu: &GpuTimeline, axis: &Axis, palette: &Palette) -> Markup {
 
 fn bar(holding: &Holding, axis: &Axis, palette: &Palette) -> Markup {
     let Holding { span, holder, idle, lane, lanes, .. } = holding;
-    let left = axis.percent(span.from);
-    let width = axis.percent(span.to) - left;
+    let left = axis.percent(span.start);
+    let width = axis.percent(span.end) - left;
     let mut style = format!("left:{left:.2}%;width:{width:.2}%");
     if *lanes > 1 {
         style += &format!(";top:{}%;height:{}%", 100 * lane / lanes, 100 / lanes);
@@ -83,14 +84,14 @@ fn describe(holding: &Holding, axis: &Axis) -> String {
     let Holding { span, holder, several, with_others, idle, .. } = holding;
     let more = if *several { " and more" } else { "" };
     let pid = holder.pid.map(|pid| format!("PID {pid}{more}")).unwrap_or_default();
-    let parts = [&holder.user, &holder.process, &pid, &holder.job];
+    let parts = [&*holder.user, &holder.process, &pid, &holder.job];
     let parts = parts.iter().filter(|part| !part.is_empty()).map(|part| shortened(part, 200));
     format!(
         "{}{}\n{} to {}{}",
         parts.collect::<Vec<_>>().join(", "),
         if *with_others { ", among other processes" } else { "" },
-        axis.show(span.from),
-        axis.show(span.to),
+        axis.show(span.start),
+        axis.show(span.end),
         if *idle { ", idle" } else { "" },
     )
 }

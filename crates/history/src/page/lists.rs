@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::Page;
 use super::holders::Palette;
 use super::table::{figures, prose, rows, table, text};
-use crate::accounts::NO_KEY;
+use crate::frames::NO_KEY;
 use crate::plot::drawing::process_label;
 use crate::report::prices::Bill;
 use crate::report::print::grid::GridColumn;
@@ -19,7 +19,7 @@ const ABOUT_THE_GPU: [&str; 2] = ["xid", "ecc_error"];
 
 pub fn users(page: &Page, palette: &Palette) -> Option<Markup> {
     let lines: Vec<_> = page.users.lines.iter().collect();
-    let is_named = |line: &Line| !["", UNKNOWN_USER, NO_KEY].contains(&line.labels.user());
+    let is_named = |line: &Line| !["", UNKNOWN_USER, &NO_KEY].contains(&line.labels.user());
     if !charged(page.users).any(is_named) {
         return None;
     }
@@ -33,7 +33,7 @@ pub fn users(page: &Page, palette: &Palette) -> Option<Markup> {
 }
 
 pub fn jobs(page: &Page) -> Option<Markup> {
-    let lines: Vec<_> = charged(page.jobs).filter(|line| line.labels.job() != NO_KEY).collect();
+    let lines: Vec<_> = charged(page.jobs).filter(|line| line.labels.job() != &**NO_KEY).collect();
     let mut columns = vec![
         text("Job", &lines, |line| line.labels.job().to_owned()),
         text("User", &lines, |line| line.labels.user().to_owned()),
@@ -57,9 +57,9 @@ pub fn processes(page: &Page) -> Option<Markup> {
 pub fn idle_holders(page: &Page) -> Option<Markup> {
     let lines: Vec<_> = page.overview.idle_holders.iter().collect();
     let mut columns = process_columns(page, &lines);
-    columns.insert(2, figures("Idle GPU-hours", 1, &lines, |line| line.figures.idle_hours));
-    columns.push(text("Last idle", &lines, |line| time(page, line.figures.last_seen)));
-    columns.push(figures("Peak MiB", 0, &lines, |line| line.figures.peak_memory_mib));
+    columns.insert(2, figures("Idle GPU-hours", 1, &lines, |line| line.sums.idle.hours()));
+    columns.push(text("Last idle", &lines, |line| time(page, line.sums.last_seen())));
+    columns.push(figures("Peak MiB", 0, &lines, |line| line.sums.memory_mib.0));
     table_unless_empty(columns, lines.len())
 }
 
@@ -131,25 +131,25 @@ fn process_columns(page: &Page, lines: &[&Line]) -> Vec<GridColumn> {
 }
 
 pub fn shares(page: &Page, lines: &[&Line]) -> Vec<GridColumn> {
-    let idle_share = |Line { figures, .. }: &Line| {
+    let idle_share = |Line { sums, .. }: &Line| {
         // A share of the hours of which it is known.
-        let decided = figures.hours? - figures.undecided_hours.unwrap_or(0.0);
-        if decided > 0.0 { Some(figures.idle_hours? / decided * 100.0) } else { None }
+        let decided = sums.hours()? - sums.undecided.hours().unwrap_or(0.0);
+        if decided > 0.0 { Some(sums.idle.hours()? / decided * 100.0) } else { None }
     };
     let billed = |line: &Line| match page.prices.bill {
-        Bill::Reserved => page.prices.billed_hours(&line.figures),
+        Bill::Reserved => page.prices.billed_hours(&line.sums),
         Bill::Used => None,
     };
     vec![
-        figures("GPU-hours", 1, lines, |line| line.figures.hours),
-        figures("Idle", 1, lines, |line| line.figures.idle_hours),
+        figures("GPU-hours", 1, lines, |line| line.sums.hours()),
+        figures("Idle", 1, lines, |line| line.sums.idle.hours()),
         figures("Idle %", 0, lines, idle_share),
-        figures("Reserved", 1, lines, |line| line.figures.more().reserved_hours),
-        figures("Unused", 1, lines, |line| line.figures.more().unused_hours),
-        figures("kWh", 1, lines, |line| line.figures.energy_kwh),
-        figures("Peak MiB", 0, lines, |line| line.figures.peak_memory_mib),
+        figures("Reserved", 1, lines, |line| line.sums.reserved.hours()),
+        figures("Unused", 1, lines, |line| line.sums.unused.hours()),
+        figures("kWh", 1, lines, |line| line.sums.used.kwh()),
+        figures("Peak MiB", 0, lines, |line| line.sums.memory_mib.0),
         figures("Billed GPU-hours", 1, lines, billed),
-        figures("Cost", 2, lines, |line| page.prices.cost(&line.figures)),
+        figures("Cost", 2, lines, |line| page.prices.cost(&line.sums)),
     ]
 }
 

@@ -136,7 +136,7 @@ fn scope(page: &Page) -> Markup {
     if gpus > 0 {
         parts.push(counted(gpus as u64, "GPU"));
     }
-    if let Some(hours) = page.users.total.hours {
+    if let Some(hours) = page.users.total.hours() {
         parts.push(format!("{} GPU-hours", figure(hours)));
     }
     if let Some(share) = percent(span.share(), Some(1.0)) {

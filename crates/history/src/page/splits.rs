@@ -6,7 +6,7 @@ use super::Page;
 use super::lists::shares;
 use super::table::{figures, table, text};
 use super::usage::HoursByUse;
-use crate::accounts::NO_KEY;
+use crate::frames::NO_KEY;
 use crate::report::totals::Line;
 use crate::words::{figure, shortened};
 
@@ -30,17 +30,17 @@ pub fn models(page: &Page) -> Option<Markup> {
     };
     columns.extend([
         figures("GPUs", 0, &lines, count),
-        figures("Peak in use", 0, &lines, |line| line.figures.more().peak_gpus_in_use),
-        figures("Held GPU-hours", 1, &lines, |line| line.figures.more().held_hours),
-        figures("Idle", 1, &lines, |line| line.figures.idle_hours),
-        figures("Reserved, unused", 1, &lines, |line| line.figures.more().unused_hours),
-        figures("Util %", 0, &lines, |line| line.figures.mean_util_pct),
-        figures("kWh", 1, &lines, |line| line.figures.energy_kwh),
-        figures("Cost", 2, &lines, |line| page.prices.cost(&line.figures)),
+        figures("Peak in use", 0, &lines, |line| line.sums.gpus_in_use.0),
+        figures("Held GPU-hours", 1, &lines, |line| line.sums.held.hours()),
+        figures("Idle", 1, &lines, |line| line.sums.idle.hours()),
+        figures("Reserved, unused", 1, &lines, |line| line.sums.unused.hours()),
+        figures("Util %", 0, &lines, |line| line.sums.util_pct.value()),
+        figures("kWh", 1, &lines, |line| line.sums.used.kwh()),
+        figures("Cost", 2, &lines, |line| page.prices.cost(&line.sums)),
     ]);
-    let hours = lines.iter().map(|it| (it.labels.model(), HoursByUse::of_gpus(&it.figures)));
+    let hours = lines.iter().map(|it| (it.labels.model(), HoursByUse::of_gpus(&it.sums)));
     Some(html! {
-        @if models.total.more().held_hours.is_some() { (bars(hours.collect())) }
+        @if models.total.held.hours().is_some() { (bars(hours.collect())) }
         (table(columns, lines.len(), &[]))
         @if page.prices.is_set() { p.note { "A model's cost includes its unused time." } }
     })
@@ -49,17 +49,17 @@ pub fn models(page: &Page) -> Option<Markup> {
 pub fn accounts(page: &Page) -> Option<Markup> {
     let lines: Vec<_> = page.accounts?.lines.iter().collect();
     let charged = || lines.iter().filter(|line| !line.uncharged);
-    if charged().all(|line| line.labels.account() == NO_KEY) {
+    if charged().all(|line| line.labels.account() == &**NO_KEY) {
         return None;
     }
     let mut columns = vec![text("Account", &lines, |line| line.labels.account().to_owned())];
     columns.extend(shares(page, &lines));
-    let hours = charged().map(|it| (it.labels.account(), HoursByUse::of_processes(&it.figures)));
+    let hours = charged().map(|it| (it.labels.account(), HoursByUse::of_processes(&it.sums)));
     Some(html! {
         (bars(hours.collect()))
         (table(columns, lines.len(), &[]))
-        @if charged().any(|line| line.labels.account() == NO_KEY) {
-            p.note { (NO_KEY) " is work for which neither the scheduler nor --account-map names an account." }
+        @if charged().any(|line| line.labels.account() == &**NO_KEY) {
+            p.note { (&**NO_KEY) " is work for which neither the scheduler nor --account-map names an account." }
         }
     })
 }

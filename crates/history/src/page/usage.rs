@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::report::totals::Figures;
+use crate::report::totals::Sums;
 
 /// Each part's classes in the style sheet, and its name.
 pub const PARTS: [(&str, &str); 5] = [
@@ -18,26 +18,26 @@ pub const PARTS: [(&str, &str); 5] = [
 pub struct HoursByUse(pub [f64; PARTS.len()]);
 
 impl HoursByUse {
-    pub fn of_gpus(figures: &Figures) -> Self {
-        let held = figures.more().held_hours.unwrap_or(0.0);
-        let vacant = (figures.hours.unwrap_or(0.0) - held).max(0.0);
-        let mut hours = Self::of_held(held, figures);
+    pub fn of_gpus(sums: &Sums) -> Self {
+        let held = sums.held.hours().unwrap_or(0.0);
+        let vacant = (sums.hours().unwrap_or(0.0) - held).max(0.0);
+        let mut hours = Self::of_held(held, sums);
         // Where someone else used a reserved GPU, that use has been counted already.
         hours.0[3] = hours.0[3].min(vacant);
         hours.0[4] = vacant - hours.0[3];
         hours
     }
 
-    pub fn of_processes(figures: &Figures) -> Self {
-        Self::of_held(figures.hours.unwrap_or(0.0), figures)
+    pub fn of_processes(sums: &Sums) -> Self {
+        Self::of_held(sums.hours().unwrap_or(0.0), sums)
     }
 
-    fn of_held(held: f64, figures: &Figures) -> Self {
-        let (idle, undecided) = match figures.idle_hours {
-            Some(idle) => (idle, figures.undecided_hours.unwrap_or(0.0)),
+    fn of_held(held: f64, sums: &Sums) -> Self {
+        let (idle, undecided) = match sums.idle.hours() {
+            Some(idle) => (idle, sums.undecided.hours().unwrap_or(0.0)),
             None => (0.0, held),
         };
-        let unused = figures.more().unused_hours.unwrap_or(0.0);
+        let unused = sums.unused.hours().unwrap_or(0.0);
         Self([(held - idle - undecided).max(0.0), undecided, idle, unused, 0.0])
     }
 

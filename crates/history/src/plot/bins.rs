@@ -1,16 +1,9 @@
 //! Values by step of time, in bounded memory although the length of the history is not known.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-
-use crate::plot::drawing::{Millis, Span};
-
-const SECOND: Millis = 1000;
-const MINUTE: Millis = 60 * SECOND;
-const HOUR: Millis = 60 * MINUTE;
+use model::periods::{HOUR, MINUTE, Period, SECOND};
 
 /// Each divides the next, so that bins can be merged without splitting any. Later ones double.
-const WIDTHS: [Millis; 14] = [
+const WIDTHS: [i64; 14] = [
     50,
     100,
     500,
@@ -27,9 +20,9 @@ const WIDTHS: [Millis; 14] = [
     6 * HOUR,
 ];
 
-pub const NARROWEST: Millis = WIDTHS[0];
+pub const NARROWEST: i64 = WIDTHS[0];
 
-pub fn wider_than(width: Millis) -> Millis {
+pub fn wider_than(width: i64) -> i64 {
     WIDTHS.into_iter().find(|&wider| wider > width).unwrap_or(width * 2)
 }
 
@@ -38,36 +31,47 @@ pub trait Absorb: Clone {
     fn absorb(&mut self, other: Self);
 }
 
-/// Keyed by the start of the bin.
+/// Each with its start, in time order.
 #[derive(Clone)]
-pub struct Bins<T>(BTreeMap<Millis, T>);
+pub struct Bins<T>(Vec<(i64, T)>);
 
 impl<T> Default for Bins<T> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(Vec::new())
     }
 }
 
 impl<T: Absorb> Bins<T> {
-    pub fn add(&mut self, at: Millis, width: Millis, value: T) {
-        match self.0.entry(at - at.rem_euclid(width)) {
-            Entry::Occupied(bin) => bin.into_mut().absorb(value),
-            Entry::Vacant(bin) => drop(bin.insert(value)),
+    #[inline]
+    pub fn add(&mut self, at: i64, width: i64, value: T) {
+        if let Some((start, last)) = self.0.last_mut()
+            && (*start..*start + width).contains(&at)
+        {
+            return last.absorb(value);
+        }
+        let start = at - at.rem_euclid(width);
+        match self.0.binary_search_by_key(&start, |(start, _)| *start) {
+            Ok(position) => self.0[position].1.absorb(value),
+            Err(position) => self.0.insert(position, (start, value)),
         }
     }
 
     /// Cuts `span` at the bins' edges. `value` gets each piece and its fraction of the whole.
-    pub fn spread(&mut self, span: Span, width: Millis, value: impl Fn(Span, f32) -> T) {
+    #[inline]
+    pub fn spread(&mut self, span: Period, width: i64, value: impl Fn(Period, f32) -> T) {
         // Rows end a moment after the edge that they aim for, which must not widen their peaks.
-        let sliver = span.length().min(width) / 50;
-        let mut from = span.from;
+        let sliver = span.millis().min(width) / 50;
+        let mut from = span.start;
         loop {
-            let inside = (from + sliver).min(span.to);
+            let inside = (from + sliver).min(span.end);
             let edge = inside - inside.rem_euclid(width) + width;
-            let piece = Span { from, to: if edge + sliver >= span.to { span.to } else { edge } };
-            let fraction = piece.length().max(1) as f32 / span.length().max(1) as f32;
+            let piece = Period {
+                start: from,
+                end: if edge + sliver >= span.end { span.end } else { edge },
+            };
+            let fraction = piece.millis().max(1) as f32 / span.millis().max(1) as f32;
             self.add(inside, width, value(piece, fraction));
-            if piece.to == span.to {
+            if piece.end == span.end {
                 return;
             }
             from = edge;
@@ -75,37 +79,38 @@ impl<T: Absorb> Bins<T> {
     }
 
     /// Adds another's bins, of a width that divides `width`.
-    pub fn gather(&mut self, other: &Self, width: Millis) {
-        other.0.iter().for_each(|(&at, value)| self.add(at, width, value.clone()));
+    pub fn gather(&mut self, other: &Self, width: i64) {
+        other.0.iter().for_each(|(at, value)| self.add(*at, width, value.clone()));
     }
 
-    pub fn widened(&self, width: Millis) -> Self {
+    pub fn widened(&self, width: i64) -> Self {
         let mut wide = Self::default();
         wide.gather(self, width);
+        wide.0.shrink_to_fit();
         wide
     }
 
     /// In time order.
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.values()
+        self.0.iter().map(|(_, value)| value)
     }
 }
 
 /// Some seconds of something, between its first and its last instant.
 #[derive(Clone, Copy)]
 pub struct Spell {
-    pub span: Span,
+    pub span: Period,
     pub seconds: f32,
 }
 
 impl Spell {
-    pub fn throughout(span: Span) -> Self {
-        Self { span, seconds: span.length() as f32 / 1000.0 }
+    pub fn throughout(span: Period) -> Self {
+        Self { span, seconds: span.millis() as f32 / 1000.0 }
     }
 
     /// The part of its span that it leaves out.
-    pub fn missing(self) -> Millis {
-        self.span.length() - (self.seconds * 1000.0) as Millis
+    pub fn missing(self) -> i64 {
+        self.span.millis() - (self.seconds * 1000.0) as i64
     }
 }
 
@@ -116,7 +121,7 @@ impl Absorb for Spell {
 }
 
 /// The longest pause that is too short to draw among bins of `width`.
-pub fn unseen_pause(width: Millis) -> Millis {
+pub fn unseen_pause(width: i64) -> i64 {
     width / 4
 }
 
@@ -129,13 +134,13 @@ mod tests {
     proptest! {
         #[test]
         fn spreading_and_widening_lose_nothing(from in -9000..9000i64, length in 0..9000i64) {
-            let span = Span { from, to: from + length };
+            let span = Period { start: from, end: from + length };
             let mut bins = Bins::default();
             bins.spread(span, 500, |span, fraction| Spell { span, seconds: 7.0 * fraction });
             let wide = bins.widened(wider_than(500));
             let seconds: f32 = wide.values().map(|spell| spell.seconds).sum();
             prop_assert!((seconds - 7.0).abs() < 1e-3);
-            prop_assert_eq!(wide.values().map(|spell| spell.span).reduce(Span::joined), Some(span));
+            prop_assert_eq!(wide.values().map(|spell| spell.span).reduce(Period::joined), Some(span));
         }
     }
 }

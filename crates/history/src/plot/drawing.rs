@@ -1,10 +1,12 @@
 //! History thinned for drawing. Instants are milliseconds since the epoch.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::frames::Gpu;
+use model::block::Name;
+use model::periods::Period;
 use model::rows::EventRow;
-
-pub type Millis = i64;
 
 /// How much of the history a drawing keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,27 +19,10 @@ pub struct Detail {
     pub cells: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub from: Millis,
-    pub to: Millis,
-}
-
-impl Span {
-    pub fn length(self) -> Millis {
-        self.to - self.from
-    }
-
-    /// The shortest span that holds both.
-    pub fn joined(self, other: Self) -> Self {
-        Self { from: self.from.min(other.from), to: self.to.max(other.to) }
-    }
-}
-
 pub struct Timeline {
-    pub span: Span,
+    pub span: Period,
     /// The time that one point of a line stands for.
-    pub step: Millis,
+    pub step: i64,
     pub hosts: Vec<Host>,
 }
 
@@ -51,9 +36,9 @@ impl Timeline {
 }
 
 pub struct Host {
-    pub name: String,
+    pub name: Name,
     /// Its GPUs' mean utilization, wherever that is known.
-    pub heat: Vec<(Span, f32)>,
+    pub heat: Vec<(Period, f32)>,
     /// Those of the host and of all its GPUs.
     pub faults: Vec<FaultMark>,
     pub gpus: Vec<GpuTimeline>,
@@ -61,9 +46,7 @@ pub struct Host {
 
 #[derive(Default)]
 pub struct GpuTimeline {
-    pub index: Option<i64>,
-    pub uuid: String,
-    pub name: String,
+    pub id: Gpu,
     pub utilization: Series,
     pub memory: Series,
     pub power: Series,
@@ -72,10 +55,10 @@ pub struct GpuTimeline {
     pub sm_activity: Series,
     pub tensor_activity: Series,
     /// Where there are readings, so that no holder means no process.
-    pub recorded: Vec<Span>,
+    pub recorded: Vec<Period>,
     /// Where processes that the filter leaves out had it open.
-    pub others: Vec<Span>,
-    pub shades: Vec<(Span, Shade)>,
+    pub others: Vec<Period>,
+    pub shades: Vec<(Period, Shade)>,
     pub faults: Vec<FaultMark>,
     pub holdings: Vec<Holding>,
 }
@@ -85,12 +68,12 @@ pub struct Series {
     /// Unbroken stretches, with a gap in the data between any two.
     pub lines: Vec<Vec<Point>>,
     /// The total memory or the power limit, for as long as each value held.
-    pub limits: Vec<(Span, f32)>,
+    pub limits: Vec<(Period, f32)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
-    pub span: Span,
+    pub span: Period,
     pub low: f32,
     pub mean: f32,
     pub peak: f32,
@@ -108,7 +91,7 @@ pub enum Shade {
 /// The faults of one step of time: the gravest of them, and how many there were.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FaultMark {
-    pub at: Millis,
+    pub at: i64,
     pub is_error: bool,
     pub label: String,
     pub count: u64,
@@ -117,10 +100,10 @@ pub struct FaultMark {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Holder {
     pub pid: Option<i64>,
-    pub user: String,
-    pub job: String,
+    pub user: Name,
+    pub job: Name,
     /// Its name, or its command line if those are shown.
-    pub process: String,
+    pub process: Name,
 }
 
 impl Holder {
@@ -133,7 +116,7 @@ impl Holder {
 /// A stretch of time in which a process had a GPU open.
 #[derive(Clone, Debug)]
 pub struct Holding {
-    pub span: Span,
+    pub span: Period,
     pub holder: Arc<Holder>,
     /// It stands for several processes that are alike.
     pub several: bool,
@@ -150,7 +133,7 @@ pub struct Holding {
 #[derive(Default)]
 pub struct Events {
     pub count: u64,
-    pub latest: Vec<EventRow>,
+    pub latest: VecDeque<EventRow>,
 }
 
 /// What a page calls a process: its command line if that may be shown, else its bare name.

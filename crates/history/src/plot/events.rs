@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use super::bins::Absorb;
+use crate::frames::Entry;
 use crate::plot::drawing::{Events, FaultMark};
+use model::event::Severity;
 use model::rows::EventRow;
 
 const MOST_LISTED: usize = 100;
@@ -11,30 +13,36 @@ const MOST_LISTED: usize = 100;
 /// Warnings that concern a GPU's health. Every error is marked too.
 const MARKED: [&str; 5] = ["xid", "ecc_error", "gpu_lost", "gpu_stalled", "driver_lost"];
 
-pub fn keep_if_recent(Events { count, latest }: &mut Events, event: &EventRow) {
-    fn rank(event: &EventRow) -> impl Ord {
-        (Reverse(event.timestamp), event.host.as_str())
+impl Events {
+    /// Takes one host's, in time order.
+    pub(super) fn add(&mut self, event: EventRow) {
+        self.count += 1;
+        self.latest.truncate(MOST_LISTED - 1);
+        self.latest.push_front(event);
     }
-    *count += 1;
-    let place = latest.partition_point(|other| rank(other) < rank(event));
-    if place < MOST_LISTED {
-        latest.truncate(MOST_LISTED - 1);
-        latest.insert(place, event.clone());
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.latest.extend(other.latest);
+        self.latest
+            .make_contiguous()
+            .sort_by(|a, b| b.timestamp.cmp(&a.timestamp).then(a.host.cmp(&b.host)));
+        self.latest.truncate(MOST_LISTED);
     }
 }
 
-pub fn fault(event: &EventRow) -> Option<FaultMark> {
-    let is_error = event.severity.eq_ignore_ascii_case("error");
-    let is_info = event.severity.eq_ignore_ascii_case("info");
-    let is_health_warning = !is_info && MARKED.contains(&event.event.as_str());
+pub fn fault(event: Entry<'_, EventRow>) -> Option<FaultMark> {
+    let severity = Severity::of_cell(event.severity());
+    let is_error = severity == Severity::Error;
+    let is_health_warning = severity > Severity::Info && MARKED.contains(&&**event.event());
     if !is_error && !is_health_warning {
         return None;
     }
-    let label = match (event.event.as_str(), event.code) {
+    let label = match (&**event.event(), event.code()) {
         ("xid", Some(code)) => format!("Xid {code}"),
         (name, _) => name.to_owned(),
     };
-    Some(FaultMark { at: event.timestamp?.timestamp_millis(), is_error, label, count: 1 })
+    Some(FaultMark { at: event.period.start, is_error, label, count: 1 })
 }
 
 impl Absorb for FaultMark {

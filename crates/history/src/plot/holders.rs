@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::bins::{Absorb, Bins, Spell, unseen_pause};
-use crate::plot::drawing::{Holder, Holding, Millis, Span};
+use crate::plot::drawing::{Holder, Holding};
+use model::periods::Period;
 
 /// As many as a GPU has MIG instances. More could not be told apart in one bar's height.
 const MOST_AT_ONCE: usize = 7;
@@ -67,9 +68,9 @@ impl HeldShare {
 }
 
 /// A bar for every holder, side by side where they overlap. `None` if they do not fit.
-pub fn every_holder(bins: &Bins<Shares>, width: Millis, most: usize) -> Option<Vec<Holding>> {
+pub fn every_holder(bins: &Bins<Shares>, width: i64, most: usize) -> Option<Vec<Holding>> {
     let mut bars = join(bins.values().flat_map(|shares| &shares.0).map(HeldShare::holding), width);
-    bars.sort_by_key(|bar| (bar.span.from, bar.holder.pid));
+    bars.sort_by_key(|bar| (bar.span.start, bar.holder.pid));
     if bars.len() > most {
         return None;
     }
@@ -78,10 +79,10 @@ pub fn every_holder(bins: &Bins<Shares>, width: Millis, most: usize) -> Option<V
 }
 
 /// A bar for whoever held the GPU longest in each bin.
-pub fn main_holders(bins: &Bins<Shares>, width: Millis) -> Vec<Holding> {
+pub fn main_holders(bins: &Bins<Shares>, width: i64) -> Vec<Holding> {
     let main = bins.values().filter_map(|Shares(shares)| {
         let longest = shares.iter().max_by(|a, b| a.held.seconds.total_cmp(&b.held.seconds))?;
-        let span = shares.iter().map(|share| share.held.span).reduce(Span::joined)?;
+        let span = shares.iter().map(|share| share.held.span).reduce(Period::joined)?;
         let alike = shares.iter().filter(|share| share.holder.is_like(&longest.holder)).count();
         let with_others = longest.with_others || alike < shares.len();
         Some(Holding { span, several: alike > 1, with_others, ..longest.holding() })
@@ -90,13 +91,13 @@ pub fn main_holders(bins: &Bins<Shares>, width: Millis) -> Vec<Holding> {
 }
 
 /// Makes one bar of the consecutive bins of holders that are alike, and alike idle or working.
-fn join(pieces: impl Iterator<Item = Holding>, width: Millis) -> Vec<Holding> {
+fn join(pieces: impl Iterator<Item = Holding>, width: i64) -> Vec<Holding> {
     let mut bars: Vec<Holding> = Vec::new();
     let mut open: Vec<usize> = Vec::new();
     for piece in pieces {
-        open.retain(|&bar| bars[bar].span.to + 2 * width >= piece.span.from);
+        open.retain(|&bar| bars[bar].span.end + 2 * width >= piece.span.start);
         let goes_on = |bar: &Holding| {
-            let touches = piece.span.from <= bar.span.to + unseen_pause(width);
+            let touches = piece.span.start <= bar.span.end + unseen_pause(width);
             touches && bar.idle == piece.idle && bar.holder.is_like(&piece.holder)
         };
         match open.iter().find(|&&bar| goes_on(&bars[bar])).map(|&bar| &mut bars[bar]) {
@@ -115,7 +116,7 @@ fn join(pieces: impl Iterator<Item = Holding>, width: Millis) -> Vec<Holding> {
 }
 
 /// Lays out bars that are in order of their start, as a calendar does. Returns the most lanes used.
-fn assign_lanes(bars: &mut [Holding], width: Millis) -> usize {
+fn assign_lanes(bars: &mut [Holding], width: i64) -> usize {
     let (mut most, mut first) = (0, 0);
     while first < bars.len() {
         // The latest bar in each lane, among bars that overlap directly or through others.
@@ -125,7 +126,7 @@ fn assign_lanes(bars: &mut [Holding], width: Millis) -> usize {
             let is_over = |&other: &usize| {
                 // A job's workers may go idle a bin apart.
                 let slack = if bars[other].holder.is_like(&bar.holder) { width } else { 0 };
-                bars[other].span.to <= bar.span.from + unseen_pause(width) + slack
+                bars[other].span.end <= bar.span.start + unseen_pause(width) + slack
             };
             if next > first && latest.iter().all(is_over) {
                 break;

@@ -1,10 +1,12 @@
 //! A GPU's readings by step of time, and the lines that they make.
 
 use super::bins::{Absorb, Bins, Spell, unseen_pause};
-use crate::plot::drawing::{Millis, Point, Series, Span};
+use crate::frames::Entry;
+use crate::plot::drawing::{Point, Series};
+use model::periods::Period;
 use model::rows::{ActivityRow, GpuRow};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Curve {
     Utilization,
     Memory,
@@ -41,9 +43,10 @@ struct Level {
 }
 
 impl Level {
-    fn new(span: Span, value: Option<f64>, peak: Option<f64>, limit: Option<f64>) -> Self {
+    #[inline]
+    fn new(span: Period, value: Option<f64>, peak: Option<f64>, limit: Option<f64>) -> Self {
         // A first row covers no time, but is better than nothing.
-        let weight = (span.length() as f32).max(1e-3);
+        let weight = (span.millis() as f32).max(1e-3);
         let known = |value: Option<f64>| value.map(|v| v as f32).filter(|v| v.is_finite());
         let mean = known(value).or(known(peak));
         Self {
@@ -55,6 +58,7 @@ impl Level {
         }
     }
 
+    #[inline]
     fn absorb(&mut self, other: Self) {
         if other.weight > 0.0 {
             self.weight += other.weight;
@@ -68,22 +72,27 @@ impl Level {
 
 impl GpuReadings {
     /// A row's readings over `span`, which is all or a piece of the time that it covers.
-    pub fn of_gpu(row: &GpuRow, span: Span) -> Self {
+    pub fn of_gpu(row: Entry<'_, GpuRow>, span: Period) -> Self {
         let levels = [
-            (row.gpu_util_pct, row.gpu_util_max_pct, None),
-            (row.memory_used_mib, row.memory_used_max_mib, row.memory_total_mib),
-            (row.power_w, row.power_max_w, row.power_limit_w),
-            (row.temperature_c.map(|degrees| degrees as f64), None, None),
-            (row.sm_clock_mhz.map(|mhz| mhz as f64), None, None),
+            (row.gpu_util_pct(), row.gpu_util_max_pct(), None),
+            (row.memory_used_mib(), row.memory_used_max_mib(), row.memory_total_mib()),
+            (row.power_w(), row.power_max_w(), row.power_limit_w()),
+            (row.temperature_c().map(|degrees| degrees as f64), None, None),
+            (row.sm_clock_mhz().map(|mhz| mhz as f64), None, None),
         ];
         let levels = levels.map(|(value, peak, limit)| Level::new(span, value, peak, limit));
+        Self { covered: Spell::throughout(span), levels }
+    }
+
+    pub fn of_utilization(pct: Option<f64>, span: Period) -> Self {
+        let levels = [pct, None, None, None, None].map(|value| Level::new(span, value, None, None));
         Self { covered: Spell::throughout(span), levels }
     }
 }
 
 impl ActivityReadings {
-    pub fn of_activity(row: &ActivityRow, span: Span) -> Self {
-        let values = [row.sm_active_pct, row.tensor_active_pct];
+    pub fn of_activity(row: Entry<'_, ActivityRow>, span: Period) -> Self {
+        let values = [row.sm_active_pct(), row.tensor_active_pct()];
         let levels = values.map(|value| Level::new(span, value, None, None));
         Self { covered: Spell::throughout(span), levels }
     }
@@ -97,6 +106,7 @@ impl<const CURVES: usize> BinReadings<CURVES> {
 }
 
 impl<const CURVES: usize> Absorb for BinReadings<CURVES> {
+    #[inline]
     fn absorb(&mut self, other: Self) {
         self.covered.absorb(other.covered);
         self.levels.iter_mut().zip(other.levels).for_each(|(mine, theirs)| mine.absorb(theirs));
@@ -106,7 +116,7 @@ impl<const CURVES: usize> Absorb for BinReadings<CURVES> {
 pub fn series<const CURVES: usize>(
     bins: &Bins<BinReadings<CURVES>>,
     curve: usize,
-    width: Millis,
+    width: i64,
 ) -> Series {
     let mut series = Series::default();
     let mut joins_until = None;
@@ -116,15 +126,15 @@ pub fn series<const CURVES: usize>(
             continue;
         };
         match series.lines.last_mut() {
-            Some(line) if Some(point.span.from) <= joins_until => line.push(point),
+            Some(line) if Some(point.span.start) <= joins_until => line.push(point),
             _ => series.lines.push(vec![point]),
         }
         // A hole inside a step cannot be placed, so the line breaks at the step's end.
         let whole = readings.covered.missing() <= unseen_pause(width);
-        joins_until = if whole { Some(point.span.to + unseen_pause(width)) } else { None };
+        joins_until = if whole { Some(point.span.end + unseen_pause(width)) } else { None };
         let limit = readings.levels[curve].limit;
         match series.limits.last_mut() {
-            Some((span, last)) if *last == limit => span.to = point.span.to,
+            Some((span, last)) if *last == limit => span.end = point.span.end,
             _ if limit > 0.0 => series.limits.push((point.span, limit)),
             _ => {}
         }

@@ -1,13 +1,18 @@
+use std::fs::File;
+
 use chrono::{DateTime, Utc};
 
 use super::*;
+use crate::export::csv;
 use crate::plot::drawing::{Detail, GpuTimeline, Shade};
+use crate::source::Logs;
 
 const DETAIL: Detail = Detail { points: 100, holdings: 50, cells: 20 };
-const MINUTE: Millis = 60_000;
+const START: i64 = 1_772_323_200_000;
+const MINUTE: i64 = 60_000;
 
 fn minute(minute: i64) -> Option<DateTime<Utc>> {
-    DateTime::from_timestamp_millis(minute * MINUTE)
+    DateTime::from_timestamp_millis(START + minute * MINUTE)
 }
 
 fn reading(at: i64, utilization: f64) -> GpuRow {
@@ -38,14 +43,17 @@ fn drawn(
     gpus: impl Iterator<Item = GpuRow>,
     processes: impl Iterator<Item = ProcessRow>,
 ) -> GpuTimeline {
-    let mut history = History::new(false, None);
-    gpus.for_each(|row| history.add(AnyRow::Gpu(&row)));
-    processes.for_each(|row| history.add(AnyRow::Process(&row)));
+    let directory = tempfile::tempdir().unwrap();
+    let file = |name| File::create(directory.path().join(name)).unwrap();
+    csv::write(file("gpus.csv"), gpus.map(Ok)).unwrap();
+    csv::write(file("processes.csv"), processes.map(Ok)).unwrap();
+    let logs = Logs::find(&[directory.path().into()], Default::default()).unwrap();
+    let history = logs.fold(|| History::new(false, None)).unwrap();
     history.view(DETAIL).unwrap().hosts.remove(0).gpus.remove(0)
 }
 
-fn minutes(span: Span) -> (i64, i64) {
-    (span.from / MINUTE, span.to / MINUTE)
+fn minutes(span: Period) -> (i64, i64) {
+    ((span.start - START) / MINUTE, (span.end - START) / MINUTE)
 }
 
 #[test]
@@ -56,7 +64,7 @@ fn one_minutes_peak_survives_a_month_read_backwards() {
     assert!(lines[0].len() <= DETAIL.points);
     let peaks: Vec<_> = lines[0].iter().filter(|point| point.peak == 99.0).collect();
     assert_eq!(peaks.len(), 1);
-    assert!((peaks[0].span.from..peaks[0].span.to).contains(&(20_000 * MINUTE)));
+    assert!((peaks[0].span.start..peaks[0].span.end).contains(&(START + 20_000 * MINUTE)));
     assert!(peaks[0].mean < 11.0);
 }
 
@@ -114,5 +122,5 @@ fn a_jobs_workers_are_one_bar_but_an_idle_one_stands_out() {
 fn a_crowd_of_short_processes_leaves_no_holes() {
     let bars = drawn([].into_iter(), (0..5000).map(|at| holding(at, at, 0.0))).holdings;
     assert!(bars.len() <= DETAIL.holdings && bars.iter().all(|bar| bar.with_others));
-    assert_eq!(bars.iter().map(|bar| bar.span.length()).sum::<Millis>(), 5000 * MINUTE);
+    assert_eq!(bars.iter().map(|bar| bar.span.millis()).sum::<i64>(), 5000 * MINUTE);
 }

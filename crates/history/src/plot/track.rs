@@ -1,138 +1,180 @@
-//! One GPU's history.
+//! One GPU's time series. Every chart and sparkline is drawn from one.
 
 use std::sync::Arc;
 
-use super::bins::{Bins, Spell};
+use model::block::Name;
+use model::periods::Period;
+use model::rows::{ActivityRow, GpuRow, ProcessRow};
+
+use super::bins::{Absorb, Bins, NARROWEST, Spell, wider_than};
+use super::drawing::{FaultMark, Holder, Point, process_label};
 use super::holders::{HeldShare, Shares};
-use super::readings::{ActivityReadings, GpuReadings};
-use crate::plot::drawing::{FaultMark, Holder, Millis, Span, process_label};
-use model::rows::{ActivityRow, AnyRow, GpuRow, Place, ProcessRow};
-
-pub const GPU_COLUMNS: [&str; 15] = [
-    "process_count",
-    "gpu_name",
-    "status",
-    "duration_s",
-    "gpu_util_pct",
-    "gpu_util_max_pct",
-    "memory_used_mib",
-    "memory_used_max_mib",
-    "memory_total_mib",
-    "power_w",
-    "power_max_w",
-    "power_limit_w",
-    "temperature_c",
-    "sm_clock_mhz",
-    "throttled_s",
-];
-
-pub const PROCESS_COLUMNS: [&str; 8] =
-    ["pid", "user", "job", "process_name", "running", "duration_s", "gpu_time_s", "idle_time_s"];
+use super::readings::{ActivityReadings, Curve, GpuReadings};
+use crate::frames::{Entry, Gpu};
 
 /// How many holders a track remembers, so that their bins share one copy.
 const RECENT: usize = 16;
 
-/// With neither a UUID nor an index, it holds what concerns the whole host.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Track {
-    pub uuid: String,
-    pub index: Option<i64>,
-    pub name: String,
-    /// The end of the row that gave the index and the name, which can change.
-    named_at: Option<Millis>,
-    pub readings: Bins<GpuReadings>,
-    pub activity: Bins<ActivityReadings>,
-    pub throttled: Bins<Spell>,
-    pub down: Bins<Spell>,
-    pub shares: Bins<Shares>,
+    pub(super) gpu: Gpu,
+    pub(super) span: Option<Period>,
+    /// Of every bin. It grows with the span.
+    pub(super) width: i64,
+    most_bins: usize,
+    pub(super) readings: Bins<GpuReadings>,
+    pub(super) activity: Bins<ActivityReadings>,
+    pub(super) throttled: Bins<Spell>,
+    pub(super) down: Bins<Spell>,
+    pub(super) shares: Bins<Shares>,
     /// The processes that the filter leaves out.
-    pub others: Bins<Spell>,
-    pub faults: Bins<FaultMark>,
-    recent: Vec<Arc<Holder>>,
+    pub(super) others: Bins<Spell>,
+    pub(super) faults: Bins<FaultMark>,
+    /// Each with the name and the command that it was made from.
+    recent: Vec<(Arc<Holder>, [Name; 2])>,
 }
 
-/// The part of a row's interval that `seconds` of readings cover, placed at its end or its start.
-pub fn covered(place: Place<'_>, seconds: Option<f64>, at_end: bool) -> Option<Span> {
-    let to = place.end.or(place.start)?.timestamp_millis();
-    // The clock may have stepped back.
-    let from = place.start.map_or(to, |start| start.timestamp_millis().min(to));
-    let length =
-        seconds.map_or(to - from, |s| ((s * 1000.0).round() as Millis).clamp(0, to - from));
-    Some(if at_end { Span { from: to - length, to } } else { Span { from, to: from + length } })
+/// Whether a GPU answered at the end of a row, and the part of the row that its readings cover.
+#[inline]
+pub fn readings_of(row: Entry<'_, GpuRow>) -> (bool, Period) {
+    let answers = row.status().is_empty() || row.status().eq_ignore_ascii_case("ok");
+    let seconds = if answers { row.duration_s() } else { row.duration_s().or(Some(0.0)) };
+    (answers, row.period.part(seconds, answers))
+}
+
+impl Default for Track {
+    /// With enough bins for one chart.
+    fn default() -> Self {
+        Self::new(600)
+    }
 }
 
 impl Track {
-    pub fn new(place: Place<'_>) -> Self {
-        Self { uuid: place.gpu_uuid.to_owned(), index: place.gpu_index, ..Self::default() }
-    }
-
-    pub fn is_at(&self, place: Place<'_>) -> bool {
-        self.uuid == place.gpu_uuid && (!self.uuid.is_empty() || self.index == place.gpu_index)
-    }
-
-    pub fn has_gpu_rows(&self) -> bool {
-        self.named_at.is_some()
-    }
-
-    pub fn add_gpu(&mut self, row: &GpuRow, whole: Span, width: Millis) {
-        if self.named_at < Some(whole.to) {
-            (self.named_at, self.index) = (Some(whole.to), row.gpu_index.or(self.index));
-            if !row.gpu_name.is_empty() {
-                self.name.clone_from(&row.gpu_name);
-            }
+    pub fn new(most_bins: usize) -> Self {
+        let (gpu, span, readings, activity, throttled, down, shares, others, faults, recent) =
+            Default::default();
+        Self {
+            gpu,
+            span,
+            width: NARROWEST,
+            most_bins,
+            readings,
+            activity,
+            throttled,
+            down,
+            shares,
+            others,
+            faults,
+            recent,
         }
-        let answers = row.status.is_empty() || row.status.eq_ignore_ascii_case("ok");
-        let span = covered(AnyRow::Gpu(row).place(), row.duration_s, answers).unwrap_or(whole);
+    }
+
+    /// `throttled_s` is the time to shade.
+    #[inline]
+    pub fn add_gpu(&mut self, row: Entry<'_, GpuRow>, throttled_s: Option<f64>) {
+        let (width, (answers, span)) = (self.make_room(row.period), readings_of(row));
         self.readings.spread(span, width, |piece, _| GpuReadings::of_gpu(row, piece));
         if !answers {
-            let down = Span { from: span.to, to: whole.to };
-            self.down.spread(down, width, |piece, _| Spell::throughout(piece));
+            self.down.spread(Period { start: span.end, ..row.period }, width, |piece, _| {
+                Spell::throughout(piece)
+            });
         }
-        if let Some(seconds) = row.throttled_s
-            && seconds > 0.0
-        {
-            let part = |span, fraction| Spell { span, seconds: seconds as f32 * fraction };
-            self.throttled.spread(span, width, part);
+        if let Some(seconds) = throttled_s.filter(|seconds| *seconds > 0.0) {
+            self.throttled.spread(span, width, |span, fraction| Spell {
+                span,
+                seconds: seconds as f32 * fraction,
+            });
         }
+    }
+
+    /// Under MIG the GPU has no utilization, but an instance may.
+    pub fn add_utilization(&mut self, pct: Option<f64>, span: Period) {
+        let width = self.make_room(span);
+        self.readings.spread(span, width, |piece, _| GpuReadings::of_utilization(pct, piece));
     }
 
     /// Under MIG the instances' rows share the bins, so the line is their mean.
-    pub fn add_activity(&mut self, row: &ActivityRow, span: Span, width: Millis) {
+    #[inline]
+    pub(super) fn add_activity(&mut self, row: Entry<'_, ActivityRow>, span: Period) {
+        let width = self.make_room(span);
         self.activity.spread(span, width, |piece, _| ActivityReadings::of_activity(row, piece));
     }
 
-    pub fn add_process(&mut self, row: &ProcessRow, commands: bool, span: Span, width: Millis) {
-        let holder = self.holder(row, process_label(&row.process_name, &row.command, commands));
-        let held = row.gpu_time_s.map_or(Spell::throughout(span).seconds, |s| s as f32);
+    #[inline]
+    pub(super) fn add_process(&mut self, row: Entry<'_, ProcessRow>, commands: bool, span: Period) {
+        let width = self.make_room(span);
+        if !row.is_chosen {
+            return self.others.spread(span, width, |piece, _| Spell::throughout(piece));
+        }
+        let holder = self.holder(row, commands);
+        let held = row.gpu_time_s().map_or(Spell::throughout(span).seconds, |s| s as f32);
         self.shares.spread(span, width, |span, fraction| {
             Shares(vec![HeldShare {
                 holder: holder.clone(),
                 held: Spell { span, seconds: held * fraction },
-                idle_seconds: row.idle_time_s.map_or(0.0, |idle| idle as f32 * fraction),
+                idle_seconds: row.idle_time_s().map_or(0.0, |idle| idle as f32 * fraction),
                 with_others: false,
             }])
         });
     }
 
-    fn holder(&mut self, row: &ProcessRow, process: &str) -> Arc<Holder> {
-        let is_it = |h: &&Arc<Holder>| {
-            h.pid == row.pid && h.user == row.user && h.job == row.job && h.process == process
-        };
-        self.recent.iter().find(is_it).cloned().unwrap_or_else(|| {
-            let (user, job, process) = (row.user.clone(), row.job.clone(), process.to_owned());
-            self.recent.truncate(RECENT - 1);
-            self.recent.insert(0, Arc::new(Holder { pid: row.pid, user, job, process }));
-            self.recent[0].clone()
-        })
+    pub(super) fn add_fault(&mut self, fault: FaultMark) {
+        let width = self.make_room(Period::at(fault.at));
+        self.faults.add(fault.at, width, fault);
     }
 
-    pub fn widen(&mut self, width: Millis) {
-        self.readings = self.readings.widened(width);
-        self.activity = self.activity.widened(width);
-        self.throttled = self.throttled.widened(width);
-        self.down = self.down.widened(width);
-        self.shares = self.shares.widened(width);
-        self.others = self.others.widened(width);
-        self.faults = self.faults.widened(width);
+    /// All of a curve's bins that share time with `period`, as one.
+    pub fn point_within(&self, curve: Curve, period: Period) -> Option<Point> {
+        let within = self.readings.values().filter(|bin| bin.covered.span.overlap(period) > 0);
+        let mut within = within.cloned();
+        let mut all = within.next()?;
+        within.for_each(|bin| all.absorb(bin));
+        all.point(curve as usize)
+    }
+
+    fn holder(&mut self, row: Entry<'_, ProcessRow>, commands: bool) -> Arc<Holder> {
+        let (name, command) = (row.process_name(), row.command());
+        let is_it = |(it, names): &&(Arc<Holder>, [Name; 2])| {
+            (it.pid, &it.user, &it.job) == (row.pid(), row.user(), row.job())
+                && names.each_ref() == [name, command]
+        };
+        if let Some((holder, _)) = self.recent.iter().find(is_it) {
+            return holder.clone();
+        }
+        let process = Name::new(process_label(name, command, commands));
+        let holder = Arc::new(Holder {
+            pid: row.pid(),
+            user: row.user().clone(),
+            job: row.job().clone(),
+            process,
+        });
+        self.recent.truncate(RECENT - 1);
+        self.recent.insert(0, (holder.clone(), [name.clone(), command.clone()]));
+        holder
+    }
+
+    /// Returns the width of the bins.
+    #[inline]
+    fn make_room(&mut self, period: Period) -> i64 {
+        let span = *self.span.insert(self.span.map_or(period, |known| known.joined(period)));
+        self.widen_for(span, self.most_bins);
+        self.width
+    }
+
+    #[inline]
+    pub(super) fn widen_for(&mut self, span: Period, most_bins: usize) {
+        let before = self.width;
+        while span.millis() > self.width * most_bins as i64 {
+            self.width = wider_than(self.width);
+        }
+        if self.width != before {
+            self.readings = self.readings.widened(self.width);
+            self.activity = self.activity.widened(self.width);
+            self.throttled = self.throttled.widened(self.width);
+            self.down = self.down.widened(self.width);
+            self.shares = self.shares.widened(self.width);
+            self.others = self.others.widened(self.width);
+            self.faults = self.faults.widened(self.width);
+        }
     }
 }

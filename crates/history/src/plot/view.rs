@@ -1,13 +1,12 @@
 //! The history at the detail that a page has room for.
 
-use std::borrow::Cow;
-
-use super::History;
 use super::bins::{Bins, Spell, unseen_pause, wider_than};
 use super::holders::{every_holder, main_holders};
 use super::readings::{ActivityCurve, Curve, series};
 use super::track::Track;
-use crate::plot::drawing::{Detail, GpuTimeline, Host, Millis, Shade, Span, Timeline};
+use super::{History, HostTracks};
+use crate::plot::drawing::{Detail, FaultMark, GpuTimeline, Host, Shade, Timeline};
+use model::periods::Period;
 
 /// Marks are wider than points, so faults that are close together share one.
 const POINTS_PER_MARK: usize = 6;
@@ -15,12 +14,20 @@ const POINTS_PER_MARK: usize = 6;
 impl History {
     /// `None` if no row has a time.
     pub fn view(&self, detail: Detail) -> Option<Timeline> {
-        let scale = Scale { span: self.span?, width: self.width, detail };
+        let scale = Scale { span: self.span?, width: self.hosts.first()?.whole.width, detail };
         let only_held = self.focus.is_some();
-        let hosts = self.hosts.iter().map(|(name, tracks)| scale.host(name, tracks, only_held));
+        let hosts = self.hosts.iter().map(|host| scale.host(host, only_held));
         let mut hosts: Vec<_> = hosts.filter(|host| !host.gpus.is_empty()).collect();
         hosts.sort_by_cached_key(|host| with_numbers_padded(&host.name));
         Some(Timeline { span: scale.span, step: scale.step(detail.points), hosts })
+    }
+}
+
+impl Track {
+    /// By itself, on an axis of this span.
+    pub fn view(&self, span: Period, points: usize) -> GpuTimeline {
+        let detail = Detail { points, holdings: points, cells: points };
+        Scale { span, width: self.width, detail }.gpu(self, &Bins::default())
     }
 }
 
@@ -33,15 +40,15 @@ fn with_numbers_padded(name: &str) -> Vec<u8> {
 }
 
 struct Scale {
-    span: Span,
-    width: Millis,
+    span: Period,
+    width: i64,
     detail: Detail,
 }
 
 impl Scale {
     /// The narrowest round width that gives at most `most` bins, or about that.
-    fn step(&self, most: usize) -> Millis {
-        let fits = |step: &Millis| self.span.length() <= step * most.max(1) as Millis;
+    fn step(&self, most: usize) -> i64 {
+        let fits = |step: &i64| self.span.millis() <= step * most.max(1) as i64;
         let mut round = self.width;
         loop {
             let next = wider_than(round);
@@ -53,60 +60,33 @@ impl Scale {
         }
     }
 
-    fn host(&self, name: &str, tracks: &[Track], only_held: bool) -> Host {
+    fn host(&self, HostTracks { name, gpus, whole }: &HostTracks, only_held: bool) -> Host {
         let cell = self.step(self.detail.cells);
         let marks = self.step(self.detail.cells / 2);
         let (mut readings, mut faults) = (Bins::default(), Bins::default());
-        for track in tracks {
+        for track in gpus.iter().chain([whole]) {
             readings.gather(&track.readings, cell);
             faults.gather(&track.faults, marks);
         }
         let heat = readings.values().filter_map(|bin| bin.point(Curve::Utilization as usize));
-        let mut gpus: Vec<_> = self.gpu_tracks(tracks).iter().map(|t| self.gpu(t)).collect();
+        let mut gpus: Vec<_> = gpus.iter().map(|track| self.gpu(track, &whole.faults)).collect();
         gpus.retain(|gpu| !only_held || !gpu.holdings.is_empty());
-        gpus.sort_by(|a, b| (a.index, &a.uuid).cmp(&(b.index, &b.uuid)));
+        gpus.sort_by(|a, b| a.id.cmp(&b.id));
         Host {
-            name: name.to_owned(),
+            name: name.clone(),
             heat: heat.map(|point| (point.span, point.mean)).collect(),
             faults: faults.values().cloned().collect(),
             gpus,
         }
     }
 
-    /// Gives each GPU the holders and faults that name it by index alone, and its host's faults.
-    fn gpu_tracks<'a>(&self, tracks: &'a [Track]) -> Vec<Cow<'a, Track>> {
-        let (known, strays): (Vec<_>, Vec<_>) = tracks.iter().partition(|t| t.has_gpu_rows());
-        let mut gpus: Vec<_> = known.into_iter().map(Cow::Borrowed).collect();
-        let (host_wide, strays): (Vec<_>, Vec<_>) = strays.into_iter().partition(|stray| {
-            stray.uuid.is_empty() && stray.index.is_none() && stray.shares.values().next().is_none()
-        });
-        for stray in strays {
-            let is_it = |gpu: &&mut Cow<Track>| {
-                let by_index = stray.uuid.is_empty() || gpu.uuid.is_empty();
-                by_index && stray.index.is_some() && gpu.index == stray.index
-            };
-            match gpus.iter_mut().find(is_it).map(Cow::to_mut) {
-                Some(gpu) => {
-                    gpu.shares.gather(&stray.shares, self.width);
-                    gpu.others.gather(&stray.others, self.width);
-                    gpu.faults.gather(&stray.faults, self.width);
-                }
-                None => gpus.push(Cow::Borrowed(stray)),
-            }
-        }
-        for host in host_wide {
-            gpus.iter_mut().for_each(|gpu| gpu.to_mut().faults.gather(&host.faults, self.width));
-        }
-        gpus
-    }
-
-    fn gpu(&self, track: &Track) -> GpuTimeline {
+    fn gpu(&self, track: &Track, hosts_faults: &Bins<FaultMark>) -> GpuTimeline {
         let step = self.step(self.detail.points);
         let readings = track.readings.widened(step);
         let activity = track.activity.widened(step);
         let activity = |curve: ActivityCurve| series(&activity, curve as usize, step);
         let series = |curve: Curve| series(&readings, curve as usize, step);
-        let throttled = |spell: Spell| match spell.missing() * 2 > spell.span.length() {
+        let throttled = |spell: Spell| match spell.missing() * 2 > spell.span.millis() {
             true => Shade::PartlyThrottled,
             false => Shade::Throttled,
         };
@@ -117,12 +97,12 @@ impl Scale {
         let recorded = runs(covered, step, |_| ()).into_iter().map(|(span, ())| span);
         let others = runs(track.others.widened(step).values(), step, |_| ());
         let marks = self.step(self.detail.points / POINTS_PER_MARK);
+        let mut faults = track.faults.widened(marks);
+        faults.gather(hosts_faults, marks);
         let holdings = every_holder(&track.shares, self.width, self.detail.holdings);
         let column = self.step(self.detail.holdings);
         GpuTimeline {
-            index: track.index,
-            uuid: track.uuid.clone(),
-            name: track.name.clone(),
+            id: track.gpu.clone(),
             utilization: series(Curve::Utilization),
             memory: series(Curve::Memory),
             power: series(Curve::Power),
@@ -133,7 +113,7 @@ impl Scale {
             recorded: recorded.collect(),
             others: others.into_iter().map(|(span, ())| span).collect(),
             shades,
-            faults: track.faults.widened(marks).values().cloned().collect(),
+            faults: faults.values().cloned().collect(),
             holdings: holdings
                 .unwrap_or_else(|| main_holders(&track.shares.widened(column), column)),
         }
@@ -143,16 +123,16 @@ impl Scale {
 /// One span for each run of consecutive spells of the same kind.
 fn runs<'a, K: PartialEq>(
     spells: impl Iterator<Item = &'a Spell>,
-    step: Millis,
+    step: i64,
     kind: impl Fn(Spell) -> K,
-) -> Vec<(Span, K)> {
-    let mut runs: Vec<(Span, K)> = Vec::new();
+) -> Vec<(Period, K)> {
+    let mut runs: Vec<(Period, K)> = Vec::new();
     for &spell in spells {
         match runs.last_mut() {
             Some((span, last))
-                if *last == kind(spell) && spell.span.from <= span.to + unseen_pause(step) =>
+                if *last == kind(spell) && spell.span.start <= span.end + unseen_pause(step) =>
             {
-                span.to = spell.span.to;
+                span.end = spell.span.end;
             }
             _ => runs.push((spell.span, kind(spell))),
         }

@@ -1,13 +1,18 @@
 //! How much of the time that was asked about the rows cover, and which hosts have none in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use anyhow::Result;
 use chrono::{DateTime, Utc};
-
-use crate::fold::{ColumnSet, Fold};
+use model::block::Name;
+use model::periods::Period;
 use model::range::Range;
-use model::rows::{AnyRow, GpuRow};
+use model::rows::{GpuRow, Table};
+
+use super::exact::{Amount, SECONDS_PER_HOUR, Sum, Total};
+use crate::frames::{Fold, Frame, Roster};
+use crate::source::ColumnSet;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coverage {
@@ -16,7 +21,7 @@ pub struct Coverage {
     pub to: Option<DateTime<Utc>>,
     /// Those that have rows, as do `hosts`. Neither is counted under a filter on processes.
     pub gpus: usize,
-    pub hosts: BTreeSet<String>,
+    pub hosts: BTreeSet<Name>,
     /// What those GPUs' readings cover.
     pub seconds: Option<f64>,
     /// How many rows that takes.
@@ -86,7 +91,7 @@ fn rounded(length: Duration) -> Duration {
 /// A host as its last rows before a range show it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EarlierHost {
-    pub name: String,
+    pub name: Name,
     pub gpus: usize,
     pub last_start: DateTime<Utc>,
     pub last_end: DateTime<Utc>,
@@ -94,51 +99,125 @@ pub struct EarlierHost {
 
 /// Finds each host's last rows.
 #[derive(Default)]
-pub struct LastRows(BTreeMap<String, LastInterval>);
-
-struct LastInterval {
-    start: DateTime<Utc>,
-    end: DateTime<Utc>,
-    /// By UUID and index. A set, since an export may repeat the recorder's rows.
-    gpus: BTreeSet<(String, Option<i64>)>,
-}
-
-impl LastRows {
-    pub fn finish(self) -> Vec<EarlierHost> {
-        let host = |(name, last): (_, LastInterval)| EarlierHost {
-            name,
-            gpus: last.gpus.len(),
-            last_start: last.start,
-            last_end: last.end,
-        };
-        self.0.into_iter().map(host).collect()
-    }
-
-    fn include(&mut self, host: &str, mut interval: LastInterval) {
-        match self.0.get_mut(host) {
-            // A host's GPUs have a row each, all with the same times.
-            Some(known) if known.end == interval.end => known.gpus.append(&mut interval.gpus),
-            Some(known) if known.end > interval.end => {}
-            _ => drop(self.0.insert(host.to_owned(), interval)),
-        }
-    }
-}
+pub struct LastRows(pub Vec<EarlierHost>);
 
 impl Fold for LastRows {
     fn wanted(&self) -> ColumnSet {
-        ColumnSet::default().with::<GpuRow>(&["host", "gpu_index", "gpu_uuid"])
+        ColumnSet::default().with_table(Table::Gpus)
     }
 
-    fn add(&mut self, row: AnyRow<'_>) {
-        if let AnyRow::Gpu(row) = row
-            && let (Some(start), Some(end)) = (row.interval_start, row.timestamp)
-        {
-            let gpus = BTreeSet::from([(row.gpu_uuid.clone(), row.gpu_index)]);
-            self.include(&row.host, LastInterval { start, end, gpus });
+    fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
+        let rows = frame.table(Table::Gpus);
+        if let (Some(_), Some(last)) = (frame.span, rows.iter().max_by_key(|row| row.period.end)) {
+            let time = |millis| DateTime::from_timestamp_millis(millis).unwrap_or_default();
+            let (last_start, last_end) = (time(last.period.start), time(last.period.end));
+            let gpus = rows.iter().filter(|row| row.period.end == last.period.end).count();
+            self.0.clear();
+            self.0.push(EarlierHost { name: frame.host.clone(), gpus, last_start, last_end });
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, other: Self) -> Result<()> {
+        self.0.extend(other.0);
+        self.0.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(())
+    }
+}
+
+/// What the GPUs' rows cover, whatever the keys of a report.
+#[derive(Default)]
+pub struct Recorded {
+    /// Of the host that is being read, by GPU.
+    each: Vec<GpuTime>,
+    most_at_once: usize,
+    pub all: GpuTime,
+    pub gpus: usize,
+    pub hosts: BTreeSet<Name>,
+    /// Those that have a GPU with nothing but single readings.
+    pub hosts_without_intervals: BTreeSet<Name>,
+    /// The host, the hours and the hours passed of a GPU that has been counted twice.
+    doubled: Option<(Name, Sum, Period)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct GpuTime {
+    pub rows: u64,
+    pub amount: Amount,
+    pub span: Option<Period>,
+    has_intervals: bool,
+}
+
+impl GpuTime {
+    /// Rows without times can have a length too.
+    pub fn covers_time(&self) -> bool {
+        self.has_intervals || self.amount.seconds.is_positive()
+    }
+
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        self.rows += other.rows;
+        self.amount.merge(&other.amount);
+        self.span.merge(&other.span);
+        self.has_intervals |= other.has_intervals;
+    }
+}
+
+impl Recorded {
+    #[inline]
+    pub fn add(&mut self, frame: &Frame<'_>) {
+        self.each.resize(frame.roster.gpus().len(), GpuTime::default());
+        for row in frame.rows::<GpuRow>() {
+            let (amount, span) =
+                (Amount::of(row.duration_s(), row.energy_j()), frame.span.and(Some(row.period)));
+            self.each[row.gpu].merge(&GpuTime {
+                rows: 1,
+                amount,
+                span,
+                has_intervals: row.period.millis() > 0,
+            });
+        }
+        if frame.table(Table::Gpus).len() > self.most_at_once {
+            // A lost GPU goes on having rows, also after another has taken its place.
+            let read = frame.rows::<GpuRow>().filter(|row| row.duration_s() > Some(0.0));
+            self.most_at_once =
+                self.most_at_once.max(read.map(|row| row.gpu).collect::<BTreeSet<_>>().len());
         }
     }
 
-    fn merge(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(host, interval)| self.include(&host, interval));
+    /// A GPU that has replaced another, under its index, does not make the host any larger.
+    pub fn end(&mut self, roster: &Roster) {
+        let (host, mut places) = (roster.host(), BTreeSet::new());
+        for (position, time) in self.each.drain(..).enumerate().filter(|(_, time)| time.rows > 0) {
+            self.all.merge(&time);
+            self.hosts.insert(host.clone());
+            places.insert(roster[position].index.filter(|_| !host.is_empty()).ok_or(position));
+            if !time.covers_time() {
+                self.hosts_without_intervals.insert(host.clone());
+            }
+            if let Some(span) =
+                time.span.filter(|span| time.amount.seconds.or_zero() > span.seconds() * 1.01 + 1.0)
+            {
+                self.doubled.get_or_insert((host.clone(), time.amount.seconds, span));
+            }
+        }
+        self.gpus = places.len().max(self.most_at_once);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.all.merge(&other.all);
+        self.gpus += other.gpus;
+        self.hosts.extend(other.hosts);
+        self.hosts_without_intervals.extend(other.hosts_without_intervals);
+        self.doubled = self.doubled.take().into_iter().chain(other.doubled).min();
+    }
+
+    pub fn overlap_warning(&self) -> Option<String> {
+        let (_, seconds, span) = self.doubled.as_ref()?;
+        let (hours, passed) = (seconds.hours()?, span.seconds() / SECONDS_PER_HOUR);
+        Some(format!(
+            "a GPU has {hours:.3} hours of rows within {passed:.3} hours: the clock was set back, or \
+             some files hold nearly the same rows"
+        ))
     }
 }

@@ -1,100 +1,191 @@
-//! A sum and a mean that come out the same in whatever order rows and threads arrive.
+//! Running totals that come out the same in whatever order hosts and threads finish.
+
+use model::periods::Period;
 
 pub const SECONDS_PER_HOUR: f64 = 3600.0;
 const JOULES_PER_KWH: f64 = 3.6e6;
 
+pub trait Total {
+    fn merge(&mut self, other: &Self);
+}
+
+impl Total for u64 {
+    fn merge(&mut self, other: &Self) {
+        *self += other;
+    }
+}
+
+impl Total for bool {
+    fn merge(&mut self, other: &Self) {
+        *self |= other;
+    }
+}
+
+impl Total for Option<Period> {
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        *self = Period::around(*self, *other);
+    }
+}
+
+impl<T: Total, const N: usize> Total for [T; N] {
+    fn merge(&mut self, other: &Self) {
+        self.iter_mut().zip(other).for_each(|(own, other)| own.merge(other));
+    }
+}
+
 /// In millionths, since sums of floats depend on their order. Unknown until a value is known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+///
+/// The lowest bit says whether it is known. An `Option` would double its size, and take a branch
+/// for each term.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sum(i128);
 
-impl Default for Sum {
-    fn default() -> Self {
-        Self::UNKNOWN
+impl Total for Sum {
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        self.0 = (self.0 + (other.0 & !1)) | (other.0 & 1);
     }
 }
 
 impl Sum {
-    /// An `Option` would double its size.
-    const UNKNOWN: Self = Self(i128::MIN);
+    pub const UNKNOWN: Self = Self(0);
+    pub const ZERO: Self = Self(1);
 
     #[inline]
-    pub fn of(values: impl Iterator<Item = f64>) -> Self {
-        let millionths = values.map(|value| i128::from(rounded(value * 1e6)));
-        millionths.reduce(|sum, more| sum + more).map_or(Self::UNKNOWN, Self)
-    }
-
-    /// As [`Self::of`] for one value or more, without a branch. `None` if any is NaN or very large.
-    #[inline]
-    pub fn of_small(values: impl Iterator<Item = f64>) -> Option<Self> {
-        let (mut sum, mut bits) = (0, 0);
-        for value in values {
-            let millionths = rounded_if_small(value * 1e6);
-            sum += i128::from(millionths);
-            bits |= millionths;
-        }
-        (bits < WHOLE as u64).then_some(Self(sum))
+    pub fn of(value: Option<f64>) -> Self {
+        value.map_or(Self::UNKNOWN, |value| Self(i128::from(rounded(value * 1e6)) << 1 | 1))
     }
 
     #[inline]
     pub fn add(&mut self, value: Option<f64>) {
-        self.merge(Self::of(value.into_iter()));
-    }
-
-    #[inline]
-    pub fn merge(&mut self, other: Self) {
-        if let Some(more) = other.millionths() {
-            self.0 = self.millionths().unwrap_or(0) + more;
-        }
+        self.merge(&Self::of(value));
     }
 
     #[inline]
     fn millionths(self) -> Option<i128> {
-        if self == Self::UNKNOWN { None } else { Some(self.0) }
+        if self == Self::UNKNOWN { None } else { Some(self.0 >> 1) }
     }
 
     /// What is left of this once `part` is taken, if anything.
+    #[inline]
     pub fn less(self, part: Self) -> Self {
-        let Some(whole) = self.millionths() else { return self };
-        Self((whole - part.millionths().unwrap_or(0)).max(0))
+        Self((self.0 - (part.0 & !1)).max(self.0 & 1))
     }
 
+    #[inline]
+    pub fn times(self, factor: f64) -> Self {
+        if factor == 1.0 { self } else { Self::of(self.value().map(|value| value * factor)) }
+    }
+
+    #[inline]
     pub fn value(self) -> Option<f64> {
-        self.millionths().map(|millionths| millionths as f64 / 1e6)
+        #[cold]
+        #[inline(never)]
+        fn slowly(large: i128) -> f64 {
+            large as f64
+        }
+        let float = |it: i128| i64::try_from(it).map_or_else(|_| slowly(it), |it| it as f64);
+        self.millionths().map(|millionths| float(millionths) / 1e6)
+    }
+
+    #[inline]
+    pub fn or_zero(self) -> f64 {
+        self.value().unwrap_or(0.0)
     }
 
     /// Whether it is more than the rounding of this many terms could have left.
     pub fn exceeds_rounding(self, terms: u64) -> bool {
-        self.0 > terms.into()
+        self.0 >> 1 > terms.into()
     }
 
+    #[inline]
     pub fn is_positive(self) -> bool {
-        self.0 > 0
+        self > Self::ZERO
     }
 
     pub fn hours(self) -> Option<f64> {
         self.value().map(|seconds| seconds / SECONDS_PER_HOUR)
     }
-
-    pub fn kwh(self) -> Option<f64> {
-        self.value().map(|joules| joules / JOULES_PER_KWH)
-    }
-}
-
-/// From here up, floats are whole numbers that count in their lowest bits. So adding this rounds a
-/// smaller one, more quickly than a cast, which has to check for every kind of overflow.
-const WHOLE: f64 = (1_u64 << 52) as f64;
-
-/// Not below 2^52 unless `value` is from 0 up to that.
-#[inline]
-fn rounded_if_small(value: f64) -> u64 {
-    (value + WHOLE).to_bits() ^ WHOLE.to_bits()
 }
 
 #[inline]
 fn rounded(value: f64) -> i64 {
-    match rounded_if_small(value) {
+    /// From here up, floats are whole numbers that count in their lowest bits. So adding this
+    /// rounds a smaller one, more quickly than a cast, which checks for every kind of overflow.
+    const WHOLE: f64 = (1_u64 << 52) as f64;
+    #[cold]
+    #[inline(never)]
+    fn cast(value: f64) -> i64 {
+        value as i64
+    }
+    match (value + WHOLE).to_bits() ^ WHOLE.to_bits() {
         small if small < WHOLE as u64 => small as i64,
-        _ => value as i64,
+        _ => cast(value),
+    }
+}
+
+/// Some of a GPU's time, and the energy that went with it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Amount {
+    pub seconds: Sum,
+    pub joules: Sum,
+    /// The part of `seconds` whose energy is unknown.
+    pub unmetered: Sum,
+}
+
+impl Amount {
+    #[inline]
+    pub fn new(seconds: Sum, joules: Sum) -> Self {
+        let unmetered = if joules == Sum::UNKNOWN { seconds } else { Sum::UNKNOWN };
+        Self { seconds, joules, unmetered }
+    }
+
+    #[inline]
+    pub fn of(seconds: Option<f64>, joules: Option<f64>) -> Self {
+        Self::new(Sum::of(seconds), Sum::of(joules))
+    }
+
+    #[inline]
+    pub fn times(self, factor: f64) -> Self {
+        Self::new(self.seconds.times(factor), self.joules.times(factor))
+    }
+
+    /// Rows that add 0 J for no time do not make the energy of the other rows known.
+    pub fn kwh(self) -> Option<f64> {
+        if self.joules == Sum::ZERO && self.unmetered.is_positive() {
+            return None;
+        }
+        self.joules.value().map(|joules| joules / JOULES_PER_KWH)
+    }
+}
+
+impl Total for Amount {
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        self.seconds.merge(&other.seconds);
+        self.joules.merge(&other.joules);
+        if other.unmetered != Sum::UNKNOWN {
+            self.unmetered.merge(&other.unmetered);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Peak(pub Option<f64>);
+
+impl Peak {
+    #[inline]
+    pub fn reach(&mut self, value: Option<f64>) {
+        if value > self.0 {
+            self.0 = value;
+        }
+    }
+}
+
+impl Total for Peak {
+    fn merge(&mut self, other: &Self) {
+        self.reach(other.0);
     }
 }
 
@@ -117,17 +208,60 @@ impl ExactMean {
         self.count += 1;
     }
 
-    pub fn merge(&mut self, other: Self) {
-        self.weighted.merge(other.weighted);
-        self.seconds.merge(other.seconds);
-        self.plain.merge(other.plain);
-        self.count += other.count;
-    }
-
     pub fn value(self) -> Option<f64> {
         if self.seconds.is_positive() {
             return Some(self.weighted.millionths()? as f64 / self.seconds.millionths()? as f64);
         }
         Some(self.plain.value()? / self.count as f64)
+    }
+}
+
+impl Total for ExactMean {
+    fn merge(&mut self, other: &Self) {
+        self.weighted.merge(&other.weighted);
+        self.seconds.merge(&other.seconds);
+        self.plain.merge(&other.plain);
+        self.count += other.count;
+    }
+}
+
+/// The minutes in which each GPU was in use, from which follows how many were at once.
+#[derive(Clone, Debug, Default)]
+pub struct MinutesInUse(Vec<(u64, Period)>);
+
+impl MinutesInUse {
+    /// `gpu` tells the GPU from those of all hosts.
+    #[inline]
+    pub fn add(&mut self, gpu: u64, minutes: Period) {
+        match self.0.last_mut() {
+            Some((own, last))
+                if *own == gpu && (last.start..=last.end).contains(&minutes.start) =>
+            {
+                *last = last.joined(minutes);
+            }
+            _ => self.0.push((gpu, minutes)),
+        }
+    }
+
+    /// Unknown if there are none, as in a log without times.
+    pub fn most_at_once(mut self) -> Option<f64> {
+        self.0.sort_unstable();
+        let mut apart = Self::default();
+        apart.merge(&self);
+        let ends = apart.0.iter().flat_map(|(_, minutes)| [(minutes.start, 1), (minutes.end, -1)]);
+        let mut changes: Vec<_> = ends.collect();
+        changes.sort_unstable();
+        let (mut count, mut most) = (0, None);
+        for (_, change) in changes {
+            count += change;
+            most = most.max(Some(count));
+        }
+        most.map(f64::from)
+    }
+}
+
+impl Total for MinutesInUse {
+    fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(gpu, minutes)| self.add(*gpu, *minutes));
     }
 }

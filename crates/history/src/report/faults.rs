@@ -3,12 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::fold::{ColumnSet, Fold};
-use crate::report::totals::FaultCount;
-use model::rows::{AnyRow, Table};
+use anyhow::Result;
+use model::block::Name;
+use model::event::Severity;
+use model::rows::{EventRow, Table};
+
+use super::totals::FaultCount;
+use crate::frames::{Fold, Frame};
+use crate::source::ColumnSet;
 
 /// Host, GPU, severity, event and code.
-type FaultKey = (String, Option<i64>, String, String, Option<i64>);
+type FaultKey = (Name, Option<i64>, &'static str, Name, Option<i64>);
 
 #[derive(Default)]
 pub struct Faults(BTreeMap<FaultKey, FaultCount>);
@@ -22,17 +27,6 @@ impl Faults {
         });
         faults
     }
-
-    fn count(&mut self, fault: FaultCount) {
-        let row = &fault.latest;
-        let kind =
-            (row.host.clone(), row.gpu_index, row.severity.clone(), row.event.clone(), row.code);
-        let known = self.0.entry(kind).or_insert_with(|| FaultCount { count: 0, ..fault.clone() });
-        known.count += fault.count;
-        if (row.timestamp, &row.message) > (known.latest.timestamp, &known.latest.message) {
-            known.latest = fault.latest;
-        }
-    }
 }
 
 impl Fold for Faults {
@@ -40,17 +34,28 @@ impl Fold for Faults {
         ColumnSet::default().with_all(Table::Events)
     }
 
-    fn add(&mut self, row: AnyRow<'_>) {
-        let AnyRow::Event(event) = row else { return };
-        let is = |severity: &&str| event.severity.eq_ignore_ascii_case(severity);
-        if let Some(severity) = ["warning", "error"].into_iter().find(is) {
-            let mut latest = event.clone();
-            severity.clone_into(&mut latest.severity);
-            self.count(FaultCount { latest, count: 1 });
+    fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
+        for event in frame.chosen::<EventRow>() {
+            let severity = Severity::of_cell(event.severity());
+            if severity == Severity::Info {
+                continue;
+            }
+            let latest = EventRow { severity: severity.name().into(), ..event.to_row() };
+            let key = (
+                frame.host.clone(),
+                event.gpu_index(),
+                severity.name(),
+                event.event().clone(),
+                event.code(),
+            );
+            let count = self.0.get(&key).map_or(0, |known| known.count) + 1;
+            self.0.insert(key, FaultCount { latest, count });
         }
+        Ok(())
     }
 
-    fn merge(&mut self, other: Self) {
-        other.0.into_values().for_each(|fault| self.count(fault));
+    fn merge(&mut self, mut other: Self) -> Result<()> {
+        self.0.append(&mut other.0);
+        Ok(())
     }
 }

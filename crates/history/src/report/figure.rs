@@ -1,7 +1,11 @@
 //! The figures that a report can show, each declared once.
 
-use super::amounts::Figures;
+use model::rows::{ActivityColumn, GpuColumn, ProcessColumn, ReservationColumn};
+
+use super::charges::Ledger;
 use super::prices::{Bill, Prices};
+use super::sums::Sums;
+use crate::source::ColumnSet;
 
 macro_rules! figures {
     ($($figure:ident: $name:literal, $title:literal, $decimals:literal, $value:expr;)+) => {
@@ -25,35 +29,35 @@ macro_rules! figures {
                 }
             }
 
-            pub fn value(self, figures: &Figures, prices: &Prices) -> Option<f64> {
-                let value: fn(&Figures, &Prices) -> Option<f64> = match self {
+            pub fn value(self, sums: &Sums, prices: &Prices) -> Option<f64> {
+                let value: fn(&Sums, &Prices) -> Option<f64> = match self {
                     $(Self::$figure => $value,)+
                 };
-                value(figures, prices)
+                value(sums, prices)
             }
         }
     };
 }
 
 figures! {
-    Samples: "samples", "Rows", 0, |it, _| Some(it.samples as f64);
-    Hours: "hours", "Hours", 1, |it, _| it.hours;
-    GpuHours: "gpu_hours", "GPU-hours", 1, |it, _| it.hours;
-    Held: "held_gpu_hours", "Held", 1, |it, _| it.more().held_hours;
-    Idle: "idle_gpu_hours", "Idle", 1, |it, _| it.idle_hours;
-    Util: "mean_util_pct", "Util %", 1, |it, _| it.mean_util_pct;
-    SmActive: "mean_sm_active_pct", "SM %", 1, |it, _| it.more().mean_sm_active_pct;
-    TensorActive: "mean_tensor_active_pct", "Tensor %", 1, |it, _| it.more().mean_tensor_active_pct;
-    PeakMemory: "peak_memory_mib", "Peak MiB", 0, |it, _| it.peak_memory_mib;
-    Power: "mean_power_w", "Mean W", 0, |it, _| it.mean_power_w;
-    Energy: "energy_kwh", "kWh", 1, |it, _| it.energy_kwh;
-    Throttled: "throttled_hours", "Throttled h", 1, |it, _| it.throttled_hours;
-    PeakProcessMemory: "peak_process_memory_mib", "Peak MiB", 0, |it, _| it.peak_memory_mib;
-    PeakGpuMemory: "peak_gpu_memory_mib", "Joint MiB", 0, |it, _| it.more().peak_gpu_memory_mib;
-    PeakGpus: "peak_gpus_in_use", "Peak GPUs", 0, |it, _| it.more().peak_gpus_in_use;
-    Reserved: "reserved_gpu_hours", "Reserved", 1, |it, _| it.more().reserved_hours;
-    Unused: "unused_gpu_hours", "Unused", 1, |it, _| it.more().unused_hours;
-    Down: "down_gpu_hours", "Down", 1, |it, _| it.more().down_hours;
+    Samples: "samples", "Rows", 0, |it, _| Some(it.rows as f64);
+    Hours: "hours", "Hours", 1, |it, _| it.hours();
+    GpuHours: "gpu_hours", "GPU-hours", 1, |it, _| it.hours();
+    Held: "held_gpu_hours", "Held", 1, |it, _| it.held.hours();
+    Idle: "idle_gpu_hours", "Idle", 1, |it, _| it.idle.hours();
+    Util: "mean_util_pct", "Util %", 1, |it, _| it.util_pct.value();
+    SmActive: "mean_sm_active_pct", "SM %", 1, |it, _| it.sm_active_pct.value();
+    TensorActive: "mean_tensor_active_pct", "Tensor %", 1, |it, _| it.tensor_active_pct.value();
+    PeakMemory: "peak_memory_mib", "Peak MiB", 0, |it, _| it.memory_mib.0;
+    Power: "mean_power_w", "Mean W", 0, |it, _| it.power_w.value();
+    Energy: "energy_kwh", "kWh", 1, |it, _| it.used.kwh();
+    Throttled: "throttled_hours", "Throttled h", 1, |it, _| it.throttled.hours();
+    PeakProcessMemory: "peak_process_memory_mib", "Peak MiB", 0, |it, _| it.memory_mib.0;
+    PeakGpuMemory: "peak_gpu_memory_mib", "Joint MiB", 0, |it, _| it.joint_memory_mib.0;
+    PeakGpus: "peak_gpus_in_use", "Peak GPUs", 0, |it, _| it.gpus_in_use.0;
+    Reserved: "reserved_gpu_hours", "Reserved", 1, |it, _| it.reserved.hours();
+    Unused: "unused_gpu_hours", "Unused", 1, |it, _| it.unused.hours();
+    Down: "down_gpu_hours", "Down", 1, |it, _| it.down.hours();
     BilledHours: "billed_gpu_hours", "Billed h", 1, |it, prices| prices.billed_hours(it);
     BilledEnergy: "billed_energy_kwh", "Billed kWh", 1, |it, prices| prices.billed_kwh(it);
     Co2: "co2_kg", "CO2 kg", 1, |it, prices| prices.co2_kg(it);
@@ -63,6 +67,48 @@ figures! {
 }
 
 impl Figure {
+    /// The columns that some figures need. Those of the basic ones are always read, or at least
+    /// checked, so that the same rows count as damaged in any report.
+    pub fn columns(figures: &[Self], of_processes: bool, bill: Bill) -> ColumnSet {
+        use {ActivityColumn as A, GpuColumn as G, ProcessColumn as P, ReservationColumn as R};
+        let readings = [G::memory_used_mib, G::memory_used_max_mib, G::gpu_util_pct, G::power_w];
+        let throttling = [
+            G::throttled_s,
+            G::throttle_sw_power_cap_s,
+            G::throttle_hw_slowdown_s,
+            G::throttle_sw_thermal_s,
+            G::throttle_hw_thermal_s,
+            G::throttle_hw_power_brake_s,
+        ];
+        let shares =
+            [P::gpu_time_s, P::idle_time_s, P::energy_j, P::gpu_memory_max_mib, P::gpu_memory_mib];
+        let mut wanted = ColumnSet::default().with(&[G::duration_s, G::energy_j]);
+        wanted = match of_processes {
+            true => wanted.checking(&readings).checking(&throttling).with(&shares),
+            false => wanted.with(&readings).with(&throttling),
+        };
+        for figure in figures {
+            wanted = match figure {
+                Self::Held | Self::Idle | Self::PeakGpus => wanted.with(&shares),
+                Self::PeakGpuMemory => wanted.with(&shares).with(&[P::running]),
+                Self::Util if of_processes => wanted.with(&[P::device_util_pct]),
+                Self::SmActive | Self::TensorActive => {
+                    let wanted =
+                        wanted.with(&[A::duration_s, A::sm_active_pct, A::tensor_active_pct]);
+                    wanted.with_common(|at| [at.mig_uuid])
+                }
+                Self::Reserved | Self::Unused => {
+                    wanted.with(&[R::reserved_time_s, R::unused_time_s])
+                }
+                _ => wanted,
+            };
+        }
+        if bill == Bill::Reserved || figures.contains(&Self::Down) {
+            wanted = Ledger::with_reservation_columns(wanted);
+        }
+        wanted
+    }
+
     /// Those of a report without flags. Scripts depend on them.
     pub fn basic(of_processes: bool) -> Vec<Self> {
         use Figure::*;

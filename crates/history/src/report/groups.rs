@@ -1,87 +1,170 @@
-//! Sums for each key.
+//! Sums each host's rows and charges by every key that is asked for, and by GPU.
+//!
+//! A row is added to one group, however many tables a report has. The groups are then added to the
+//! lines of each table.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use foldhash::HashMap;
+use model::periods::{MINUTE, Period, SECOND};
+use model::rows::{ActivityRow, GpuRow, ProcessRow, Table};
 
-use chrono::{DateTime, Utc};
-use foldhash::fast::RandomState;
-
-use super::keys::Keys;
-use super::labels::{Label, Labels};
+use super::charges::Charge;
+use super::figure::Figure;
+use super::keys::{Keys, mix};
+use super::labels::Labels;
 use super::sums::Sums;
-use super::totals::Line;
-use model::rows::AnyRow;
+use crate::frames::{Entry, Frame};
 
-#[derive(Default)]
-pub struct Group<S> {
+/// A row ends a moment after its minute does.
+const ROW_DELAY: i64 = SECOND;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    /// The GPU's own readings.
+    Gpu,
+    /// What was charged to rows of this table. For `gpus`, that is what was left to no one.
+    Charges(Table),
+}
+
+pub struct Group {
+    pub subject: Subject,
+    /// Its position in the roster.
+    pub gpu: usize,
     pub labels: Labels,
-    pub sums: S,
-    /// [`Keys::shared_len`] of its key.
-    pub shared_len: usize,
-    /// The end of the row that gave the labels, if one has.
-    labelled_at: Option<Option<DateTime<Utc>>>,
+    pub sums: Sums,
+    /// The end of its latest row, and its running processes' memory then.
+    memory_now: (i64, f64),
 }
 
-impl<S: Sums> Group<S> {
-    pub fn into_line(self) -> Line {
-        Line { figures: self.sums.figures(), labels: self.labels, uncharged: false }
-    }
-}
-
-pub struct Groups<S> {
+pub struct Groups {
     pub keys: Keys,
-    pub map: HashMap<Box<[u8]>, Box<Group<S>>, RandomState>,
-    labels_vary: bool,
+    /// A GPU's own group comes before the others of that GPU.
+    groups: Vec<Group>,
+    positions: HashMap<u64, usize>,
+    /// The hash and the position of the group that took the latest row.
+    latest: (u64, usize),
+    sums_memory: bool,
+    counts_gpus: bool,
+    weighs_activity: bool,
 }
 
-impl<S: Sums> Groups<S> {
-    pub fn new(keys: Keys) -> Self {
-        Self { labels_vary: keys.labels_vary(), keys, map: HashMap::default() }
+impl Groups {
+    pub fn new(keys: Keys, figures: &[Figure]) -> Self {
+        Self {
+            keys,
+            groups: Vec::new(),
+            positions: HashMap::default(),
+            latest: (0, 0),
+            sums_memory: figures.contains(&Figure::PeakGpuMemory),
+            counts_gpus: figures.contains(&Figure::PeakGpus),
+            weighs_activity: figures.contains(&Figure::SmActive)
+                || figures.contains(&Figure::TensorActive),
+        }
     }
 
-    /// Lets `add` count the row into its group. A group has the labels of its latest row.
+    pub fn count(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// Empties it.
+    pub fn drain(&mut self) -> impl Iterator<Item = Group> {
+        self.positions.clear();
+        self.latest = (0, 0);
+        self.groups.drain(..)
+    }
+
     #[inline]
-    pub fn add(&mut self, row: AnyRow<'_>, add: impl FnOnce(&mut S)) {
-        self.keys.select(row);
-        let at = row.place().end;
-        if let Some(group) = self.map.get_mut(self.keys.key()) {
-            if self.labels_vary && Some(at) > group.labelled_at {
-                self.keys.label(&mut group.labels, row);
-                group.labelled_at = Some(at);
-            }
-            return add(&mut group.sums);
+    pub fn add_readings(&mut self, frame: &Frame<'_>) {
+        self.latest = (0, 0);
+        for row in frame.rows::<GpuRow>() {
+            let sums = &mut self.group_of(Subject::Gpu, row.typed(), frame).sums;
+            sums.reach(frame.span.and(Some(row.period)));
+            sums.add_gpu(row);
         }
-        let shared_len = self.keys.shared_len();
-        let mut group = Box::new(Group { shared_len, labelled_at: Some(at), ..Group::default() });
-        self.keys.label(&mut group.labels, row);
-        add(&mut group.sums);
-        self.map.insert(self.keys.key().into(), group);
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        for (key, mut theirs) in other.map {
-            match self.map.entry(key) {
-                Entry::Vacant(place) => drop(place.insert(theirs)),
-                Entry::Occupied(ours) => {
-                    let ours = ours.into_mut();
-                    ours.sums.merge(&theirs.sums);
-                    if theirs.labelled_at > ours.labelled_at {
-                        std::mem::swap(&mut ours.labels, &mut theirs.labels);
-                        ours.labelled_at = theirs.labelled_at;
-                    }
-                    // Not every tool's log gives these.
-                    ours.labels.gpu_index = ours.labels.gpu_index.or(theirs.labels.gpu_index);
-                    if ours.labels.gpu_name().is_empty() {
-                        ours.labels.set(Label::GpuName, theirs.labels.gpu_name());
-                    }
-                }
-            }
+        for row in frame.rows::<ActivityRow>() {
+            self.group_of(Subject::Gpu, row.typed(), frame)
+                .sums
+                .add_activity(row, row.duration_s());
         }
     }
 
-    pub fn total(&self) -> S {
-        let mut total = S::default();
-        self.map.values().for_each(|group| total.merge(&group.sums));
-        total
+    #[inline(always)]
+    pub fn add_charge(&mut self, charge: &Charge<'_>, frame: &Frame<'_>) {
+        let sums = &mut self.group_of(Subject::Charges(charge.table), charge.entry, frame).sums;
+        sums.reach(frame.span.and(Some(charge.entry.period)));
+        sums.add_charge(charge);
+        let has_more = self.sums_memory || self.counts_gpus || self.weighs_activity;
+        if has_more && charge.table == Table::Processes {
+            self.add_with_its_frame(charge, frame);
+        }
+    }
+
+    /// Adds the figures of a process that depend on the other rows of its frame, to the latest group.
+    #[inline(never)]
+    fn add_with_its_frame(&mut self, charge: &Charge<'_>, frame: &Frame<'_>) {
+        let (entry, Group { sums, memory_now, .. }) =
+            (charge.entry, &mut self.groups[self.latest.1]);
+        let (process, period) = (entry.typed::<ProcessRow>(), entry.period);
+        if self.sums_memory {
+            sums.joint_memory_mib.reach(sums.memory_mib.0);
+            // One that has ended may have made room for another.
+            if let (Some(_), Some(mib), None | Some(1)) =
+                (frame.span, process.gpu_memory_mib(), process.running())
+            {
+                *memory_now =
+                    (period.end, mib + if memory_now.0 == period.end { memory_now.1 } else { 0.0 });
+                sums.joint_memory_mib.reach(Some(memory_now.1));
+            }
+        }
+        if frame.span.is_none() || !charge.used.seconds.is_positive() {
+            return;
+        }
+        if self.counts_gpus {
+            let start = period.start.div_euclid(MINUTE);
+            let end = (period.end - ROW_DELAY).div_euclid(MINUTE).max(start) + 1;
+            sums.minutes_in_use.add(mix(frame.host.id(), entry.gpu as u64), Period { start, end });
+        }
+        // Its GPU's activity counts for its share of the time that the two rows have in common.
+        for row in frame.rows::<ActivityRow>().filter(|row| row.gpu == entry.gpu) {
+            let common = row.period.overlap(period);
+            if common > 0 && row.mig_uuid() == process.mig_uuid() {
+                let seconds =
+                    charge.used.seconds.or_zero() * common as f64 / period.millis() as f64;
+                sums.add_activity(row, Some(seconds));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn group_of(&mut self, subject: Subject, entry: Entry<'_>, frame: &Frame<'_>) -> &mut Group {
+        let (table, is_own) = match subject {
+            Subject::Gpu => (Table::Gpus, 1),
+            Subject::Charges(table) => (table, 0),
+        };
+        let hash = mix(self.keys.hash(table, entry, frame), 2 * entry.gpu as u64 + is_own);
+        // A job's processes on one GPU come together.
+        if self.latest.0 != hash {
+            let position = self.positions.get(&hash).copied();
+            self.latest =
+                (hash, position.unwrap_or_else(|| self.start(hash, subject, entry, frame)));
+            self.groups[self.latest.1].labels.gpu_index = frame.roster[entry.gpu].index;
+        }
+        let group = &mut self.groups[self.latest.1];
+        if self.keys.has_process {
+            self.keys.update(&mut group.labels, entry, frame);
+        }
+        group
+    }
+
+    #[cold]
+    fn start(&mut self, hash: u64, subject: Subject, entry: Entry<'_>, frame: &Frame<'_>) -> usize {
+        let (labels, sums) = (self.keys.labels(entry, frame), Sums::default());
+        self.groups.push(Group {
+            subject,
+            gpu: entry.gpu,
+            labels,
+            sums,
+            memory_now: (i64::MIN, 0.0),
+        });
+        *self.positions.entry(hash).or_insert(self.groups.len() - 1)
     }
 }

@@ -1,258 +1,183 @@
-//! Which line of a report a row belongs to.
+//! What a row has for each key of a report.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::LazyLock;
 
-use super::calendar_key::CalendarKey;
-use super::inventory::Inventory;
-use super::labels::{Label, Labels};
-use super::totals::{By, RESERVED};
-use crate::accounts::{Accounts, NO_KEY};
-use crate::batch::AlikeRows;
-use crate::fold::ColumnSet;
-use model::rows::{AnyRow, Place, ProcessRow, ReservationRow, Table, UNKNOWN_USER};
+use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
+use model::block::{Name, View};
+use model::periods::MINUTE;
+use model::rows::{ProcessColumn, ProcessRow, Table, UNKNOWN_USER};
 use model::zone::Zone;
 
-/// Ends each part of a key. No UTF-8 text holds it.
-const END: u8 = 0xff;
+use super::labels::{Label, Labels};
+use super::totals::{By, RESERVED};
+use crate::frames::{Accounts, Entry, Frame, NO_KEY};
+use crate::source::ColumnSet;
 
-/// A key is what a GPU's row would have for one, then what only a process or a reservation has.
-#[derive(Clone)]
-pub struct Keys {
-    pub by: Vec<By>,
-    pub accounts: Arc<Accounts>,
-    pub inventory: Arc<Inventory>,
-    host: bool,
-    gpu: bool,
-    model: bool,
-    calendar: Option<CalendarKey>,
-    key: Vec<u8>,
-    shared_len: usize,
-}
-
-impl Keys {
-    pub fn new(by: &[By], zone: Zone) -> Self {
-        let has = |key| by.contains(&key);
-        Self {
-            by: by.to_vec(),
-            accounts: Arc::default(),
-            inventory: Arc::default(),
-            host: has(By::Host) || has(By::Process),
-            gpu: has(By::Gpu),
-            model: has(By::Model),
-            calendar: CalendarKey::new(by, zone),
-            key: Vec::new(),
-            shared_len: 0,
-        }
-    }
-
-    /// Adds the columns that the keys and labels come from, in the tables that `wanted` has.
-    pub fn with_columns(&self, wanted: ColumnSet) -> ColumnSet {
-        let columns = |by: &By| match by {
-            By::Gpu | By::Model => &["host", "gpu_index", "gpu_uuid"][..],
-            By::Host => &["host"],
-            By::Day | By::Month | By::Week | By::Weekday | By::Hour => &[],
-            By::User => &["user", "owner"],
-            By::Account => &Accounts::COLUMNS,
-            By::Partition => &["host", "job", "pod", "partition"],
-            By::Job => &["job"],
-            By::Container => &["container"],
-            By::Pod => &["pod"],
-            By::Unit => &["unit"],
-            By::Process => &[
-                "host",
-                "process_id",
-                "pid",
-                "user",
-                "owner",
-                "process_name",
-                "command",
-                "process_start",
-            ],
-        };
-        let is_needed = |name: &str| self.by.iter().any(|by| columns(by).contains(&name));
-        wanted.with_those(|table, name| table != Table::Events && is_needed(name))
-    }
-
-    /// Whether a line has labels that can change from row to row, such as a GPU's index.
-    pub fn labels_vary(&self) -> bool {
-        self.gpu || self.by.contains(&By::Process)
-    }
-
-    /// Cuts rows that differ only in time into runs that each belong to one line.
-    pub fn by_line<'a>(&mut self, rows: AlikeRows<'a>) -> Vec<AlikeRows<'a>> {
-        let Some(calendar) = &mut self.calendar else { return vec![rows] };
-        let mut key_above = Vec::new();
-        rows.runs(|start| {
-            calendar.select(start);
-            let is_new = key_above != calendar.bytes;
-            if is_new {
-                key_above.clone_from(&calendar.bytes);
-            }
-            is_new
-        })
-    }
-
-    /// Makes the key of `row`, which the other methods then speak of.
-    #[inline]
-    pub fn select(&mut self, row: AnyRow<'_>) {
-        self.key.clear();
-        // Never empty: glibc's AVX-512 memcmp is slow on an empty slice's dangling pointer.
-        self.key.push(END);
-        self.push_place(row.place());
-        self.shared_len = self.key.len();
-        if !row.table().has_owners() {
-            return;
-        }
-        for by in self.by.iter().filter(|by| by.is_of_processes()) {
-            self.key.extend_from_slice(text_of(*by, row, &self.accounts).as_bytes());
-            match (by, row) {
-                // Other tools' logs have only a PID.
-                (By::Process, AnyRow::Process(ProcessRow { process_id, pid: Some(pid), .. }))
-                    if process_id.is_empty() =>
-                {
-                    self.key.extend(pid.to_be_bytes());
-                }
-                (By::Process, AnyRow::Reservation(row)) => self.key.extend(row.owner.bytes()),
-                _ => {}
-            }
-            self.key.push(END);
-        }
-    }
-
-    pub fn key(&self) -> &[u8] {
-        &self.key
-    }
-
-    /// How much of the key a process has in common with its GPU.
-    pub fn shared_len(&self) -> usize {
-        self.shared_len
-    }
-
-    #[inline]
-    fn push_place(&mut self, place: Place<'_>) {
-        if self.gpu {
-            push_gpu(&mut self.key, place);
-        } else if self.host {
-            push_text(&mut self.key, place.host);
-        }
-        if self.model {
-            push_text(&mut self.key, &self.inventory.get(place).model);
-        }
-        if let Some(calendar) = &mut self.calendar {
-            calendar.select(place.start);
-            self.key.extend_from_slice(&calendar.bytes);
-        }
-    }
-
-    /// Takes the labels from the row that was selected.
-    pub fn label(&self, labels: &mut Labels, row: AnyRow<'_>) {
-        let place = row.place();
-        labels.clock = self.calendar.as_ref().and_then(|calendar| calendar.clock);
-        if self.host || self.gpu {
-            labels.set(Label::Host, place.host);
-        }
-        if self.gpu {
-            labels.gpu_index = place.gpu_index.or(labels.gpu_index);
-            labels.set(Label::GpuUuid, place.gpu_uuid);
-        }
-        if self.model {
-            labels.set(Label::Model, &self.inventory.get(place).model);
-        }
-        match row {
-            AnyRow::Gpu(row) if self.gpu && !row.gpu_name.is_empty() => {
-                labels.set(Label::GpuName, &row.gpu_name)
-            }
-            AnyRow::Process(_) | AnyRow::Reservation(_) => self.label_holder(labels, row),
-            _ => {}
-        }
-    }
-
-    fn label_holder(&self, labels: &mut Labels, row: AnyRow<'_>) {
-        for by in &self.by {
-            if let Some(label) = label_of(*by) {
-                labels.set(label, text_of(*by, row, &self.accounts));
-            }
-        }
-        if !self.by.contains(&By::Process) {
-            return;
-        }
-        labels.set(Label::User, text_of(By::User, row, &self.accounts));
-        let AnyRow::Process(row) = row else { return labels.set(Label::Command, RESERVED) };
-        labels.pid = row.pid;
-        labels.process_start = row.process_start;
-        labels.set(Label::ProcessName, &row.process_name);
-        let command = if row.command.is_empty() { &row.process_name } else { &row.command };
-        labels.set(Label::Command, command);
-    }
-}
-
+/// Adds `part` to a hash. The parts are mostly names' ids, so two keys are as good as never alike.
 #[inline]
-fn push_text(key: &mut Vec<u8>, text: &str) {
-    key.extend_from_slice(text.as_bytes());
-    key.push(END);
+pub fn mix(hash: u64, part: u64) -> u64 {
+    let product =
+        u128::from(hash.rotate_left(23) ^ part ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+    product as u64 ^ (product >> 64) as u64
 }
 
-/// Adds what tells one GPU from all others.
-#[inline]
-pub fn push_gpu(key: &mut Vec<u8>, place: Place<'_>) {
-    push_text(key, place.host);
-    push_text(key, place.gpu_uuid);
-    let index = if place.gpu_uuid.is_empty() { place.gpu_index } else { None };
-    key.extend(index.unwrap_or(-1).to_be_bytes());
-}
-
-/// The label that holds a key of the processes.
-pub fn label_of(by: By) -> Option<Label> {
+/// A number for a date's or a time's key that sorts as people expect. `None` for any other key.
+pub fn ordinal(by: By, clock: NaiveDateTime) -> Option<i32> {
     match by {
-        By::User => Some(Label::User),
-        By::Account => Some(Label::Account),
-        By::Partition => Some(Label::Partition),
-        By::Job => Some(Label::Job),
-        By::Container => Some(Label::Container),
-        By::Pod => Some(Label::Pod),
-        By::Unit => Some(Label::Unit),
-        By::Process => Some(Label::ProcessId),
+        By::Day => Some(clock.num_days_from_ce()),
+        By::Month => Some(clock.year() * 12 + clock.month0() as i32),
+        By::Week => Some(clock.iso_week().year() * 53 + clock.iso_week().week0() as i32),
+        By::Weekday => Some(clock.weekday().num_days_from_monday() as i32),
+        By::Hour => Some(clock.hour() as i32),
         _ => None,
     }
 }
 
+pub struct Keys {
+    pub has_process: bool,
+    of_owners: Vec<By>,
+    of_calendar: Vec<By>,
+    zone: Zone,
+    /// The times for which the next two hold, since looking a time up in a zone is slow.
+    valid: Range<i64>,
+    clock: Option<NaiveDateTime>,
+    calendar_hash: u64,
+}
+
+impl Keys {
+    pub fn new(by: &[By], zone: Zone) -> Self {
+        let those = |is_it: fn(By) -> bool| by.iter().copied().filter(|by| is_it(*by)).collect();
+        Self {
+            has_process: by.contains(&By::Process),
+            of_owners: those(By::is_of_processes),
+            of_calendar: those(By::is_of_calendar),
+            zone,
+            valid: 0..0,
+            clock: None,
+            calendar_hash: 0,
+        }
+    }
+
+    /// Adds the columns that the keys and labels come from.
+    pub fn with_columns(&self, wanted: ColumnSet) -> ColumnSet {
+        use ProcessColumn as P;
+        self.of_owners.iter().fold(wanted, |wanted, by| match by {
+            By::Account | By::Partition => Accounts::with_columns(wanted),
+            By::Job => wanted.with_common(|at| [at.job]),
+            By::Pod => wanted.with_common(|at| [at.pod]),
+            By::Container => wanted.with(&[P::container]),
+            By::Unit => wanted.with(&[P::unit]),
+            By::Process => (wanted.with_common(|at| [at.user])).with(&[
+                P::process_id,
+                P::pid,
+                P::process_name,
+                P::command,
+                P::process_start,
+            ]),
+            _ => wanted.with_common(|at| [at.user]),
+        })
+    }
+
+    /// Of its owners and its time, but not of its GPU.
+    #[inline(always)]
+    pub fn hash(&mut self, table: Table, entry: Entry<'_>, frame: &Frame<'_>) -> u64 {
+        if !self.of_calendar.is_empty() {
+            self.select(frame.span.map(|_| entry.period.start));
+        }
+        let mut hash = self.calendar_hash ^ table as u64;
+        if table.has_owners() {
+            for &by in &self.of_owners {
+                hash = mix(hash, name_of(by, table, entry.row, frame.accounts).id());
+                if by == By::Process {
+                    hash = mix(hash, namesakes_apart(entry.row));
+                }
+            }
+        }
+        hash
+    }
+
+    #[inline]
+    fn select(&mut self, time: Option<i64>) {
+        // Whole hours and changes of the clocks fall on quarter hours in every zone of today.
+        const QUARTER_HOUR: i64 = 15 * MINUTE;
+        if time.is_some_and(|time| self.valid.contains(&time)) {
+            return;
+        }
+        let instant = time.and_then(DateTime::from_timestamp_millis);
+        self.clock = instant.map(|instant| self.zone.at(instant).naive_local());
+        (self.valid, self.calendar_hash) = (0..0, 0);
+        if let (Some(time), Some(clock)) = (time, self.clock) {
+            let start = time - clock.and_utc().timestamp_millis().rem_euclid(QUARTER_HOUR);
+            self.valid = start..start + QUARTER_HOUR;
+            let ordinals = self.of_calendar.iter().filter_map(|by| ordinal(*by, clock));
+            self.calendar_hash = ordinals.fold(1, |hash, ordinal| mix(hash, ordinal as u64));
+        }
+    }
+
+    /// Those of the row that was hashed last.
+    pub fn labels(&self, entry: Entry<'_>, frame: &Frame<'_>) -> Labels {
+        let mut labels = Labels::default();
+        labels.clock = self.clock;
+        labels.set(Label::Host, frame.host);
+        if entry.table().has_owners() {
+            for &by in &self.of_owners {
+                labels.set(Label::of(by), name_of(by, entry.table(), entry.row, frame.accounts));
+            }
+            self.update(&mut labels, entry, frame);
+        }
+        labels
+    }
+
+    /// A process is described by its latest row.
+    #[inline]
+    pub fn update(&self, labels: &mut Labels, entry: Entry<'_>, frame: &Frame<'_>) {
+        if !entry.table().has_owners() || !self.has_process {
+            return;
+        }
+        labels.set(Label::User, name_of(By::User, entry.table(), entry.row, frame.accounts));
+        if entry.table() != Table::Processes {
+            return labels.set(Label::Command, &RESERVED_NAME);
+        }
+        let row = entry.typed::<ProcessRow>();
+        labels.pid = row.pid();
+        labels.process_start = row.process_start();
+        labels.set(Label::ProcessName, row.process_name());
+        labels.set(Label::Command, row.command().or(row.process_name()));
+    }
+}
+
+static RESERVED_NAME: LazyLock<Name> = LazyLock::new(|| Name::new(RESERVED));
+
+/// Other tools' logs have only a PID, and reservations only an owner.
 #[inline]
-fn text_of<'a>(by: By, row: AnyRow<'a>, accounts: &'a Accounts) -> &'a str {
-    let text = match row {
-        AnyRow::Process(row) => of_process(by, row, accounts),
-        AnyRow::Reservation(row) => of_reservation(by, row, accounts),
-        _ => "",
+fn namesakes_apart(row: View<'_>) -> u64 {
+    let process = row.typed::<ProcessRow>();
+    match row.table() {
+        Table::Processes if process.process_id().is_empty() => {
+            process.pid().map_or(0, |pid| !pid as u64)
+        }
+        Table::Processes => 0,
+        table => row.name_at(table.common().user).id(),
+    }
+}
+
+#[inline(always)]
+fn name_of<'a>(by: By, table: Table, row: View<'a>, accounts: &'a Accounts) -> &'a Name {
+    static NO_USER: LazyLock<Name> = LazyLock::new(|| Name::new(UNKNOWN_USER));
+    let (at, process) = (table.common(), row.typed::<ProcessRow>());
+    let or = |name: &'a Name, other: &'static LazyLock<Name>| {
+        if name.is_empty() { &**other } else { name }
     };
     match by {
-        _ if !text.is_empty() => text,
-        By::User => UNKNOWN_USER,
-        By::Process => "",
-        _ => NO_KEY,
-    }
-}
-
-#[inline]
-fn of_process<'a>(by: By, row: &'a ProcessRow, accounts: &'a Accounts) -> &'a str {
-    match by {
-        By::User => &row.user,
+        By::User => or(row.name_at(at.user), &NO_USER),
         By::Account => accounts.account(row),
         By::Partition => accounts.partition(row),
-        By::Job => &row.job,
-        By::Container => &row.container,
-        By::Pod => &row.pod,
-        By::Unit => &row.unit,
-        By::Process => &row.process_id,
-        _ => "",
-    }
-}
-
-fn of_reservation<'a>(by: By, row: &'a ReservationRow, accounts: &'a Accounts) -> &'a str {
-    match by {
-        By::User => &row.owner,
-        By::Account => accounts.account(row),
-        By::Partition => accounts.partition(row),
-        By::Job => &row.job,
-        By::Pod => &row.pod,
-        _ => RESERVED,
+        By::Job => or(row.name_at(at.job), &NO_KEY),
+        By::Pod => or(row.name_at(at.pod), &NO_KEY),
+        _ if table != Table::Processes => &RESERVED_NAME,
+        By::Container => or(process.container(), &NO_KEY),
+        By::Unit => or(process.unit(), &NO_KEY),
+        _ => process.process_id(),
     }
 }

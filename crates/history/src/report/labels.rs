@@ -1,29 +1,27 @@
 //! What a line of a report is about.
 
 use chrono::{DateTime, NaiveDateTime, Utc};
+use model::block::{NO_NAME, Name};
 
-/// Whatever its keys do not determine is empty. The texts share one buffer, since a report can
-/// have millions of lines.
-#[derive(Clone, Debug, Default, PartialEq)]
+use super::totals::By;
+
+/// Whatever its keys do not determine is empty.
+#[derive(Clone, Debug, Default)]
 pub struct Labels {
     pub gpu_index: Option<i64>,
     /// What the clocks showed at one of its rows. Only the parts that are keys mean anything.
     pub clock: Option<NaiveDateTime>,
     pub pid: Option<i64>,
     pub process_start: Option<DateTime<Utc>>,
-    texts: Box<str>,
-    /// Where each [`Label`] ends in `texts`.
-    ends: [u32; COUNT],
+    names: Vec<(Label, Name)>,
 }
 
 macro_rules! labels {
     ($($name:ident: $label:ident,)+) => {
-        #[derive(Clone, Copy)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Label {
             $($label,)+
         }
-
-        const COUNT: usize = [$(Label::$label),+].len();
 
         impl Labels {
             $(pub fn $name(&self) -> &str {
@@ -50,27 +48,36 @@ labels! {
     command: Command,
 }
 
+impl Label {
+    /// The one that holds a key which is not of the calendar.
+    pub fn of(by: By) -> Self {
+        match by {
+            By::Model => Self::Model,
+            By::User => Self::User,
+            By::Account => Self::Account,
+            By::Partition => Self::Partition,
+            By::Job => Self::Job,
+            By::Container => Self::Container,
+            By::Pod => Self::Pod,
+            By::Unit => Self::Unit,
+            By::Process => Self::ProcessId,
+            _ => Self::Host,
+        }
+    }
+}
+
 impl Labels {
     #[inline]
-    pub fn get(&self, label: Label) -> &str {
-        &self.texts[self.place_of(label)]
+    pub fn get(&self, label: Label) -> &Name {
+        self.names.iter().find(|(own, _)| *own == label).map_or(&NO_NAME, |(_, name)| name)
     }
 
     #[inline]
-    pub fn set(&mut self, label: Label, text: &str) {
-        let old = self.place_of(label);
-        if self.texts.as_bytes()[old.clone()] == *text.as_bytes() {
-            return;
+    pub fn set(&mut self, label: Label, name: &Name) {
+        match self.names.iter_mut().find(|(own, _)| *own == label) {
+            Some((_, own)) if own == name => {}
+            Some((_, own)) => *own = name.clone(),
+            None => self.names.push((label, name.clone())),
         }
-        self.texts = [&self.texts[..old.start], text, &self.texts[old.end..]].concat().into();
-        for end in &mut self.ends[label as usize..] {
-            *end = *end - old.len() as u32 + text.len() as u32;
-        }
-    }
-
-    #[inline]
-    fn place_of(&self, label: Label) -> std::ops::Range<usize> {
-        let start = (label as usize).checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        start as usize..self.ends[label as usize] as usize
     }
 }

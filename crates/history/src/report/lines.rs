@@ -1,153 +1,193 @@
-//! Finishes a report's lines: what no process was charged for, and their order.
+//! The lines of one table: which groups each takes, what is left of them, and their order.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::LazyLock;
 
-use super::billing::billable;
-use super::calendar_key::ordinal;
-use super::exact::{SECONDS_PER_HOUR, Sum};
-use super::groups::{Group, Groups};
-use super::keys::label_of;
+use foldhash::HashMap;
+use model::block::Name;
+use model::rows::Table;
+
+use super::exact::{Peak, Sum, Total};
+use super::groups::{Group, Subject};
+use super::keys::{mix, ordinal};
 use super::labels::{Label, Labels};
-use super::sums::{CommonSums, GpuSums, Sums};
-use super::totals::{By, Figures, Line, NO_PROCESS, Totals};
+use super::prices::Bill;
+use super::sums::Sums;
+use super::totals::{By, Line, NO_PROCESS, Question, Totals};
+use crate::frames::{Gpu, Roster};
+use crate::source::ColumnSet;
 
-/// Gives `totals` the GPUs' lines, each with what its processes and reservations add.
-pub fn of_gpus(
-    mut gpus: Groups<GpuSums>,
-    holders: Groups<CommonSums>,
-    all_holders: CommonSums,
-    totals: &mut Totals,
-) {
-    let lists_processes = all_holders.samples > 0;
-    totals.total = joined(&gpus.total(), &all_holders, lists_processes);
-    for (key, holder) in holders.map {
-        let Group { labels, sums, .. } = *holder;
-        let (labels, gpu) = match gpus.map.remove(&key) {
-            Some(gpu) => (gpu.labels, gpu.sums),
-            None => (labels, GpuSums::default()),
+pub struct Lines<'a> {
+    pub question: &'a Question,
+    pub of_processes: bool,
+    /// Those that its figures need. The groups of other tables give it no lines.
+    pub columns: ColumnSet,
+    /// Each with the position of a GPU of its own in the roster.
+    lines: HashMap<u64, (Line, usize)>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(question: &'a Question, of_processes: bool, columns: ColumnSet) -> Self {
+        Self { question, of_processes, columns, lines: HashMap::default() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// `price` is that of an hour of its GPU.
+    pub fn add(&mut self, group: &Group, gpu: &Gpu, bill: Bill, price: Option<f64>) {
+        let for_gpus;
+        let (sums, has_a_line) = match (group.subject, self.of_processes) {
+            (Subject::Gpu, true) => return,
+            (Subject::Gpu, false) => (&group.sums, true),
+            (Subject::Charges(table), true) => (&group.sums, self.columns.has_table(table)),
+            (Subject::Charges(table), false) => {
+                for_gpus = group.sums.for_gpus(table);
+                (&for_gpus, table != Table::Gpus && self.columns.has_table(table))
+            }
         };
-        let figures = joined(&gpu, &sums, lists_processes);
-        totals.lines.push(Line { labels, figures, uncharged: false });
-    }
-    for gpu in gpus.map.into_values() {
-        let figures = joined(&gpu.sums, &CommonSums::default(), lists_processes);
-        totals.lines.push(Line { labels: gpu.labels, figures, uncharged: false });
-    }
-}
-
-fn joined(gpus: &GpuSums, holders: &CommonSums, lists_processes: bool) -> Figures {
-    let mut figures = gpus.figures();
-    if holders.more.is_none() && !lists_processes {
-        return figures;
-    }
-    let mut sums = holders.more();
-    sums.billed = billable(&gpus.usage.more(), &sums);
-    let mut more = sums.figures();
-    more.held_hours = holders.seconds.hours();
-    figures.idle_hours = holders.idle_seconds.hours();
-    figures.undecided_hours = holders.undecided_seconds.hours();
-    if lists_processes && (holders.samples == 0 || more.held_hours == Some(0.0)) {
-        for none in [&mut more.held_hours, &mut more.peak_gpus_in_use, &mut figures.idle_hours] {
-            none.get_or_insert(0.0);
+        let uncharged = self.of_processes && group.subject == Subject::Charges(Table::Gpus);
+        let line = match self.lines.entry(self.key(group, gpu, uncharged)) {
+            _ if self.of_processes && !has_a_line => return,
+            Entry::Vacant(_) if !has_a_line => return,
+            Entry::Vacant(place) => {
+                &mut place.insert((Line { uncharged, ..Line::default() }, group.gpu)).0
+            }
+            Entry::Occupied(place) => &mut place.into_mut().0,
+        };
+        if line.sums.span.is_none() || sums.span.map(|it| it.end) > line.sums.span.map(|it| it.end)
+        {
+            label(line, &self.question.by, &group.labels, gpu);
+        }
+        line.sums.merge(sums);
+        if let Some(price) = price {
+            line.sums.priced.merge(&bill.of(sums).seconds.times(price));
         }
     }
-    Figures { more: Some(Box::new(more)), ..figures }
-}
 
-/// Gives `totals` the lines of the processes and reservations. With `whole_gpus`, lines for the
-/// rest of the GPUs' time and energy make their total the GPUs' own.
-pub fn of_processes(
-    holders: Groups<CommonSums>,
-    mut total: CommonSums,
-    gpus: &Groups<GpuSums>,
-    whole_gpus: bool,
-    totals: &mut Totals,
-) {
-    let lacks_energy = total.seconds.value() > Some(0.0) && total.joules.value().is_none();
-    let mut charged: HashMap<Box<[u8]>, CommonSums> = HashMap::new();
-    totals.lines.reserve_exact(holders.map.len() + gpus.map.len());
-    for (key, mut group) in holders.map {
-        let shared = &key[..group.shared_len];
-        charged.entry(shared.into()).or_default().merge(&group.sums);
-        if let Some(gpu) = gpus.map.get(shared) {
-            group.labels.gpu_index = gpu.labels.gpu_index.or(group.labels.gpu_index);
-            group.labels.set(Label::GpuName, gpu.labels.gpu_name());
+    fn key(&self, group: &Group, gpu: &Gpu, uncharged: bool) -> u64 {
+        let (labels, mut key) = (&group.labels, u64::from(uncharged));
+        for &by in &self.question.by {
+            let name = labels.get(Label::of(by));
+            key = match by {
+                By::Gpu => mix(mix(key, name.id()), group.gpu as u64),
+                By::Model => mix(key, gpu.model.id()),
+                _ if by.is_of_calendar() => {
+                    mix(key, labels.clock.and_then(|it| ordinal(by, it)).map_or(0, |it| !it as u64))
+                }
+                By::Process => {
+                    // Other tools' logs have only a PID, and reservations only an owner.
+                    let apart = match group.subject {
+                        Subject::Charges(Table::Reservations) => labels.get(Label::User).id(),
+                        _ if name.is_empty() => labels.pid.map_or(0, |pid| !pid as u64),
+                        _ => 0,
+                    };
+                    [gpu.host.id(), name.id(), apart].into_iter().fold(key, mix)
+                }
+                _ => mix(key, name.id()),
+            };
         }
-        totals.lines.push(group.into_line());
+        key
     }
-    if !whole_gpus {
-        totals.total = total.figures();
-        return;
-    }
-    let mut all_uncharged = CommonSums::default();
-    for (key, gpu) in &gpus.map {
-        if let Some(rest) = rest_of(&gpu.sums.usage, &charged.remove(key).unwrap_or_default()) {
-            let labels = uncharged_labels(gpu.labels.clone(), &gpus.keys.by);
-            totals.lines.push(Line { labels, figures: rest.figures(), uncharged: true });
-            all_uncharged.merge(&rest);
+
+    /// Follows the host's last group. A GPU is named as it was last, unless the lines are by time.
+    pub fn end(&mut self, roster: &Roster) {
+        let by = &self.question.by;
+        if by.contains(&By::Gpu) {
+            for (Line { labels, .. }, gpu) in self.lines.values_mut() {
+                labels.set(Label::GpuUuid, &roster[*gpu].uuid);
+                labels.set(Label::GpuName, &roster[*gpu].model);
+                if !by.iter().any(|by| by.is_of_calendar()) {
+                    labels.gpu_index = roster[*gpu].index;
+                }
+            }
         }
     }
-    total.merge(&all_uncharged);
-    totals.warnings.extend(overcharged(&total, &gpus.total().usage));
-    if lacks_energy && total.joules.value() > Some(0.0) {
-        let warning = format!("these logs give no energy by process: {NO_PROCESS} has it all");
-        totals.warnings.push(warning);
+
+    pub fn merge(&mut self, other: Self) {
+        for (key, theirs) in other.lines {
+            match self.lines.entry(key) {
+                Entry::Vacant(place) => drop(place.insert(theirs)),
+                Entry::Occupied(own) => own.into_mut().0.sums.merge(&theirs.0.sums),
+            }
+        }
     }
-    (totals.total, totals.uncharged) = (total.figures(), all_uncharged.figures());
+
+    pub fn finish(self) -> Totals {
+        let Question { by, figures } = self.question.clone();
+        let mut totals =
+            Totals { by, figures, of_processes: self.of_processes, ..Totals::default() };
+        totals.lines = self.lines.into_values().map(|(line, _)| line).collect();
+        totals.lines.retain(|line| !line.uncharged || is_anything_left(&line.sums));
+        for line in &totals.lines {
+            totals.total.merge(&line.sums);
+            if line.uncharged {
+                totals.uncharged.merge(&line.sums);
+            }
+        }
+        let lists_processes = !self.of_processes && totals.total.holder_rows > 0;
+        let lines = totals.lines.iter_mut().map(|line| &mut *line.sums);
+        for sums in lines.chain([&mut totals.total]) {
+            sums.gpus_in_use = Peak(std::mem::take(&mut sums.minutes_in_use).most_at_once());
+            if lists_processes && (sums.holder_rows == 0 || sums.held == Sum::ZERO) {
+                sums.gpus_in_use.reach(Some(0.0));
+                [&mut sums.held, &mut sums.idle].into_iter().for_each(|sum| sum.merge(&Sum::ZERO));
+            } else if self.of_processes && sums.rows == 0 && sums.unused.is_positive() {
+                // It reserved GPUs, and was seen to run nothing.
+                let used = [&mut sums.used.seconds, &mut sums.used.joules, &mut sums.idle];
+                used.into_iter().for_each(|sum| sum.merge(&Sum::ZERO));
+            }
+        }
+        sort(&mut totals.lines, &totals.by);
+        totals
+    }
 }
 
-/// `None` if the holders have it all.
-fn rest_of(whole: &CommonSums, charged: &CommonSums) -> Option<CommonSums> {
-    let mut rest = CommonSums {
-        seconds: whole.seconds.less(charged.seconds),
-        joules: whole.joules.less(charged.joules),
-        has_intervals: whole.covers_time(),
-        ..CommonSums::default()
-    };
-    let more = charged.more();
-    if let Some(gpus) = &whole.more {
-        rest.more_mut().billed = billable(gpus, &more).less(more.billed);
-    }
-    let is_left = |rest: Sum| rest.exceeds_rounding(charged.samples + more.reservation_rows);
-    let is_any_left =
-        [rest.seconds, rest.joules, rest.more().billed.seconds].into_iter().any(is_left);
-    if is_any_left || charged.samples == 0 { Some(rest) } else { None }
+fn is_anything_left(no_one: &Sums) -> bool {
+    let left = [no_one.used.seconds, no_one.used.joules, no_one.billed.seconds];
+    no_one.holder_rows == 0 || left.iter().any(|sum| sum.exceeds_rounding(no_one.holder_rows))
 }
 
-fn uncharged_labels(mut labels: Labels, by: &[By]) -> Labels {
-    for label in by.iter().copied().filter_map(label_of) {
-        labels.set(label, NO_PROCESS);
-    }
-    if by.contains(&By::Process) {
-        labels.set(Label::User, NO_PROCESS);
-    }
-    labels
+/// The model of a GPU that no row names.
+pub fn model_of(gpu: &Gpu) -> &Name {
+    static UNKNOWN_MODEL: LazyLock<Name> = LazyLock::new(|| Name::new("(unknown)"));
+    gpu.model.or(&UNKNOWN_MODEL)
 }
 
-fn overcharged(processes: &CommonSums, gpus: &CommonSums) -> Option<String> {
-    let (charged, had) = (processes.seconds.value()?, gpus.seconds.value()?);
-    if charged <= had * 1.0001 + 1.0 {
-        return None;
+/// Gives a line those of a group's labels that its own keys determine.
+fn label(Line { labels, uncharged, .. }: &mut Line, by: &[By], group: &Labels, gpu: &Gpu) {
+    static NO_ONE: LazyLock<Name> = LazyLock::new(|| Name::new(NO_PROCESS));
+    let of_owner = |label| if *uncharged { &NO_ONE } else { group.get(label) };
+    for &by in by {
+        match by {
+            By::Gpu | By::Host | By::Process => labels.set(Label::Host, &gpu.host),
+            By::Model => labels.set(Label::Model, model_of(gpu)),
+            _ if by.is_of_calendar() => labels.clock = group.clock,
+            _ => labels.set(Label::of(by), of_owner(Label::of(by))),
+        }
+        if by == By::Gpu {
+            labels.gpu_index = group.gpu_index;
+        } else if by == By::Process {
+            (labels.pid, labels.process_start) = (group.pid, group.process_start);
+            labels.set(Label::ProcessId, of_owner(Label::ProcessId));
+            labels.set(Label::User, of_owner(Label::User));
+            labels.set(Label::ProcessName, group.get(Label::ProcessName));
+            labels.set(Label::Command, group.get(Label::Command));
+        }
     }
-    Some(format!(
-        "processes were charged {:.3} GPU-hours more than the GPUs' rows hold: some of those are \
-         missing or damaged, so {NO_PROCESS} is too low",
-        (charged - had) / SECONDS_PER_HOUR
-    ))
 }
 
 /// By the keys in turn, except that the processes' keys at the end give way to the hours.
-pub fn sort(lines: &mut [Line], by: &[By]) {
+fn sort(lines: &mut [Line], by: &[By]) {
     let leading = by.iter().rposition(|by| !by.is_of_processes()).map_or(0, |last| last + 1);
     let by_keys = |keys: &[By], a: &Line, b: &Line| {
         let mut orders = keys.iter().map(|by| compare(*by, a, b));
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     };
-    let size = |Line { figures, .. }: &Line| {
-        let billed = figures.more.as_ref().and_then(|more| more.billed_hours);
-        (billed, figures.hours, figures.peak_memory_mib)
-    };
+    let size =
+        |Line { sums, .. }: &Line| (sums.billed.seconds, sums.used.seconds, sums.memory_mib.0);
     lines.sort_unstable_by(|a, b| {
         by_keys(&by[..leading], a, b)
             .then(a.uncharged.cmp(&b.uncharged))
@@ -162,22 +202,15 @@ fn compare(by: By, first: &Line, second: &Line) -> Ordering {
         By::Gpu => {
             (a.host(), a.gpu_index, a.gpu_uuid()).cmp(&(b.host(), b.gpu_index, b.gpu_uuid()))
         }
-        By::Host => a.host().cmp(b.host()),
-        By::Model => a.model().cmp(b.model()),
         By::Day | By::Week | By::Month | By::Weekday | By::Hour => {
             a.clock.map(|clock| ordinal(by, clock)).cmp(&b.clock.map(|clock| ordinal(by, clock)))
         }
-        By::Account => a.account().cmp(b.account()),
-        By::Partition => a.partition().cmp(b.partition()),
-        By::User => a.user().cmp(b.user()),
         By::Job => (a.job().len(), a.job()).cmp(&(b.job().len(), b.job())),
-        By::Container => a.container().cmp(b.container()),
-        By::Pod => a.pod().cmp(b.pod()),
-        By::Unit => a.unit().cmp(b.unit()),
         By::Process => {
             let theirs = (b.host(), b.pid, b.process_id(), b.user());
             (a.host(), a.pid, a.process_id(), a.user()).cmp(&theirs)
         }
+        _ => a.get(Label::of(by)).cmp(b.get(Label::of(by))),
     };
     if by.is_of_processes() { first.uncharged.cmp(&second.uncharged).then(order) } else { order }
 }

@@ -1,63 +1,53 @@
-//! Rows into the totals of a report.
+//! Frames into the totals of a report.
+//!
+//! `charges` divides each frame's time and energy. `groups` sums those charges by all the keys that
+//! are asked for, and `lines` adds the groups up to each table's lines. A [`figure::Figure`] is read
+//! off the [`totals::Sums`] of a line.
 
-mod activity_join;
-mod amounts;
-mod billing;
-mod by_column;
-mod calendar_key;
+mod charges;
 pub mod coverage;
-mod each_gpu;
 mod exact;
 mod faults;
 pub mod figure;
 mod groups;
 mod idle;
-pub mod inventory;
-mod joint_memory;
 mod keys;
 pub mod labels;
 mod lines;
-mod more_sums;
-pub mod needs;
-mod occupancy;
 pub mod prices;
 pub mod print;
-mod runs;
 mod sums;
 pub mod totals;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::activity_join::{ActivityJoin, JoinedActivity};
-use self::billing::Billing;
-use self::each_gpu::EachGpu;
+use anyhow::{Result, bail};
+use chrono::DateTime;
+use model::UsageError;
+use model::block::Name;
+use model::event::EventKind;
+use model::periods::{Period, SECOND};
+use model::rows::{EventColumn, EventRow, GpuColumn, Table};
+use model::text::{escape_controls, list_some};
+
+use self::charges::{Doubts, LONGEST_FINE_ROW, Ledger};
+use self::coverage::{Coverage, Recorded};
+use self::exact::{Sum, Total};
 pub use self::faults::Faults;
 use self::figure::Figure;
 use self::groups::Groups;
 pub use self::idle::IdleHolders;
-use self::inventory::Inventory;
-use self::joint_memory::JointMemory;
 use self::keys::Keys;
-use self::more_sums::ACTIVITY_COLUMNS;
-use self::needs::Needs;
-use self::occupancy::Occupancy;
-use self::prices::Prices;
-use self::sums::{
-    CommonSums, GPU_READING_COLUMNS, GPU_TOTAL_COLUMNS, GpuSums, PROCESS_COLUMNS, Sums,
-    THROTTLE_COLUMNS,
-};
-use self::totals::{By, Totals};
-use crate::batch::AlikeRows;
-use crate::filter::Filter;
-use crate::fold::{BatchFold, ColumnSet, Fold};
-use model::UsageError;
-use model::rows::{ActivityRow, AnyRow, GpuRow, ProcessRow, ReservationRow, Row, Table};
-use model::text::{escape_controls, list_some};
-use model::zone::Zone;
+use self::lines::{Lines, model_of};
+use self::prices::{Bill, Prices};
+use self::totals::{NO_PROCESS, Question, Totals};
+use crate::frames::{Fold, Frame, Roster};
+use crate::source::{ColumnSet, Logs};
 
 /// More than a large site has jobs or GPU processes in a year.
 const MOST_LINES: usize = 3_000_000;
+/// The groups are added to the lines whenever there are this many.
+const MOST_GROUPS: usize = 2048;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -66,306 +56,319 @@ const MOST_LINES: usize = 3_000_000;
 )]
 pub struct TooManyLines(usize);
 
-/// Totals by some keys. Its size depends on the number of lines, not of rows.
-pub struct Summary {
-    /// Whether the lines are of processes.
-    of_processes: bool,
+/// Answers some questions in one reading. Its size depends on the number of lines, not of rows.
+pub struct Report<'a> {
+    logs: &'a Logs,
+    prices: &'a Prices,
     /// False where only some processes pass the filter, so that the GPUs' totals are not theirs.
     whole_gpus: bool,
-    figures: Vec<Figure>,
-    gpus: Groups<GpuSums>,
-    /// Processes and reservations. Where the lines are of GPUs, it has their keys and their activity.
-    holders: Groups<CommonSums>,
-    each_gpu: EachGpu,
-    needs: Needs,
-    billing: Billing,
-    occupancy: Occupancy,
+    ledger: Ledger,
+    /// Each with the tables that it feeds.
+    groupings: Vec<(Groups, Vec<Lines<'a>>)>,
     most_lines: usize,
+    recorded: Recorded,
+    /// By model: the price of an hour, or why it has none, and whether it has hours.
+    models: BTreeMap<Name, (Result<f64, String>, bool)>,
+    /// By host: how many reservations the recorder could not use.
+    ignored: BTreeMap<Name, u64>,
+    /// The time by which coarse rows of GPUs reach into the range from before it, and beyond it.
+    overhangs: [Sum; 2],
 }
 
-impl Summary {
-    /// With the basic figures.
-    pub fn new(by: &[By], zone: Zone, filter: &Filter) -> Self {
-        let whole_gpus = !filter.picks_processes();
-        let of_processes = !whole_gpus || by.iter().any(|by| by.is_of_processes());
-        let mut keys = Keys::new(by, zone);
-        keys.accounts = Arc::clone(&filter.processes.account_lookup);
-        Self {
-            of_processes,
-            whole_gpus,
-            figures: Figure::basic(of_processes),
-            gpus: Groups::new(keys.clone()),
-            holders: Groups::new(keys),
-            each_gpu: EachGpu(Groups::new(Keys::new(&[By::Gpu], zone))),
-            needs: Needs::default(),
-            billing: Billing::default(),
-            occupancy: Occupancy::default(),
-            most_lines: MOST_LINES,
-        }
-    }
-
-    /// `inventory` and the filter's accounts must hold what [`Needs`] says of these figures.
-    pub fn showing(
-        mut self,
-        figures: &[Figure],
-        prices: &Prices,
-        inventory: &Arc<Inventory>,
-    ) -> Self {
-        self.figures = figures.to_vec();
-        self.needs = Needs::of(figures, self.of_processes, prices);
-        self.billing = Billing {
-            needs: self.needs,
-            inventory: Arc::clone(inventory),
-            accounts: Arc::clone(&self.holders.keys.accounts),
-            refusals: BTreeSet::new(),
+impl<'a> Report<'a> {
+    pub fn new(questions: &'a [Question], prices: &'a Prices, logs: &'a Logs) -> Self {
+        let whole_gpus = !logs.filter().picks_processes();
+        let lines = |question: &'a Question| {
+            let of_processes = !whole_gpus || question.by.iter().any(|by| by.is_of_processes());
+            Lines::new(
+                question,
+                of_processes,
+                Figure::columns(&question.figures, of_processes, prices.bill),
+            )
         };
-        self.gpus.keys.inventory = Arc::clone(inventory);
-        self.holders.keys.inventory = Arc::clone(inventory);
-        self
+        // What a line's processes held together cannot be added up from finer groups.
+        let stands_apart = |it: &Question| it.figures.contains(&Figure::PeakGpuMemory);
+        let grouping = |questions: &'a [Question]| {
+            let mut by: Vec<_> = questions.iter().flat_map(|it| it.by.clone()).collect();
+            by.sort();
+            by.dedup();
+            let figures: Vec<_> = questions.iter().flat_map(|it| it.figures.clone()).collect();
+            (
+                Groups::new(Keys::new(&by, logs.zone()), &figures),
+                questions.iter().map(lines).collect(),
+            )
+        };
+        Self {
+            logs,
+            prices,
+            whole_gpus,
+            ledger: Ledger::new(prices.bill),
+            groupings: questions
+                .chunk_by(|a, b| !stands_apart(a) && !stands_apart(b))
+                .map(grouping)
+                .collect(),
+            most_lines: MOST_LINES,
+            recorded: Recorded::default(),
+            models: BTreeMap::new(),
+            ignored: BTreeMap::new(),
+            overhangs: Default::default(),
+        }
     }
 
     pub fn with_most_lines(self, most_lines: usize) -> Self {
         Self { most_lines, ..self }
     }
 
-    /// Whether the figures are only exact from a summary [`Self::for_scattered_rows`].
-    pub fn rows_were_scattered(&self) -> bool {
-        self.occupancy.is_scattered()
+    fn tables(&self) -> impl Iterator<Item = &Lines<'a>> {
+        self.groupings.iter().flat_map(|(_, tables)| tables)
     }
 
-    /// Its size then grows with the rows.
-    pub fn for_scattered_rows(mut self) -> Self {
-        self.occupancy.keeps_every_sum = true;
-        self
-    }
-
-    /// If the lines still lack their activity: what to fold, and give to [`Self::add_activity`].
-    pub fn activity_join(&mut self) -> Option<ActivityJoin> {
-        if self.needs.activity && self.of_processes {
-            Some(self.occupancy.take_shares())
-        } else {
-            None
+    fn check_size(&self) -> Result<()> {
+        if self.tables().any(|table| table.count() > self.most_lines) {
+            bail!(TooManyLines(self.most_lines));
         }
+        Ok(())
     }
 
-    pub fn add_activity(&mut self, activity: &JoinedActivity<'_>) {
-        for (key, means) in activity.by_line_key() {
-            if let Some(line) = self.holders.map.get_mut(key) {
-                line.sums.more_mut().activity.merge(means);
+    fn add_groups_to_lines(&mut self, roster: &Roster) -> Result<()> {
+        let Self { groupings, models, prices, .. } = self;
+        for (groups, tables) in groupings {
+            for group in groups.drain() {
+                let (gpu, mut price) = (&roster[group.gpu], None);
+                if !prices.by_model.is_empty() {
+                    let new = |model: &Name| (prices.of_model(model), false);
+                    let (of_model, has_hours) =
+                        models.entry(model_of(gpu).clone()).or_insert_with_key(new);
+                    *has_hours |= prices.bill.of(&group.sums).seconds.is_positive();
+                    price = of_model.as_ref().ok().copied();
+                }
+                tables.iter_mut().for_each(|table| table.add(&group, gpu, prices.bill, price));
             }
         }
+        self.check_size()
     }
 
-    /// Fails if some hours are of a model that has no price, or two.
-    pub fn check_prices(&self) -> Result<(), UsageError> {
+    /// The answer to each question. Fails if some hours are of a model that has no price, or two.
+    pub fn finish(mut self) -> Result<Vec<Totals>> {
         const MOST_NAMED: usize = 3;
-        let refusals = self.billing.refusals.iter().map(|why| escape_controls(why).into_owned());
-        if refusals.len() == 0 { Ok(()) } else { Err(UsageError(list_some(refusals, MOST_NAMED))) }
+        let with_hours = self.models.values().filter(|(_, has_hours)| *has_hours);
+        let refusals = with_hours
+            .filter_map(|(price, _)| Some(escape_controls(price.as_ref().err()?).into_owned()));
+        let refusals: BTreeSet<_> = refusals.collect();
+        if !refusals.is_empty() {
+            bail!(UsageError(list_some(refusals.into_iter(), MOST_NAMED)));
+        }
+        let tables = std::mem::take(&mut self.groupings).into_iter().flat_map(|(_, tables)| tables);
+        Ok(tables.map(|table| self.completed(table.finish())).collect())
     }
 
-    pub fn finish(mut self) -> Result<Totals, TooManyLines> {
-        if self.is_full() {
-            return Err(TooManyLines(self.most_lines));
+    fn completed(&self, mut totals: Totals) -> Totals {
+        let (Recorded { all, .. }, mut span) = (&self.recorded, totals.total.span);
+        totals.unmetered_hours = self.prices.bill.of(&totals.total).unmetered.hours();
+        let mut hosts_without_intervals = BTreeSet::new();
+        if self.whole_gpus {
+            span.merge(&all.span);
+            totals.unmetered_hours = all.amount.unmetered.hours();
+            totals.span = Coverage {
+                gpus: self.recorded.gpus,
+                hosts: self.recorded.hosts.clone(),
+                seconds: if all.covers_time() { all.amount.seconds.value() } else { None },
+                rows: all.rows,
+                ..Coverage::default()
+            };
+            hosts_without_intervals.clone_from(&self.recorded.hosts_without_intervals);
         }
-        let peak_gpus = self.occupancy.finish(self.needs, &mut self.holders);
-        let mut all_holders = self.holders.total();
-        if peak_gpus.is_some() {
-            all_holders.more_mut().peak_gpus = peak_gpus;
-        }
-        let mut totals = Totals {
-            by: self.gpus.keys.by.clone(),
-            of_processes: self.of_processes,
-            span: self.each_gpu.span(all_holders.clone(), self.whole_gpus),
-            warnings: Vec::from_iter(self.each_gpu.overlap()),
-            hosts_without_intervals: self.each_gpu.hosts_without_intervals(&all_holders),
-            unmetered_hours: self.gpus.total().unmetered.hours(),
-            figures: self.figures,
-            ..Totals::default()
-        };
-        if self.of_processes {
-            lines::of_processes(
-                self.holders,
-                all_holders,
-                &self.gpus,
-                self.whole_gpus,
-                &mut totals,
-            );
-        } else {
-            lines::of_gpus(self.gpus, self.holders, all_holders, &mut totals);
+        totals.span.from = span.and_then(|span| DateTime::from_timestamp_millis(span.start));
+        totals.span.to = span.and_then(|span| DateTime::from_timestamp_millis(span.end));
+        if totals.span.gpus == 0 && totals.total.rows > 0 && !totals.total.covers_time() {
+            hosts_without_intervals.insert(Name::default());
         }
         // Beside a recorder's later rows, its first is truly 0 s long.
-        if !totals.hosts_without_intervals.is_empty() {
-            totals.lines.iter_mut().for_each(|line| line.figures.forget_sums_of_single_readings());
-            totals.total.forget_sums_of_single_readings();
+        if !hosts_without_intervals.is_empty() {
+            totals.lines.iter_mut().for_each(|line| line.sums.forget_single_readings());
+            totals.total.forget_single_readings();
         }
-        lines::sort(&mut totals.lines, &totals.by);
-        Ok(totals)
+        totals.hosts_without_intervals =
+            hosts_without_intervals.into_iter().map(String::from).collect();
+        totals.warnings = self.warnings(&totals);
+        totals
     }
 
-    /// Whether the lines need to know when their processes were on which GPU.
-    #[inline]
-    fn follows_occupancy(&self) -> bool {
-        let Needs { joint_memory, gpus_in_use, activity, .. } = self.needs;
-        joint_memory || gpus_in_use || activity && self.of_processes
-    }
-
-    #[inline]
-    fn add_process(&mut self, row: &ProcessRow) {
-        let (needs, is_charged) = (self.needs, self.of_processes && self.needs.charges());
-        self.holders.add(row.as_any(), |sums| {
-            sums.add(row);
-            if needs.process_util && row.gpu_time_s > Some(0.0) {
-                sums.more_mut().util.add(row.device_util_pct, row.gpu_time_s);
-            }
-            if is_charged {
-                self.billing.add_process(sums.more_mut(), row);
-            }
-        });
-        if self.follows_occupancy() {
-            let needs = Needs { activity: needs.activity && self.of_processes, ..needs };
-            self.occupancy.add(needs, self.holders.keys.key(), row);
-        }
-    }
-}
-
-impl Fold for Summary {
-    fn wanted(&self) -> ColumnSet {
-        const PLACE: [&str; 4] = ["host", "gpu_index", "gpu_uuid", "mig_uuid"];
-        let (mut wanted, needs) = (ColumnSet::default(), self.needs);
-        if self.whole_gpus || self.gpus.keys.by.contains(&By::Gpu) {
-            wanted = wanted.with::<GpuRow>(&["host", "gpu_index", "gpu_uuid", "gpu_name"]);
-            wanted = wanted.with::<GpuRow>(&GPU_TOTAL_COLUMNS);
-            let readings = [GPU_READING_COLUMNS, THROTTLE_COLUMNS].concat();
-            wanted = match self.of_processes {
-                // So that the same rows count as damaged for any keys.
-                true => wanted.checking::<GpuRow>(&readings),
-                false => wanted.with::<GpuRow>(&readings),
-            };
-        }
-        if self.of_processes || needs.processes {
-            wanted = wanted.with::<ProcessRow>(&PROCESS_COLUMNS);
-            wanted = wanted.falling_back::<ProcessRow>("gpu_memory_max_mib", "gpu_memory_mib");
-        }
-        if needs.process_util {
-            wanted = wanted.with::<ProcessRow>(&["device_util_pct"]);
-        }
-        if self.follows_occupancy() {
-            wanted = wanted.with::<ProcessRow>(&PLACE).with::<ProcessRow>(&JointMemory::COLUMNS);
-        }
-        if needs.charges() && self.of_processes {
-            wanted = wanted.with::<ProcessRow>(&PLACE).with::<ProcessRow>(&["job", "pod"]);
-        }
-        if needs.reservations {
-            wanted = wanted.with::<ReservationRow>(&["reserved_time_s", "unused_time_s"]);
-        }
-        if needs.down_time {
-            wanted = wanted.with::<ReservationRow>(&PLACE);
-            wanted = wanted.with::<ReservationRow>(&["duration_s", "reserved_energy_j"]);
-        }
-        if needs.activity && !self.of_processes {
-            wanted = wanted.with::<ActivityRow>(&ACTIVITY_COLUMNS);
-        }
-        self.holders.keys.with_columns(wanted)
-    }
-
-    #[inline]
-    fn add(&mut self, row: AnyRow<'_>) {
-        if self.is_full() {
-            return;
-        }
-        match row {
-            AnyRow::Gpu(gpu) => {
-                let is_charged = self.whole_gpus && self.needs.charges();
-                self.gpus.add(row, |sums| {
-                    sums.add(gpu);
-                    if is_charged {
-                        self.billing.add_gpu(sums.usage.more_mut(), gpu);
-                    }
-                });
-                self.each_gpu.0.add(row, |usage| usage.add_gpu(gpu));
-            }
-            AnyRow::Process(process) if self.of_processes || self.needs.processes => {
-                self.add_process(process);
-            }
-            AnyRow::Reservation(reservation) if self.needs.reservations => {
-                self.holders.add(row, |sums| {
-                    sums.add_reservation(reservation);
-                    self.billing.add_reservation(sums.more_mut(), reservation);
-                });
-            }
-            AnyRow::Activity(activity) if self.needs.activity && !self.of_processes => {
-                let seconds = activity.duration_s;
-                self.holders.add(row, |sums| sums.more_mut().activity.add(activity, seconds));
-            }
-            _ => {}
-        }
-    }
-
-    fn merge(&mut self, other: Self) {
-        if self.is_full() {
-            return;
-        }
-        self.gpus.merge(other.gpus);
-        self.holders.merge(other.holders);
-        self.each_gpu.0.merge(other.each_gpu.0);
-        self.billing.refusals.extend(other.billing.refusals);
-        self.occupancy.merge(other.occupancy);
-    }
-
-    fn as_batch_fold(&mut self) -> Option<&mut dyn BatchFold> {
-        // A process's account and partition depend on when it ran.
-        let is_basic = self.needs == Needs::default() && !self.needs.bookings(&self.gpus.keys.by);
-        if is_basic { Some(self) } else { None }
-    }
-
-    #[inline]
-    fn is_full(&self) -> bool {
-        self.gpus.map.len().max(self.holders.map.len()) > self.most_lines
-    }
-}
-
-impl BatchFold for Summary {
-    fn add_alike(&mut self, rows: AlikeRows<'_>) {
-        for rows in self.gpus.keys.by_line(rows) {
-            match rows.table() {
-                _ if self.is_full() => return,
-                Table::Gpus => {
-                    let more = by_column::of_gpus(rows);
-                    // A line takes its labels from its latest row, so this one stands for that.
-                    let row = GpuRow { timestamp: more.usage.last, ..rows.first() };
-                    self.gpus.add(row.as_any(), |sums| sums.merge(&more));
-                    self.each_gpu.0.add(row.as_any(), |usage| usage.merge(&more.usage));
-                }
-                Table::Processes if self.of_processes => {
-                    let more = by_column::of_processes(rows);
-                    let row = ProcessRow { timestamp: more.last, ..rows.first() };
-                    self.holders.add(row.as_any(), |sums| sums.merge(&more));
-                }
-                _ => {}
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn past_the_limit_it_takes_no_more_lines_and_says_what_to_do() {
-        let with_pids = |pids: std::ops::Range<i64>| {
-            let mut summary =
-                Summary::new(&[By::Process], Zone::UTC, &Filter::default()).with_most_lines(10);
-            for pid in pids {
-                summary.add(AnyRow::Process(&ProcessRow { pid: Some(pid), ..Default::default() }));
-            }
-            summary
+    fn warnings(&self, totals: &Totals) -> Vec<String> {
+        const MOST_NAMED: usize = 10;
+        let mut warnings = Vec::from_iter(self.recorded.overlap_warning());
+        let Doubts { overcharged, unmatched, unplaced } = self.ledger.doubts;
+        let shown = |seconds: Sum| seconds.hours().filter(|hours| *hours >= 0.001);
+        // Two tools' samples begin and end a little apart.
+        let slack_s = match self.logs.files_to_read().iter().any(|file| file.is_another_tools()) {
+            true => 5.0 + 0.01 * self.recorded.all.amount.seconds.or_zero(),
+            false => 1.0,
         };
-        assert_eq!(with_pids(0..10).finish().unwrap().lines.len(), 10);
-        assert_eq!(with_pids(0..1000).holders.map.len(), 11);
-        let mut merged = with_pids(0..6);
-        merged.merge(with_pids(5..11));
-        let refusal = merged.finish().unwrap_err().to_string();
-        assert!(refusal.contains("more than 10 lines") && refusal.contains("--by"), "{refusal}");
+        if let Some(hours) = overcharged.hours().filter(|_| overcharged.or_zero() > slack_s) {
+            warnings.push(format!(
+                "processes were charged {hours:.3} GPU-hours more than the GPUs' rows hold: some of \
+                 those are missing or damaged, so totals by GPU are lower"
+            ));
+        }
+        let mut unjoined = Vec::new();
+        if unmatched.is_positive() {
+            unjoined.push(
+                "the logs of the processes and of the GPUs share no GPU column, so the processes' \
+                 hours are taken from those of any GPU: log the index or the UUID in both"
+                    .to_owned(),
+            );
+        }
+        let (total, of_no_one) = (&totals.total.used, &totals.uncharged.used);
+        if total.seconds > of_no_one.seconds.max(Sum::ZERO)
+            && total.joules == of_no_one.joules
+            && total.joules.is_positive()
+            && total.unmetered > of_no_one.unmetered
+        {
+            unjoined.push(format!("these logs give no energy by process: {NO_PROCESS} has it all"));
+        }
+        warnings.extend(unjoined.into_iter().reduce(|one, other| format!("{one}; also, {other}")));
+        if let Some(hours) = shown(unplaced) {
+            warnings.push(format!(
+                "these rows are too long to tell whether up to {hours:.3} GPU-hours of use lay inside \
+                 others' reservations, so that is an estimate: bill from rows that were not resampled"
+            ));
+        }
+        let sides = [
+            "into the range from before it, which are left out",
+            "past the range's end, which are counted",
+        ];
+        for (seconds, side) in self.overhangs.into_iter().zip(sides) {
+            if let Some(hours) = shown(seconds) {
+                warnings.push(format!(
+                    "long rows reach {hours:.3} GPU-hours {side}: a row counts where it starts, so use \
+                     shorter rows, or a range and a --timezone that fit them"
+                ));
+            }
+        }
+        if !self.ignored.is_empty() {
+            let hosts = self.ignored.iter().map(|(host, count)| format!("{count} on {host}"));
+            warnings.push(format!(
+                "the recorder logged reservation_ignored {} times ({}), so some reserved time may be \
+                 missing: gpulogd events --event reservation_ignored says why",
+                self.ignored.values().sum::<u64>(),
+                list_some(hosts, MOST_NAMED)
+            ));
+        }
+        for price in self.prices.by_model.iter().filter(|_| !totals.lines.is_empty()) {
+            if !self.models.keys().any(|model| price.fits(model)) {
+                let model = &price.model;
+                warnings.push(format!(
+                    "the price for {model} fits no GPU here: --by model lists their names"
+                ));
+            }
+        }
+        warnings
+    }
+
+    fn is_bill(&self) -> bool {
+        self.prices.is_set() || self.prices.bill == Bill::Reserved
+    }
+
+    fn add_overhang(&mut self, row: Period, side: usize, millis: i64) {
+        if row.millis() > LONGEST_FINE_ROW && millis > SECOND && self.is_bill() {
+            self.overhangs[side].add(Some(millis as f64 / 1e3));
+        }
+    }
+}
+
+impl Fold for Report<'_> {
+    fn wanted(&self) -> ColumnSet {
+        let mut wanted =
+            self.tables().fold(ColumnSet::default(), |all, table| all.and(table.columns));
+        wanted = self
+            .groupings
+            .iter()
+            .fold(wanted, |wanted, (groups, _)| groups.keys.with_columns(wanted));
+        // These show what is missing.
+        if wanted.has_table(Table::Processes) {
+            wanted = wanted.with(&[GpuColumn::process_count]);
+        }
+        if wanted.has_table(Table::Reservations) {
+            wanted = wanted.with(&[EventColumn::event]).with_common(|at| [at.job, at.pod]);
+        }
+        wanted
+    }
+
+    fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
+        self.recorded.add(frame);
+        let is_charged = self.prices.bill == Bill::Reserved
+            || self.tables().any(|table| table.of_processes)
+            || !frame.table(Table::Processes).is_empty()
+            || !frame.table(Table::Reservations).is_empty();
+        for (groups, tables) in &mut self.groupings {
+            if tables.iter().any(|table| !table.of_processes) {
+                groups.add_readings(frame);
+            }
+        }
+        if is_charged {
+            self.ledger.charge(
+                frame,
+                #[inline(always)]
+                |charge| {
+                    if self.whole_gpus || charge.entry.is_chosen && charge.table.has_owners() {
+                        for (groups, _) in &mut self.groupings {
+                            groups.add_charge(charge, frame);
+                        }
+                    }
+                },
+            );
+        }
+        if let Some(until) = self.logs.filter().range.until.map(|until| until.timestamp_millis()) {
+            frame
+                .table(Table::Gpus)
+                .iter()
+                .for_each(|row| self.add_overhang(row.period, 1, row.period.end - until));
+        }
+        for event in frame.rows::<EventRow>().filter(|_| self.prices.bill == Bill::Reserved) {
+            if **event.event() == *EventKind::ReservationIgnored.name() {
+                *self.ignored.entry(frame.host.clone()).or_default() += 1;
+            }
+        }
+        if self.groupings.iter().any(|(groups, _)| groups.count() > MOST_GROUPS) {
+            self.add_groups_to_lines(frame.roster)?;
+        }
+        Ok(())
+    }
+
+    fn pass_over(&mut self, row: Period) {
+        self.add_overhang(row, 0, row.end - self.logs.filter().range.in_millis().start);
+    }
+
+    fn end(&mut self, roster: &Roster) -> Result<()> {
+        self.add_groups_to_lines(roster)?;
+        self.groupings
+            .iter_mut()
+            .flat_map(|(_, tables)| tables)
+            .for_each(|table| table.end(roster));
+        for model in roster.gpus().iter().map(model_of) {
+            self.models.entry(model.clone()).or_insert((Ok(0.0), false));
+        }
+        self.recorded.end(roster);
+        self.ledger.close();
+        Ok(())
+    }
+
+    fn merge(&mut self, other: Self) -> Result<()> {
+        let theirs = other.groupings.into_iter().flat_map(|(_, tables)| tables);
+        self.groupings
+            .iter_mut()
+            .flat_map(|(_, tables)| tables)
+            .zip(theirs)
+            .for_each(|(own, other)| own.merge(other));
+        self.recorded.merge(other.recorded);
+        self.ledger.doubts.merge(&other.ledger.doubts);
+        for (model, priced) in other.models {
+            if priced.1 || !self.models.contains_key(&model) {
+                self.models.insert(model, priced);
+            }
+        }
+        self.ignored.extend(other.ignored);
+        self.overhangs.merge(&other.overhangs);
+        self.check_size()
     }
 }

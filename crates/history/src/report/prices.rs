@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use super::amounts::Figures;
+use super::exact::Amount;
+use super::sums::Sums;
 
 /// Seconds times a model's price must fit the running totals.
 const DEAREST_MODEL: f64 = 1e7;
@@ -15,6 +16,16 @@ pub enum Bill {
     Used,
     /// What the scheduler reserved, and any use outside that
     Reserved,
+}
+
+impl Bill {
+    /// What is priced.
+    pub fn of(self, sums: &Sums) -> Amount {
+        match self {
+            Self::Used => sums.used,
+            Self::Reserved => sums.billed,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -106,45 +117,38 @@ impl Prices {
         }
     }
 
-    pub fn billed_hours(&self, figures: &Figures) -> Option<f64> {
-        match self.bill {
-            Bill::Used => figures.hours,
-            Bill::Reserved => figures.more().billed_hours,
-        }
+    pub fn billed_hours(&self, sums: &Sums) -> Option<f64> {
+        self.bill.of(sums).seconds.hours()
     }
 
     /// With the building's overhead.
-    pub fn billed_kwh(&self, figures: &Figures) -> Option<f64> {
-        let kwh = match self.bill {
-            Bill::Used => figures.energy_kwh,
-            Bill::Reserved => figures.more().billed_kwh,
-        };
-        Some(kwh? * self.pue.unwrap_or(1.0))
+    pub fn billed_kwh(&self, sums: &Sums) -> Option<f64> {
+        Some(self.bill.of(sums).kwh()? * self.pue.unwrap_or(1.0))
     }
 
-    pub fn co2_kg(&self, figures: &Figures) -> Option<f64> {
-        Some(self.co2_grams_per_kwh? * self.billed_kwh(figures)? / 1000.0)
+    pub fn co2_kg(&self, sums: &Sums) -> Option<f64> {
+        Some(self.co2_grams_per_kwh? * self.billed_kwh(sums)? / 1000.0)
     }
 
-    pub fn of_energy(&self, figures: &Figures) -> Option<f64> {
-        Some(self.per_kwh? * self.billed_kwh(figures)?)
+    pub fn of_energy(&self, sums: &Sums) -> Option<f64> {
+        Some(self.per_kwh? * self.billed_kwh(sums)?)
     }
 
-    pub fn of_time(&self, figures: &Figures) -> Option<f64> {
-        let hours = self.billed_hours(figures)?;
+    pub fn of_time(&self, sums: &Sums) -> Option<f64> {
+        let hours = self.billed_hours(sums)?;
         if self.by_model.is_empty() {
             return Some(self.per_gpu_hour? * hours);
         }
-        Some(figures.more().cost_by_model.unwrap_or(0.0))
+        Some(sums.priced.hours().unwrap_or(0.0))
     }
 
     /// Unknown if anything that has a price is.
-    pub fn cost(&self, figures: &Figures) -> Option<f64> {
+    pub fn cost(&self, sums: &Sums) -> Option<f64> {
         match (self.per_kwh.is_some(), self.prices_time()) {
             (false, false) => None,
-            (true, false) => self.of_energy(figures),
-            (false, true) => self.of_time(figures),
-            (true, true) => Some(self.of_energy(figures)? + self.of_time(figures)?),
+            (true, false) => self.of_energy(sums),
+            (false, true) => self.of_time(sums),
+            (true, true) => Some(self.of_energy(sums)? + self.of_time(sums)?),
         }
     }
 }

@@ -1,199 +1,173 @@
-//! The running totals of one line.
+//! The running totals behind the figures of one line.
 
 use chrono::{DateTime, Utc};
+use model::periods::Period;
+use model::rows::{ActivityRow, GpuRow, ProcessRow, ReservationRow, Table};
 
-use super::amounts::Figures;
-use super::exact::{ExactMean, Sum};
-use super::more_sums::MoreSums;
-use model::rows::{GpuRow, ProcessRow, ReservationRow};
+use super::charges::Charge;
+use super::exact::{Amount, ExactMean, MinutesInUse, Peak, Sum, Total};
+use crate::frames::Entry;
 
-/// What the processes' shares are taken from.
-pub const GPU_TOTAL_COLUMNS: [&str; 2] = ["duration_s", "energy_j"];
-pub const GPU_READING_COLUMNS: [&str; 5] =
-    ["memory_used_mib", "memory_used_max_mib", "gpu_util_pct", "power_w", "throttled_s"];
-pub const THROTTLE_COLUMNS: [&str; 5] = [
-    "throttle_sw_power_cap_s",
-    "throttle_hw_slowdown_s",
-    "throttle_sw_thermal_s",
-    "throttle_hw_thermal_s",
-    "throttle_hw_power_brake_s",
-];
-pub const PROCESS_COLUMNS: [&str; 4] =
-    ["gpu_time_s", "idle_time_s", "energy_j", "gpu_memory_max_mib"];
-
-pub trait Sums: Default + Send {
-    fn merge(&mut self, other: &Self);
-    fn figures(&self) -> Figures;
-}
-
-/// What GPUs and processes both have.
-#[derive(Clone, Debug, Default)]
-pub struct CommonSums {
-    pub samples: u64,
-    pub seconds: Sum,
-    pub idle_seconds: Sum,
-    /// The part of `seconds` whose idle time is unknown.
-    pub undecided_seconds: Sum,
-    pub joules: Sum,
-    pub has_intervals: bool,
-    pub peak_mib: Option<f64>,
-    pub first: Option<DateTime<Utc>>,
-    pub last: Option<DateTime<Utc>>,
-    pub more: Option<Box<MoreSums>>,
-}
-
-impl CommonSums {
-    pub fn more(&self) -> MoreSums {
-        self.more.as_deref().copied().unwrap_or_default()
-    }
-
-    pub fn more_mut(&mut self) -> &mut MoreSums {
-        self.more.get_or_insert_default()
-    }
-
-    /// Only its times: the rest is in [`MoreSums`].
-    pub fn add_reservation(&mut self, row: &ReservationRow) {
-        self.has_intervals = self.has_intervals || row.interval_start != row.timestamp;
-        self.reach(None, row.interval_start, row.timestamp);
-    }
-
-    #[inline]
-    pub fn add(&mut self, row: &ProcessRow) {
-        self.samples += 1;
-        self.seconds.add(row.gpu_time_s);
-        self.idle_seconds.add(row.idle_time_s);
-        if row.idle_time_s.is_none() {
-            self.undecided_seconds.add(row.gpu_time_s);
+macro_rules! sums {
+    ($($(#[$doc:meta])* $name:ident: $type:ty,)+) => {
+        /// Of the GPUs themselves, or of what processes were charged.
+        #[derive(Clone, Debug, Default)]
+        pub struct Sums {
+            $($(#[$doc])* pub $name: $type,)+
         }
-        self.has_intervals = self.has_intervals || row.interval_start != row.timestamp;
-        self.joules.add(row.energy_j);
-        self.reach(
-            row.gpu_memory_max_mib.or(row.gpu_memory_mib),
-            row.interval_start,
-            row.timestamp,
-        );
+
+        impl Total for Sums {
+            fn merge(&mut self, other: &Self) {
+                $(self.$name.merge(&other.$name);)+
+            }
+        }
+    };
+}
+
+sums! {
+    rows: u64,
+    /// The rows of processes and reservations on the GPUs that it is about, where it has none of
+    /// its own.
+    holder_rows: u64,
+    span: Option<Period>,
+    /// Whether any of its rows is an interval, rather than a single reading.
+    has_intervals: bool,
+    /// What readings cover, or the processes' shares of that.
+    used: Amount,
+    /// Of GPUs: the part of their time that processes were charged for.
+    held: Sum,
+    idle: Sum,
+    /// The time of which it is unknown whether it was idle, as under MIG.
+    undecided: Sum,
+    /// The highest of one GPU, or of one process on one GPU.
+    memory_mib: Peak,
+    /// The highest of its processes together on one GPU.
+    joint_memory_mib: Peak,
+    util_pct: ExactMean,
+    power_w: ExactMean,
+    sm_active_pct: ExactMean,
+    tensor_active_pct: ExactMean,
+    throttled: Sum,
+    /// In the order of `Reasons::TIMED`.
+    throttled_by_reason: [Sum; 5],
+    minutes_in_use: MinutesInUse,
+    /// Takes the place of `minutes_in_use` once the line is complete.
+    gpus_in_use: Peak,
+    reserved: Sum,
+    unused: Sum,
+    down: Sum,
+    /// Under `--bill reserved`.
+    billed: Amount,
+    /// Each billed second times the price of an hour of its model.
+    priced: Sum,
+}
+
+impl Sums {
+    #[inline(always)]
+    pub fn add_gpu(&mut self, row: Entry<'_, GpuRow>) {
+        let seconds = row.duration_s();
+        self.rows += 1;
+        self.used.merge(&Amount::of(seconds, row.energy_j()));
+        self.memory_mib.reach(row.memory_used_max_mib().or(row.memory_used_mib()));
+        self.util_pct.add(row.gpu_util_pct(), seconds);
+        self.power_w.add(row.power_w(), seconds);
+        self.throttled.add(row.throttled_s());
+        let by_reason = [
+            row.throttle_sw_power_cap_s(),
+            row.throttle_hw_slowdown_s(),
+            row.throttle_sw_thermal_s(),
+            row.throttle_hw_thermal_s(),
+            row.throttle_hw_power_brake_s(),
+        ];
+        self.throttled_by_reason.merge(&by_reason.map(Sum::of));
     }
 
-    #[inline]
-    pub fn add_gpu(&mut self, row: &GpuRow) {
-        let peak = row.memory_used_max_mib.or(row.memory_used_mib);
-        self.samples += 1;
-        self.seconds.add(row.duration_s);
-        self.has_intervals = self.has_intervals || row.interval_start != row.timestamp;
-        self.joules.add(row.energy_j);
-        self.reach(peak, row.interval_start, row.timestamp);
+    /// `seconds` are its weight.
+    #[inline(always)]
+    pub fn add_activity(&mut self, row: Entry<'_, ActivityRow>, seconds: Option<f64>) {
+        self.sm_active_pct.add(row.sm_active_pct(), seconds);
+        self.tensor_active_pct.add(row.tensor_active_pct(), seconds);
+    }
+
+    #[inline(always)]
+    pub fn add_charge(&mut self, charge: &Charge<'_>) {
+        self.used.merge(&charge.used);
+        if let Some(billed) = &charge.billed {
+            self.billed.merge(billed);
+        }
+        match charge.table {
+            Table::Processes => self.add_process(charge.entry.typed(), charge.used.seconds),
+            Table::Reservations => {
+                let row = charge.entry.typed::<ReservationRow>();
+                self.reserved.add(row.reserved_time_s());
+                self.unused.add(row.unused_time_s());
+                self.down.merge(&charge.down);
+            }
+            _ => self.holder_rows += charge.holder_rows,
+        }
+    }
+
+    #[inline(always)]
+    pub fn add_process(&mut self, row: Entry<'_, ProcessRow>, charged: Sum) {
+        self.rows += 1;
+        match row.idle_time_s() {
+            Some(idle) => self.idle.add(Some(idle)),
+            None => self.undecided.merge(&charged),
+        }
+        self.memory_mib.reach(row.gpu_memory_max_mib().or(row.gpu_memory_mib()));
+        if charged.is_positive() {
+            self.util_pct.add(row.device_util_pct(), row.gpu_time_s());
+        }
+    }
+
+    /// `None` for a row without dates.
+    #[inline(always)]
+    pub fn reach(&mut self, period: Option<Period>) {
+        self.span.merge(&period);
+        self.has_intervals |= period.is_some_and(|period| period.millis() > 0);
+    }
+
+    /// What the sums of some charges add to a line of GPUs, which has its own readings.
+    pub fn for_gpus(&self, table: Table) -> Self {
+        Self {
+            holder_rows: self.rows,
+            held: if table == Table::Processes { self.used.seconds } else { Sum::UNKNOWN },
+            minutes_in_use: self.minutes_in_use.clone(),
+            idle: self.idle,
+            undecided: self.undecided,
+            joint_memory_mib: self.joint_memory_mib,
+            reserved: self.reserved,
+            unused: self.unused,
+            down: self.down,
+            billed: self.billed,
+            ..Self::default()
+        }
     }
 
     /// Rows without times can have a length too.
     pub fn covers_time(&self) -> bool {
-        self.has_intervals || self.seconds.is_positive()
+        self.has_intervals || self.used.seconds.is_positive()
     }
 
-    #[inline]
-    fn reach(
-        &mut self,
-        mib: Option<f64>,
-        first: Option<DateTime<Utc>>,
-        last: Option<DateTime<Utc>>,
-    ) {
-        if mib > self.peak_mib {
-            self.peak_mib = mib;
+    /// Single readings log 0 s and 0 J, but the time and the energy around them are not known.
+    pub fn forget_single_readings(&mut self) {
+        if self.covers_time() {
+            return;
         }
-        if first.is_some() && (self.first.is_none() || first < self.first) {
-            self.first = first;
-        }
-        self.last = self.last.max(last);
-    }
-}
-
-impl Sums for CommonSums {
-    fn merge(&mut self, other: &Self) {
-        self.samples += other.samples;
-        self.seconds.merge(other.seconds);
-        self.idle_seconds.merge(other.idle_seconds);
-        self.undecided_seconds.merge(other.undecided_seconds);
-        self.joules.merge(other.joules);
-        self.has_intervals |= other.has_intervals;
-        self.reach(other.peak_mib, other.first, other.last);
-        if let Some(more) = &other.more {
-            self.more_mut().merge(more);
+        let Self { used, billed, held, idle, undecided, throttled, .. } = self;
+        let amounts = [used, billed].into_iter().flat_map(|it| [&mut it.seconds, &mut it.joules]);
+        for sum in
+            amounts.chain([held, idle, undecided, throttled]).filter(|sum| **sum == Sum::ZERO)
+        {
+            *sum = Sum::UNKNOWN;
         }
     }
 
-    fn figures(&self) -> Figures {
-        let mut figures = Figures {
-            samples: self.samples,
-            hours: self.seconds.hours(),
-            idle_hours: self.idle_seconds.hours(),
-            energy_kwh: self.joules.kwh(),
-            peak_memory_mib: self.peak_mib,
-            undecided_hours: self.undecided_seconds.hours(),
-            last_seen: self.last,
-            has_intervals: self.covers_time(),
-            ..Figures::default()
-        };
-        let Some(more) = &self.more else { return figures };
-        figures.mean_util_pct = more.util.value();
-        figures.more = Some(Box::new(more.figures()));
-        if self.samples == 0 && more.unused.is_positive() {
-            // It reserved GPUs, and was seen to run nothing.
-            for used in [&mut figures.hours, &mut figures.idle_hours, &mut figures.energy_kwh] {
-                used.get_or_insert(0.0);
-            }
-        }
-        figures
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct GpuSums {
-    pub usage: CommonSums,
-    pub util: ExactMean,
-    pub power: ExactMean,
-    /// The seconds whose energy is unknown.
-    pub unmetered: Sum,
-    pub throttled: Sum,
-    pub by_reason: [Sum; 5],
-}
-
-impl GpuSums {
-    #[inline]
-    pub fn add(&mut self, row: &GpuRow) {
-        self.usage.add_gpu(row);
-        self.util.add(row.gpu_util_pct, row.duration_s);
-        self.power.add(row.power_w, row.duration_s);
-        if row.energy_j.is_none() {
-            self.unmetered.add(row.duration_s);
-        }
-        self.throttled.add(row.throttled_s);
-        let by_reason = [
-            row.throttle_sw_power_cap_s,
-            row.throttle_hw_slowdown_s,
-            row.throttle_sw_thermal_s,
-            row.throttle_hw_thermal_s,
-            row.throttle_hw_power_brake_s,
-        ];
-        self.by_reason.iter_mut().zip(by_reason).for_each(|(sum, seconds)| sum.add(seconds));
-    }
-}
-
-impl Sums for GpuSums {
-    fn merge(&mut self, other: &Self) {
-        self.usage.merge(&other.usage);
-        self.util.merge(other.util);
-        self.power.merge(other.power);
-        self.unmetered.merge(other.unmetered);
-        self.throttled.merge(other.throttled);
-        self.by_reason.iter_mut().zip(other.by_reason).for_each(|(sum, more)| sum.merge(more));
+    pub fn hours(&self) -> Option<f64> {
+        self.used.seconds.hours()
     }
 
-    fn figures(&self) -> Figures {
-        Figures {
-            mean_util_pct: self.util.value(),
-            mean_power_w: self.power.value(),
-            throttled_hours: self.throttled.hours(),
-            throttled_hours_by_reason: self.by_reason.map(Sum::hours).into(),
-            ..self.usage.figures()
-        }
+    pub fn last_seen(&self) -> Option<DateTime<Utc>> {
+        DateTime::from_timestamp_millis(self.span?.end)
     }
 }

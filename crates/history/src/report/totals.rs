@@ -1,10 +1,10 @@
 //! What a report says: totals by some keys, and the overview.
 
-pub use super::amounts::{Figures, MoreFigures};
 use super::coverage::Coverage;
 use super::figure::Figure;
 use super::labels::Labels;
 use super::prices::Prices;
+pub use super::sums::Sums;
 use model::rows::EventRow;
 
 /// The container, unit or process of a reservation, which has none of these.
@@ -12,7 +12,7 @@ pub const RESERVED: &str = "(reserved)";
 /// The key of the GPU time and energy that no process was charged for.
 pub const NO_PROCESS: &str = "(no process)";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum By {
     Gpu,
     Host,
@@ -38,17 +38,28 @@ impl By {
         use By::*;
         matches!(self, User | Account | Partition | Job | Container | Pod | Unit | Process)
     }
+
+    pub fn is_of_calendar(self) -> bool {
+        matches!(self, Self::Day | Self::Week | Self::Month | Self::Weekday | Self::Hour)
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// What one table of a report is to show.
+#[derive(Clone)]
+pub struct Question {
+    pub by: Vec<By>,
+    pub figures: Vec<Figure>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Line {
     pub labels: Labels,
-    pub figures: Figures,
+    pub sums: Box<Sums>,
     /// Whether this is the [`NO_PROCESS`] line.
     pub uncharged: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub by: Vec<By>,
     /// Whether the figures are the processes', not the GPUs'.
@@ -61,21 +72,26 @@ pub struct Totals {
     /// How many more lines there were before [`Self::keep_top`].
     pub lines_left_out: usize,
     /// All lines together, those left out included.
-    pub total: Figures,
+    pub total: Sums,
     /// The same for the [`NO_PROCESS`] lines.
-    pub uncharged: Figures,
-    /// Signs that the logs do not add up.
-    /// The GPUs' hours whose energy is unknown.
+    pub uncharged: Sums,
+    /// The hours whose energy is unknown.
     pub unmetered_hours: Option<f64>,
+    /// Signs that the figures are not the whole truth.
     pub warnings: Vec<String>,
     /// The hosts that have a GPU with nothing but single readings.
     pub hosts_without_intervals: Vec<String>,
 }
 
 impl Totals {
+    /// The total of all lines, as a line without labels.
+    pub fn total_line(&self) -> Line {
+        Line { sums: self.total.clone().into(), ..Line::default() }
+    }
+
     /// The largest first. Unknown values come after all others, and [`NO_PROCESS`] last.
     pub fn rank(&mut self, figure: Figure, prices: &Prices) {
-        let value = |line: &Line| figure.value(&line.figures, prices).unwrap_or(f64::MIN);
+        let value = |line: &Line| figure.value(&line.sums, prices).unwrap_or(f64::MIN);
         self.lines
             .sort_by(|a, b| a.uncharged.cmp(&b.uncharged).then(value(b).total_cmp(&value(a))));
     }
@@ -87,19 +103,19 @@ impl Totals {
 }
 
 /// Warnings or errors of one kind from one GPU or host.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct FaultCount {
     pub latest: EventRow,
     pub count: u64,
 }
 
 /// The first screen.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Overview {
     pub gpus: Totals,
     pub hosts: Totals,
     pub owners: Totals,
-    /// The processes with the most idle hours first. Their figures cover their idle rows only.
+    /// The processes with the most idle hours first. Their sums cover their idle rows only.
     pub idle_holders: Vec<Line>,
     /// Errors first, then the latest first.
     pub faults: Vec<FaultCount>,

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use anyhow::{Result, bail};
 
 use super::open;
-use crate::accounts::AccountMap;
+use crate::frames::AccountMap;
 use crate::source::import;
 use model::UsageError;
 

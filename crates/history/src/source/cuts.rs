@@ -11,21 +11,24 @@ const BLOCK: usize = 64;
 /// More than any table has. The rest of a longer line counts as one cell.
 const MOST_CELLS: usize = Table::MOST_COLUMNS + 1;
 
+/// A power of two, so that a position needs no check.
+const ROOM: usize = (MOST_CELLS + BLOCK + 2).next_power_of_two();
+
 pub struct Cuts {
     /// Where each cell starts, and where one more would. It has room for a block of commas.
-    starts: [u32; MOST_CELLS + BLOCK + 2],
+    starts: [u32; ROOM],
     cells: usize,
-}
-
-impl Default for Cuts {
-    fn default() -> Self {
-        Self { starts: [0; _], cells: 0 }
-    }
+    needed: usize,
 }
 
 impl Cuts {
+    /// Finds the first `needed` cells and the last one, and only counts the others.
+    pub fn new(needed: usize) -> Self {
+        Self { starts: [0; _], cells: 0, needed }
+    }
+
     /// Cuts at each comma outside quotes. False if a quote is left open.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, line: &[u8]) -> bool {
         let (blocks, rest) = line.as_chunks::<BLOCK>();
         // All ones while a quote is open.
@@ -55,8 +58,13 @@ impl Cuts {
         let quoted = if quotes == 0 { *open } else { between_pairs(quotes) ^ *open };
         *open = ((quoted as i64) >> 63) as u64;
         let (mut cuts, mut cells) = (commas & !quoted, self.cells);
+        if cells > self.needed && cuts != 0 {
+            cells += cuts.count_ones() as usize;
+            self.starts[(cells - 1) % ROOM] = offset as u32 + u64::BITS - cuts.leading_zeros();
+            cuts = 0;
+        }
         while cuts != 0 {
-            self.starts[cells] = offset as u32 + 1 + cuts.trailing_zeros();
+            self.starts[cells % ROOM] = offset as u32 + 1 + cuts.trailing_zeros();
             cells += 1;
             cuts &= cuts - 1;
         }
@@ -73,14 +81,14 @@ impl Cuts {
     }
 
     /// Where a cell stands in the line. `index` must be below [`Self::len`].
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Range<usize> {
-        self.starts[index] as usize..self.starts[index + 1] as usize - 1
+        self.starts[index % ROOM] as usize..self.starts[(index + 1) % ROOM] as usize - 1
     }
 }
 
 /// A bit for each byte of the block that equals `byte`.
-#[inline]
+#[inline(always)]
 fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
     let lanes = block.as_chunks::<16>().0.iter().enumerate();
     lanes.fold(0, |bits, (lane, bytes)| {
@@ -89,7 +97,7 @@ fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
 }
 
 /// Sets the bits from each odd set bit up to the next.
-#[inline]
+#[inline(always)]
 fn between_pairs(bits: u64) -> u64 {
     [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits, shift| bits ^ bits << shift)
 }
@@ -108,7 +116,7 @@ mod tests {
             writer.write_record(&cells).unwrap();
             drop(writer);
             line.pop();
-            let mut cuts = Cuts::default();
+            let mut cuts = Cuts::new(MOST_CELLS);
             prop_assert!(cuts.find(&line));
             let unquoted = |index| match str::from_utf8(&line[cuts.cell(index)]).unwrap() {
                 cell if cell.starts_with('"') => cell[1..cell.len() - 1].replace("\"\"", "\""),

@@ -3,54 +3,48 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 
 use super::open::{self, ReadAt};
-use super::outranked::Outranked;
-use super::parquet::ParquetFile;
 use super::parquet::paths::Dataset;
-use super::samples::Presumption;
-use super::sections::Section;
+use super::recorded;
 use crate::source::import::{OpenTo, Survey};
 use crate::source::log_lines::LogLines;
-use model::csv_line;
 use model::file_name::FileName;
 use model::rows::Table;
 
 /// Enough for a header and a row.
-const HEAD_BYTES: u64 = 4096;
+const HEAD_BYTES: u64 = 16 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct LogFile {
     pub path: PathBuf,
     /// On disk. Not looked up for a file that the filter rules out.
     pub size: u64,
-    /// The tables that it gives rows of. Another tool's log may give both `gpus` and `processes`.
+    /// The tables that it is known to give rows of. Another tool's log may give both `gpus` and
+    /// `processes`.
     pub tables: Vec<Table>,
-    /// No row starts earlier. Unknown for a log without dates, whose rows have no times.
+    /// No row starts earlier. Unknown for a log without dates, and for an unread export.
     pub earliest: Option<DateTime<Utc>>,
     /// No row starts later. Unknown too for a file with the recorder's name.
     pub latest: Option<DateTime<Utc>>,
     /// Set if it has a name that the recorder gives.
     pub name: Option<FileName>,
     pub(super) form: Form,
-    pub(super) part: Part,
     /// For the rows that do not give theirs. For Parquet, that of all its rows if there is one.
-    pub(super) host: String,
+    pub(crate) host: String,
     /// Whether the user named it, rather than its directory.
-    pub(super) named: bool,
+    pub(crate) named: bool,
     /// What a pipe gave, since that cannot be read twice.
     pub(super) spool: Option<Arc<File>>,
-    /// Left until the file is read, if it has the recorder's name.
+    /// Left until the file is read, if its name or its first lines are the recorder's.
     pub(super) survey: Option<Arc<Survey>>,
-    /// Set if the survey found that it can be cut up.
-    pub(super) sections: Option<Arc<[Section]>>,
-    /// Set if a better source has some of its rows too.
-    pub(super) outranked: Option<Outranked>,
+    /// The tables under all its headers, once it has been read to its end.
+    pub(super) headers: Arc<OnceLock<Vec<Table>>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,15 +62,6 @@ pub enum Form {
 
 impl Form {
     pub const UNOPENED_PARQUET: Self = Self::Parquet { dataset: None, is_span_exact: false };
-}
-
-/// How much of the file is meant.
-#[derive(Clone, Debug, Default)]
-pub enum Part {
-    #[default]
-    Whole,
-    Lines(Arc<File>, Section),
-    RowGroup(Arc<ParquetFile>, usize),
 }
 
 impl LogFile {
@@ -100,29 +85,53 @@ impl LogFile {
         open::without_gz(&self.path)
     }
 
-    pub(super) fn dataset(&self) -> Option<Dataset> {
+    pub(crate) fn dataset(&self) -> Option<Dataset> {
         match self.form {
             Form::Parquet { dataset, .. } => dataset,
             _ => None,
         }
     }
 
-    /// One for each section, if it is known by samples alone.
-    pub(super) fn presumptions(&self) -> impl Iterator<Item = &Presumption> {
-        let sections = self.sections.as_deref().unwrap_or_default();
-        sections.iter().filter_map(|section| section.presumed.as_deref())
+    pub(crate) fn is_parquet(&self) -> bool {
+        self.form != Form::Text
     }
 
-    pub(super) fn is_sampled(&self) -> bool {
-        self.presumptions().next().is_some()
+    /// Whether it is text in the recorder's form under another name, of which only the first lines
+    /// are known. It may have any hosts and times, and further tables may have been joined to it.
+    pub fn is_export(&self) -> bool {
+        let is_surveyed = self.survey.as_ref().is_some_and(|survey| survey.recipe.is_some());
+        self.form == Form::Text && self.name.is_none() && !is_surveyed
     }
 
-    /// The offset of its first byte in the file.
-    pub(super) fn offset(&self) -> u64 {
-        match &self.part {
-            Part::Lines(_, section) => section.bytes.start,
-            _ => 0,
-        }
+    pub fn may_have(&self, table: Table) -> bool {
+        let headers = self.headers.get();
+        self.tables.contains(&table)
+            || self.is_export() && headers.is_none_or(|it| it.contains(&table))
+    }
+
+    /// Looks through it for headers, unless it has been read.
+    pub(super) fn has(&self, table: Table) -> bool {
+        let look = || {
+            let (unwatched, mut tables) = (AtomicU64::new(0), Vec::new());
+            // Reading its rows will say what is wrong with it.
+            let Ok(mut lines) = self.lines(&unwatched) else { return tables };
+            lines.impatient = false;
+            while lines.advance().unwrap_or(false) {
+                tables.extend(recorded::table_of_header(lines.line()));
+            }
+            tables
+        };
+        self.headers.get_or_init(look).contains(&table)
+    }
+
+    pub(super) fn learn_tables(&self, mut tables: Vec<Table>) {
+        tables.sort();
+        tables.dedup();
+        let _ = self.headers.set(tables);
+    }
+
+    pub(super) fn learned_tables(&self) -> &[Table] {
+        self.headers.get().map_or(&[], Vec::as_slice)
     }
 
     pub fn is_another_tools(&self) -> bool {
@@ -134,18 +143,18 @@ impl LogFile {
     }
 
     pub(super) fn lines<'a>(&self, progress: &'a AtomicU64) -> Result<LogLines<'a>> {
-        let mut lines = LogLines::new(self.text(progress)?);
-        if let Part::Lines(_, section) = &self.part {
-            // The header that is put before it takes the number of the line above.
-            lines.number = section.lines_before.saturating_sub(1);
-        }
-        Ok(lines)
+        Ok(LogLines::new(match self.open()? {
+            Some(opened) => self.text(&opened, progress)?,
+            None => Box::new(io::empty()),
+        }))
     }
 
     /// The start of its text, or as much of that as can be unpacked.
     pub(super) fn head(&self) -> Result<Vec<u8>> {
         let (mut head, unwatched) = (Vec::new(), AtomicU64::new(0));
-        let _ = self.text(&unwatched)?.take(HEAD_BYTES).read_to_end(&mut head);
+        if let Some(opened) = self.open()? {
+            let _ = self.text(&opened, &unwatched)?.take(HEAD_BYTES).read_to_end(&mut head);
+        }
         Ok(head)
     }
 
@@ -157,19 +166,12 @@ impl LogFile {
         }
     }
 
-    /// A section reads as a file of its own, under its table's header.
-    fn text<'a>(&self, progress: &'a AtomicU64) -> Result<Box<dyn Read + 'a>> {
-        let text = match &self.part {
-            Part::Lines(file, Section { bytes, table, .. }) => {
-                let header = io::Cursor::new(table.map(csv_line::header_of).unwrap_or_default());
-                let rows = ReadAt::new(file, bytes.start).take(bytes.end - bytes.start);
-                open::text(header.chain(rows), progress)
-            }
-            _ => match self.open()? {
-                Some(file) => open::text(ReadAt::new(&file, 0), progress),
-                None => return Ok(Box::new(io::empty())),
-            },
-        };
+    pub(super) fn text<'a>(
+        &self,
+        opened: &Arc<File>,
+        progress: &'a AtomicU64,
+    ) -> Result<Box<dyn Read + 'a>> {
+        let text = open::text(ReadAt::new(opened, 0), progress);
         text.map_err(|error| open::cannot_read(&self.path, &error))
     }
 }

@@ -192,6 +192,11 @@ impl Damage {
         }
     }
 
+    /// With its lines counted from the start of a file that has so many before them.
+    pub fn after(self, lines: u64) -> Self {
+        Self { first: self.first.map(|(line, reason)| (lines + line, reason)), ..self }
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.count += other.count;
         self.holes += other.holes;

@@ -1,82 +1,115 @@
-//! Finds log files and reads them back as rows. What the recorder did not write goes to `import`.
+//! Finds log files, and decodes each into blocks of typed columns.
+//!
+//! [`Logs::find`] lists the files and rules out those that the filter cannot need. [`Decoder`] then
+//! reads one: as Parquet, as the recorder wrote it, or else through [`import`], which knows other
+//! tools' logs and what spreadsheets do to ours. Nothing here looks at two files' rows together.
 
 mod accounts;
+mod columns;
 mod cuts;
+mod decode;
 mod estimates;
-mod extent;
 mod file;
 mod find;
 pub mod import;
-mod line_batch;
+mod line_reader;
 mod log_lines;
 mod open;
-mod options;
-mod outranked;
 mod parquet;
-mod parquet_rows;
 mod plain;
-mod reader;
 mod recorded;
-mod samples;
-mod sections;
-mod share_out;
-mod subset;
 mod warning;
 
-use std::borrow::Cow;
+use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
-use rayon::prelude::*;
-
-pub use self::accounts::account_map;
-pub use self::file::LogFile;
-pub use self::options::Options;
-pub use self::parquet::ParquetFile;
-use self::reader::FileReader;
-pub use self::warning::Warning;
-use self::warning::Warnings;
-use crate::filter::Filter;
-use crate::fold::{ColumnSet, Fold};
+use model::range::Range;
+use model::rows::Table;
 use model::zone::Zone;
 
-/// Each has its own buffers, and this many keep a report under 32 MiB on a machine of any size.
-const MOST_WORKERS: usize = 32;
+pub use self::accounts::account_map;
+pub use self::columns::ColumnSet;
+pub(crate) use self::decode::{Decoded, Decoder};
+pub use self::file::LogFile;
+use self::import::Hints;
+pub(crate) use self::warning::Warnings;
+pub use self::warning::{Warning, WarningKind};
+use crate::filter::Filter;
 
-/// A set of log files. Every way of reading it applies the filter, and may be repeated.
+/// What the user asks of a reading.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub filter: Filter,
+    pub hints: Hints,
+    /// The file or tree that the command writes. Its Parquet is read only if it is named.
+    pub output: Option<PathBuf>,
+}
+
+/// A set of log files. [`Logs::fold`] reads them under the filter, as often as it is called.
 pub struct Logs {
     /// Those that may hold rows that pass the filter, each once.
     files: Vec<LogFile>,
     /// Files that the filter rules out.
     passed_over: Vec<LogFile>,
     options: Options,
-    warnings: Warnings,
+    pub(crate) warnings: Warnings,
     bytes_read: AtomicU64,
-    /// What it was found with, if some file is known by samples alone.
-    sampled_from: Option<(Vec<PathBuf>, Options)>,
+    /// Files that a reading has shown not to be what their names say, or to hold copies.
+    pub(crate) suspects: Mutex<HashSet<PathBuf>>,
 }
 
 impl Logs {
     pub fn find(paths: &[PathBuf], options: Options) -> Result<Self> {
-        crate::source::import::check_given(&options.hints.columns)?;
+        import::check_given(&options.hints.columns)?;
         let warnings = Warnings::default();
         let (files, passed_over) = find::files(paths, &options, &warnings)?;
-        let is_sampled = files.iter().any(LogFile::is_sampled);
-        let sampled_from = is_sampled.then(|| (paths.to_vec(), options.clone()));
-        Ok(Self {
-            files,
-            passed_over,
-            options,
-            warnings,
-            bytes_read: AtomicU64::new(0),
-            sampled_from,
-        })
+        let (bytes_read, suspects) = Default::default();
+        Ok(Self { files, passed_over, options, warnings, bytes_read, suspects })
+    }
+
+    /// Some files, under another filter. What is amiss in them is not added to these logs' warnings.
+    pub fn subset(&self, files: impl IntoIterator<Item = LogFile>, filter: Filter) -> Self {
+        let (warnings, bytes_read, suspects) = Default::default();
+        let (files, passed_over) = find::narrowed(files.into_iter().collect(), &filter);
+        let options = Options { filter, ..self.options.clone() };
+        Self { files, passed_over, options, warnings, bytes_read, suspects }
+    }
+
+    /// From here on, reads under a filter whose range and hosts lie within the present one's.
+    pub fn narrow(&mut self, filter: Filter) {
+        let (needed, passed_over) = find::narrowed(std::mem::take(&mut self.files), &filter);
+        self.files = needed;
+        self.passed_over.extend(passed_over);
+        self.options.filter = filter;
     }
 
     /// Every file that was found, whatever the filter.
     pub fn all_files(&self) -> impl Iterator<Item = &LogFile> {
         self.files.iter().chain(&self.passed_over)
+    }
+
+    /// Those that the range and the hosts do not rule out.
+    pub fn files_to_read(&self) -> &[LogFile] {
+        &self.files
+    }
+
+    /// The files of a table that may have rows in `range`, even if the filter rules them out.
+    pub fn files_of(&self, table: Table, range: Range) -> Result<Vec<LogFile>> {
+        let is_needed = |file: &&LogFile| match (file.earliest, file.latest) {
+            _ if !file.may_have(table) => false,
+            (Some(first), Some(last)) => range.meets(first, last),
+            _ => true,
+        };
+        find::listed(self.all_files().filter(is_needed), &self.options)
+    }
+
+    /// Whatever the filter.
+    pub fn has_table(&self, table: Table) -> bool {
+        self.all_files().any(|file| file.tables.contains(&table))
+            || self.all_files().any(|file| file.may_have(table) && file.has(table))
     }
 
     pub fn filter(&self) -> &Filter {
@@ -102,54 +135,14 @@ impl Logs {
         self.bytes_read.load(Relaxed)
     }
 
-    /// Reads on every core, each into a fold from `start`, and merges those.
-    pub fn fold<F: Fold>(&self, start: impl Fn() -> F + Sync) -> Result<F> {
-        let mut total = start();
-        let cores = rayon::current_num_threads().min(MOST_WORKERS);
-        let files =
-            share_out::among(cores, self.holding(total.wanted()).collect(), &self.warnings)?;
-        let taken = AtomicUsize::new(0);
-        let work = |_| {
-            let mut fold = start();
-            self.read_into(&mut fold, &files, &taken).map(|()| fold)
-        };
-        let workers = (0..cores.min(files.len())).into_par_iter();
-        let folds: Vec<F> = workers.map(work).collect::<Result<_>>()?;
-        folds.into_iter().for_each(|fold| total.merge(fold));
-        Ok(total)
-    }
-
-    /// On one core, so that each file's rows come in order.
-    pub fn fold_in_order<F: Fold>(&self, mut fold: F) -> Result<F> {
-        for file in self.holding(fold.wanted()) {
-            self.reader().fold(file, self.filter(), &mut fold)?;
-        }
-        Ok(fold)
-    }
-
-    /// Takes the next file that no other core has `taken`, until there is none.
-    fn read_into(
-        &self,
-        fold: &mut dyn Fold,
-        files: &[Cow<'_, LogFile>],
-        taken: &AtomicUsize,
-    ) -> Result<()> {
-        while !fold.is_full()
-            && let Some(file) = files.get(taken.fetch_add(1, Relaxed))
-        {
-            let read = self.reader().fold(file, self.filter(), fold);
-            read.inspect_err(|_| taken.store(files.len(), Relaxed))?;
-        }
-        Ok(())
-    }
-
-    fn reader(&self) -> FileReader<'_> {
+    pub(crate) fn decoder(&self) -> Decoder<'_> {
         let Self { options, warnings, bytes_read, .. } = self;
-        FileReader { hints: &options.hints, warnings, progress: bytes_read }
+        Decoder { hints: &options.hints, filter: &options.filter, warnings, progress: bytes_read }
     }
 
-    fn holding(&self, wanted: ColumnSet) -> impl Iterator<Item = &LogFile> {
-        let holds = move |file: &&LogFile| file.tables.iter().any(|&table| wanted.has_table(table));
-        self.files.iter().filter(holds)
+    /// Earliest first.
+    pub(crate) fn holding(&self, wanted: ColumnSet) -> impl Iterator<Item = &LogFile> {
+        let tables = move || Table::ALL.into_iter().filter(move |table| wanted.has_table(*table));
+        self.files.iter().filter(move |file| tables().any(|table| file.may_have(table)))
     }
 }

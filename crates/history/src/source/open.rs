@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, anyhow};
-use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use nix::unistd::{Gid, Group};
@@ -64,14 +63,7 @@ pub fn text<'a>(raw: impl Read + 'a, progress: &'a AtomicU64) -> io::Result<Box<
     let mut raw = BufReader::with_capacity(32 << 10, Counted { raw, progress });
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.utf8_passthru(true).strip_bom(true);
-    let start = raw.fill_buf()?;
-    // UTF-16 that has lost its mark.
-    decoder.encoding(match start {
-        [1..=127, 0, 1..=127, 0, ..] => Some(UTF_16LE),
-        [0, 1..=127, 0, 1..=127, ..] => Some(UTF_16BE),
-        _ => None,
-    });
-    if start.starts_with(&GZIP_MAGIC) {
+    if raw.fill_buf()?.starts_with(&GZIP_MAGIC) {
         Ok(Box::new(decoder.build(MultiGzDecoder::new(raw))))
     } else {
         Ok(Box::new(decoder.build(raw)))
@@ -98,9 +90,10 @@ impl Read for ReadAt {
     }
 }
 
-struct Counted<'a, R> {
-    raw: R,
-    progress: &'a AtomicU64,
+/// Adds the bytes that it reads to `progress`.
+pub struct Counted<'a, R> {
+    pub raw: R,
+    pub progress: &'a AtomicU64,
 }
 
 impl<R: Read> Read for Counted<'_, R> {

@@ -22,9 +22,11 @@ pub fn decimal(line: &[u8], place: Range<usize>) -> Option<f64> {
 }
 
 /// NaN if it is empty.
+#[inline(always)]
 pub fn integer(cell: &[u8]) -> Option<f64> {
     match cell {
         [] => Some(f64::NAN),
+        [digit @ b'0'..=b'9'] => Some(f64::from(digit - b'0')),
         _ if cell.contains(&b'.') => None,
         _ => number(cell),
     }

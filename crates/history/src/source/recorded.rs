@@ -1,96 +1,139 @@
 //! Reads a file that is just as the recorder wrote it, which takes no guessing and can be quick.
 
-use std::io;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
-use super::line_batch::LineBatch;
-use super::plain;
-use crate::batch::Batch;
-use crate::fold::ColumnSet;
-use crate::source::log_lines::{CUT_SHORT, LogLines};
+use anyhow::Result;
+use model::block::Block;
 use model::csv_line;
 use model::rows::Table;
 
-/// How far a file was as the recorder writes them.
-#[derive(Default)]
-pub struct RecordedPart {
-    /// Those of its headers. Files get joined.
-    pub tables: Vec<Table>,
-    pub rows: u64,
-    /// False if it stopped at a line that the recorder would not have written.
-    pub is_whole: bool,
-}
+use super::columns::ColumnSet;
+use super::line_reader::LineReader;
+use super::log_lines::{CUT_SHORT, LogLines};
+use super::plain;
 
-/// Visits the rows, up to the first line that takes a closer look. Only the `wanted` columns are read.
+/// The text of one block, and of one core's share of a large file.
+pub const SECTION_BYTES: usize = 4 << 20;
+/// Enough for a header, and for any row of the recorder's.
+const LINE_BYTES: usize = 16 << 10;
+
+/// Visits the blocks of the `wanted` columns. Returns the tables that it met, or `None` as soon as
+/// it meets a line that the recorder would not have written. `is_start` says that these are the
+/// file's first lines, which must begin with a header.
 pub fn read(
     lines: &mut LogLines<'_>,
+    is_start: bool,
     wanted: &ColumnSet,
-    visit: &mut dyn FnMut(&Batch),
-) -> io::Result<RecordedPart> {
-    let mut part = RecordedPart::default();
-    if !lines.advance()? {
-        return Ok(part);
+    visit: &mut dyn FnMut(Block) -> Result<()>,
+) -> Result<Option<Vec<Table>>> {
+    let mut tables = Vec::new();
+    let mut has_line = lines.advance()?;
+    if !has_line {
+        return Ok(None);
     }
-    while let Some(table) = table_of_header(lines.line()) {
-        lines.impatient = false;
-        if !part.tables.contains(&table) {
-            part.tables.push(table);
-        }
-        let mut batch = LineBatch::new(table, wanted);
-        let mut count_and_visit = |batch: &Batch| {
-            part.rows += batch.rows as u64;
-            visit(batch);
+    // Files get joined, so there may be several headers.
+    while has_line {
+        let table = match table_of_header(lines.line()) {
+            Some(table) => {
+                lines.impatient = false;
+                has_line = lines.advance()?;
+                table
+            }
+            None if is_start || !tables.is_empty() => return Ok(None),
+            None => match Table::ALL.into_iter().find(|table| is_row(*table, lines.line())) {
+                Some(table) => table,
+                None => return Ok(None),
+            },
         };
-        let is_whole = read_rows(lines, table, &mut batch, &mut count_and_visit)?;
-        batch.hand_over(&mut count_and_visit);
-        part.is_whole = is_whole;
-        if part.is_whole {
-            break;
+        tables.push(table);
+        // A spreadsheet may have kept the header and the wanted cells, and changed the others.
+        if has_line && is_row(table, lines.line()) {
+            has_line = read_rows(lines, table, wanted, visit)?;
         }
     }
-    Ok(part)
+    Ok(Some(tables))
 }
 
-/// Whether every cell of the line is as the recorder writes that table.
-pub fn is_row(table: Table, line: &[u8]) -> bool {
-    LineBatch::new(table, &ColumnSet::EVERYTHING).push(line).is_some()
-}
-
-pub fn table_of_header(line: &[u8]) -> Option<Table> {
-    Table::ALL.into_iter().find(|table| csv_line::header_of(*table).trim_end().as_bytes() == line)
-}
-
-/// True at the end of the file, and false on the first line that is no row of the table.
+/// Starts at the current line. True if it stopped at one that is no row of the table.
+///
+/// It is compiled a second time for processors that count bits in one instruction.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 fn read_rows(
     lines: &mut LogLines<'_>,
     table: Table,
-    batch: &mut LineBatch,
-    visit: &mut dyn FnMut(&Batch),
-) -> io::Result<bool> {
-    let mut is_first = true;
-    while lines.advance()? {
-        // A spreadsheet may have kept the header and the wanted cells, and changed the others.
-        if is_first && !is_row(table, lines.line()) {
-            return Ok(false);
-        }
-        is_first = false;
+    wanted: &ColumnSet,
+    visit: &mut dyn FnMut(Block) -> Result<()>,
+) -> Result<bool> {
+    let mut reader = LineReader::new(table, wanted);
+    let mut hand_over = |reader: LineReader| match reader.finish() {
+        block if block.len > 0 && wanted.has_table(table) => visit(block),
+        _ => Ok(()),
+    };
+    let has_line = loop {
+        let line = lines.line();
         if lines.unterminated {
-            match judge_last(batch, lines.line()) {
+            match judge_last(&mut reader, line) {
                 LastLine::Whole => {}
                 LastLine::Torn => {
                     lines.damage.add(lines.number, CUT_SHORT);
-                    break;
+                    break false;
                 }
-                LastLine::Unclear => return Ok(false),
+                LastLine::Unclear => break true,
             }
         }
-        if batch.push(lines.line()).is_none() {
-            return Ok(false);
+        if !line[0].is_ascii_digit() {
+            break true;
         }
-        if batch.is_full() {
-            batch.hand_over(visit);
+        if reader.bytes > SECTION_BYTES + LINE_BYTES {
+            hand_over(std::mem::replace(&mut reader, LineReader::new(table, wanted)))?;
         }
+        if reader.push(line).is_none() {
+            return Ok(true);
+        }
+        if !lines.advance()? {
+            break false;
+        }
+    };
+    hand_over(reader)?;
+    Ok(has_line)
+}
+
+/// Whether every cell of the line is as the recorder writes that table.
+fn is_row(table: Table, line: &[u8]) -> bool {
+    LineReader::new(table, &ColumnSet::EVERYTHING).push(line).is_some()
+}
+
+pub fn table_of_header(line: &[u8]) -> Option<Table> {
+    let is_it = |table: &Table| csv_line::header_of(*table).trim_end().as_bytes() == line;
+    if line.starts_with(b"timestamp,") { Table::ALL.into_iter().find(is_it) } else { None }
+}
+
+/// The table of a text that starts with one of our headers and a row under it.
+pub fn table_of_start(text: &[u8]) -> Option<Table> {
+    let mut lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end);
+    let table = table_of_header(lines.next()?)?;
+    if is_row(table, lines.next()?) { Some(table) } else { None }
+}
+
+/// Cuts a large file between lines, so that every core can read some of it. `None` for one that is
+/// small, or whose very bytes are not the recorder's, as when it is gzipped or UTF-16.
+pub fn sections(file: &File, size: u64) -> Option<Vec<Range<u64>>> {
+    let (count, mut text) = (size / SECTION_BYTES as u64, vec![0; LINE_BYTES]);
+    if count < 2 {
+        return None;
     }
-    Ok(true)
+    file.read_exact_at(&mut text, 0).ok()?;
+    table_of_start(&text)?;
+    let mut starts = vec![0];
+    for offset in (1..count).map(|number| number * SECTION_BYTES as u64) {
+        file.read_exact_at(&mut text, offset).ok()?;
+        starts.extend(memchr::memchr(b'\n', &text).map(|end| offset + end as u64 + 1));
+    }
+    // The last has no end, since the file may be growing.
+    starts.push(u64::MAX);
+    Some(starts.windows(2).map(|ends| ends[0]..ends[1]).collect())
 }
 
 /// A last line without its line end. Editors leave those, and so do crashes.
@@ -101,12 +144,12 @@ enum LastLine {
 }
 
 /// The clear cases are settled here, which spares a large file the slow way.
-fn judge_last(batch: &mut LineBatch, line: &[u8]) -> LastLine {
-    let last_cell_before = batch.cuts.last_width();
-    let has_all_cells = batch.cuts.find(line) && batch.cuts.len() >= batch.width();
+fn judge_last(reader: &mut LineReader, line: &[u8]) -> LastLine {
+    let last_cell_before = reader.cuts.last_width();
+    let has_all_cells = reader.cuts.find(line) && reader.cuts.len() >= reader.width();
     if !has_all_cells && line.get(..plain::TIME_BYTES).and_then(plain::time).is_some() {
         LastLine::Torn
-    } else if line.ends_with(b"\"") || batch.cuts.last_width() >= last_cell_before {
+    } else if line.ends_with(b"\"") || reader.cuts.last_width() >= last_cell_before {
         LastLine::Whole
     } else {
         LastLine::Unclear

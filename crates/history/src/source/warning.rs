@@ -1,39 +1,58 @@
-//! What was amiss in a file that could still be read.
+//! What was amiss in logs that could still be read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::source::log_lines::Damage;
 use model::text::list_some;
+
+use super::log_lines::Damage;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
-    pub path: PathBuf,
-    /// It may quote the file, so escape it for a terminal.
+    /// Escape it for a terminal. Unless it is about a gap, it names a file and may quote it.
     pub message: String,
-    /// Whether rows were lost to damage, which is what `--strict` refuses.
-    pub rows_lost: bool,
+    pub kind: WarningKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WarningKind {
+    Note,
+    /// Rows of a file were lost or left out. `--strict` refuses this and the next.
+    Loss,
+    /// A host lacks rows that its other tables show it to have had.
+    Gap,
 }
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path.display(), self.message)
+        f.write_str(&self.message)
     }
 }
 
+const COPY: &str = "left out for the times at which the recorder's files or a finer export have the \
+    same rows, so that each GPU's time counts once (a resampled row that they cover in part keeps an \
+    estimated share)";
+
 #[derive(Default)]
 struct Remarks {
-    /// By the offset of each part that is read by itself.
-    damage: BTreeMap<u64, Damage>,
+    damage: Option<String>,
     losses: BTreeSet<String>,
     notes: Vec<String>,
 }
 
+#[derive(Default)]
+struct All {
+    files: BTreeMap<PathBuf, Remarks>,
+    /// The files that had rows which a better source has too.
+    copies: BTreeSet<PathBuf>,
+    gaps: BTreeSet<String>,
+}
+
 /// Gathers remarks from every thread into one warning a file.
 #[derive(Default)]
-pub struct Warnings(Mutex<BTreeMap<PathBuf, Remarks>>);
+pub struct Warnings(Mutex<All>);
 
 impl Warnings {
     pub fn note(&self, path: &Path, note: String) {
@@ -44,37 +63,60 @@ impl Warnings {
         });
     }
 
-    pub fn damage(&self, path: &Path, offset: u64, damage: Damage) {
-        if damage.message().is_some() {
-            self.change(path, |remarks| drop(remarks.damage.insert(offset, damage)));
+    pub fn damage(&self, path: &Path, damage: &Damage) {
+        if let Some(message) = damage.message() {
+            self.change(path, |remarks| remarks.damage = Some(message));
         }
     }
 
-    /// Rows were lost, in a file that has no lines to count.
+    /// Rows were lost, and there are no lines to count.
     pub fn loss(&self, path: &Path, message: String) {
         self.change(path, |remarks| remarks.losses.extend([message]));
     }
 
+    pub fn copy(&self, path: &Path) {
+        self.lock().copies.insert(path.to_owned());
+    }
+
+    pub fn gaps(&self, messages: Vec<String>) {
+        self.lock().gaps.extend(messages);
+    }
+
     pub fn all(&self) -> Vec<Warning> {
         const MOST_LOSSES: usize = 3;
-        let files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut warnings = Vec::new();
-        for (path, remarks) in files.iter() {
-            let mut damage = Damage::default();
-            remarks.damage.values().for_each(|part| damage.merge(part.clone()));
-            let mut parts = Vec::from_iter(damage.message());
+        const MOST_COPIES: usize = 20;
+        let (all, mut warnings) = (self.lock(), Vec::new());
+        for (path, remarks) in &all.files {
+            let mut parts = Vec::from_iter(remarks.damage.clone());
             if !remarks.losses.is_empty() {
                 parts.push(list_some(remarks.losses.iter().cloned(), MOST_LOSSES));
             }
-            let rows_lost = !parts.is_empty();
+            let kind = if parts.is_empty() { WarningKind::Note } else { WarningKind::Loss };
             parts.extend(remarks.notes.iter().cloned());
-            warnings.push(Warning { path: path.clone(), message: parts.join("; "), rows_lost });
+            parts.extend(all.copies.get(path).map(|_| COPY.to_owned()));
+            let message = format!("{}: {}", path.display(), parts.join("; "));
+            warnings.push(Warning { message, kind });
         }
+        let unremarked: Vec<_> =
+            all.copies.iter().filter(|it| !all.files.contains_key(*it)).collect();
+        let mut copies = unremarked.iter().map(|path| path.display().to_string());
+        if let Some(first) = copies.next() {
+            let mut message = format!("{first}: {COPY}");
+            if copies.len() > 0 {
+                message += &format!("; likewise {}", list_some(copies, MOST_COPIES));
+            }
+            warnings.push(Warning { message, kind: WarningKind::Note });
+        }
+        let gap = |message: &String| Warning { message: message.clone(), kind: WarningKind::Gap };
+        warnings.extend(all.gaps.iter().map(gap));
         warnings
     }
 
     fn change(&self, path: &Path, change: impl FnOnce(&mut Remarks)) {
-        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        change(files.entry(path.to_owned()).or_default());
+        change(self.lock().files.entry(path.to_owned()).or_default());
+    }
+
+    fn lock(&self) -> MutexGuard<'_, All> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

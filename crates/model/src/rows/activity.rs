@@ -2,7 +2,7 @@ use crate::column::table;
 
 table! {
     /// One row per GPU, or per MIG GPU instance, per interval, where the driver has these figures.
-    ActivityRow {
+    ActivityRow, ActivityColumn {
         /// As in `gpus`.
         timestamp: Time, Last;
         /// As in `gpus`, or an earlier row's if a span of under 1 s has joined this one.

@@ -11,6 +11,7 @@ macro_rules! tables {
 macro_rules! types {
     ($($name:ident $table:ident $variant:ident $row:ident)+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, clap::ValueEnum)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub enum Table {
             $(#[value(name = stringify!($name))] $table,)+
         }
@@ -18,6 +19,21 @@ macro_rules! types {
         impl Table {
             pub const COUNT: usize = [$(Self::$table),+].len();
             pub const ALL: [Self; Self::COUNT] = [$(Self::$table),+];
+
+            /// In file order.
+            #[inline]
+            pub const fn columns(self) -> &'static [ColumnSpec] {
+                match self {
+                    $(Self::$table => $row::SPECS,)+
+                }
+            }
+
+            /// Where it has the columns that mean the same in every table.
+            #[inline]
+            pub fn common(self) -> &'static CommonColumns {
+                static ALL: [CommonColumns; Table::COUNT] = [$(CommonColumns::of($row::SPECS)),+];
+                &ALL[self as usize]
+            }
 
             pub fn name(self) -> &'static str {
                 match self {

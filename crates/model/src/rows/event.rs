@@ -2,7 +2,7 @@ use crate::column::table;
 
 table! {
     /// Something that happened, written when it did. Events are never merged.
-    EventRow {
+    EventRow, EventColumn {
         /// When it was noticed.
         timestamp: Time, Key;
         /// As in `gpus`.

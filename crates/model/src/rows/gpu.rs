@@ -2,7 +2,7 @@ use crate::column::table;
 
 table! {
     /// One row per physical GPU per interval, idle or not.
-    GpuRow {
+    GpuRow, GpuColumn {
         /// The measured end of the interval, the same in every table.
         timestamp: Time, Last;
         /// The previous row's `timestamp`, or this row's own if it is the first. It decides the

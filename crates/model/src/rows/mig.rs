@@ -2,7 +2,7 @@ use crate::column::table;
 
 table! {
     /// One row per MIG instance per interval.
-    MigRow {
+    MigRow, MigColumn {
         /// As in `gpus`.
         timestamp: Time, Last;
         /// As in `gpus`.

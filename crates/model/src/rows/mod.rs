@@ -8,20 +8,18 @@ mod mig;
 mod process;
 mod reservation;
 
-use chrono::{DateTime, Utc};
-
-pub use self::activity::ActivityRow;
-pub use self::event::EventRow;
-pub use self::gpu::GpuRow;
-pub use self::mig::MigRow;
-pub use self::process::{ProcessRow, UNKNOWN_USER, user_label};
-pub use self::reservation::ReservationRow;
-use super::column::{Cell, Column, Kind};
+pub use self::activity::{ActivityColumn, ActivityRow};
+pub use self::event::{EventColumn, EventRow};
+pub use self::gpu::{GpuColumn, GpuRow};
+pub use self::mig::{MigColumn, MigRow};
+pub use self::process::{ProcessColumn, ProcessRow, UNKNOWN_USER, user_label};
+pub use self::reservation::{ReservationColumn, ReservationRow};
+use super::column::{Cell, Column, ColumnSpec, field};
 
 pub const LOG_FORMAT: u32 = 1;
 
 // Every table: its name, its variant of `Table`, its variant of `AnyRow` and its row type. Exports
-// keep this order. `gpus` is first, since resampling gives its times to the tables that follow.
+// keep this order. `gpus` is first, since the others are read and resampled along with it.
 dispatch::tables! {
     gpus: Gpus => Gpu(GpuRow),
     processes: Processes => Process(ProcessRow),
@@ -41,10 +39,6 @@ pub trait Row: Clone + Default + Send + 'static {
     const INTERVAL_START: Option<&'static Column<Self>> = column("interval_start");
     const TIMESTAMP: Option<&'static Column<Self>> = column("timestamp");
     const DURATION: Option<&'static Column<Self>> = column("duration_s");
-    const USER: Option<&'static Column<Self>> = match column("user") {
-        Some(user) => Some(user),
-        None => column("owner"),
-    };
 
     fn as_any(&self) -> AnyRow<'_>;
 
@@ -76,39 +70,95 @@ pub const fn column<R: Row>(name: &str) -> Option<&'static Column<R>> {
     None
 }
 
+/// The positions of the columns that mean the same in every table. One that a table lacks is
+/// [`ABSENT`], at which a view reads unknown.
+pub struct CommonColumns {
+    /// `interval_start`, or an event's `timestamp`.
+    pub start: usize,
+    pub end: usize,
+    pub duration: usize,
+    pub host: usize,
+    pub gpu_index: usize,
+    pub gpu_uuid: usize,
+    pub gpu_name: usize,
+    pub mig_uuid: usize,
+    /// `user` or `owner`.
+    pub user: usize,
+    pub job: usize,
+    pub pod: usize,
+    pub pid: usize,
+    pub process_name: usize,
+    pub process_start: usize,
+    pub command: usize,
+    pub running: usize,
+}
+
+pub const ABSENT: usize = usize::MAX;
+
+impl CommonColumns {
+    const fn of(columns: &[ColumnSpec]) -> Self {
+        /// Of the first column that has one of these names.
+        const fn position(columns: &[ColumnSpec], names: &[&str]) -> usize {
+            let [name, others @ ..] = names else { return ABSENT };
+            let mut at = 0;
+            while at < columns.len() {
+                if columns[at].name.eq_ignore_ascii_case(name) {
+                    return at;
+                }
+                at += 1;
+            }
+            position(columns, others)
+        }
+        Self {
+            start: position(columns, &["interval_start", "timestamp"]),
+            end: position(columns, &["timestamp"]),
+            duration: position(columns, &["duration_s"]),
+            host: position(columns, &["host"]),
+            gpu_index: position(columns, &["gpu_index"]),
+            gpu_uuid: position(columns, &["gpu_uuid"]),
+            gpu_name: position(columns, &["gpu_name"]),
+            mig_uuid: position(columns, &["mig_uuid"]),
+            user: position(columns, &["user", "owner"]),
+            job: position(columns, &["job"]),
+            pod: position(columns, &["pod"]),
+            pid: position(columns, &["pid"]),
+            process_name: position(columns, &["process_name"]),
+            process_start: position(columns, &["process_start"]),
+            command: position(columns, &["command"]),
+            running: position(columns, &["running"]),
+        }
+    }
+}
+
 impl Table {
     /// In file order.
     pub fn column_names(self) -> Vec<&'static str> {
-        with_row_type!(self, R => R::COLUMNS.iter().map(|column| column.name).collect())
-    }
-
-    /// Each column's name, type and help, in file order.
-    pub fn column_reference(self) -> Vec<(&'static str, Kind, &'static str)> {
-        with_row_type!(self, R => R::COLUMNS.iter().map(|c| (c.name, c.kind, c.help)).collect())
+        self.columns().iter().map(|column| column.name).collect()
     }
 
     /// Whether its rows cover intervals, rather than instants. Only those can be resampled.
+    #[inline]
     pub fn has_intervals(self) -> bool {
-        with_row_type!(self, R => R::INTERVAL_START.is_some())
+        self.common().start != self.common().end
     }
 
     /// The column that says when a row belongs.
     pub fn start_column(self) -> &'static str {
-        if self.has_intervals() { "interval_start" } else { "timestamp" }
+        self.columns()[self.common().start].name
     }
 
     /// Whether its rows can belong to a user or a job.
+    #[inline]
     pub fn has_owners(self) -> bool {
-        with_row_type!(self, R => R::USER.is_some())
+        self.common().user != ABSENT
     }
 
     /// The most columns that any table has.
     pub const MOST_COLUMNS: usize = {
         let (mut most, mut rest) = (0, Self::ALL.as_slice());
         while let [table, others @ ..] = rest {
-            let count = with_row_type!(*table, R => R::COLUMNS.len());
-            if count > most {
-                most = count;
+            if table.columns().len() > most {
+                most = table.columns().len();
             }
             rest = others;
         }
@@ -116,32 +166,16 @@ impl Table {
     };
 }
 
-/// When and where a row belongs.
-#[derive(Clone, Copy, Debug)]
-pub struct Place<'a> {
-    /// `interval_start`, or an event's `timestamp`.
-    pub start: Option<DateTime<Utc>>,
-    pub end: Option<DateTime<Utc>>,
-    pub host: &'a str,
-    pub gpu_index: Option<i64>,
-    pub gpu_uuid: &'a str,
-}
-
-impl<'a> AnyRow<'a> {
-    /// Every table has the columns that this reads.
-    #[inline]
-    pub fn place(self) -> Place<'a> {
-        with_row!(self, row => Place {
-            start: start_of(row),
-            end: row.timestamp,
-            host: &row.host,
-            gpu_index: row.gpu_index,
-            gpu_uuid: &row.gpu_uuid,
-        })
+impl AnyRow<'_> {
+    /// When its interval starts, or an event happened.
+    pub fn start(self) -> field::Time {
+        fn start<R: Row>(row: &R) -> field::Time {
+            row.get(R::INTERVAL_START.or(R::TIMESTAMP)).time()
+        }
+        with_row!(self, row => start(row))
     }
-}
 
-#[inline]
-fn start_of<R: Row>(row: &R) -> Option<DateTime<Utc>> {
-    row.get(R::INTERVAL_START.or(R::TIMESTAMP)).time()
+    pub fn end(self) -> field::Time {
+        with_row!(self, row => row.timestamp)
+    }
 }

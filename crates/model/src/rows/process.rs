@@ -15,7 +15,7 @@ pub fn user_label(name: &str, uid: Option<u32>) -> String {
 table! {
     /// One row per process per GPU (or MIG instance) seen at any poll of the interval. Its owners
     /// are keys, so that a process which changes hands keeps each one's total when rows merge.
-    ProcessRow {
+    ProcessRow, ProcessColumn {
         /// As in `gpus`.
         timestamp: Time, Last;
         /// As in `gpus`.

@@ -3,7 +3,7 @@ use crate::column::table;
 table! {
     /// One row per job or pod per GPU (or MIG instance) that a scheduler gave it, per interval,
     /// whether or not a process opened it.
-    ReservationRow {
+    ReservationRow, ReservationColumn {
         /// As in `gpus`.
         timestamp: Time, Last;
         /// As in `gpus`.

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::advice::advice;
 use super::message::{message, sequel};
 use super::phrases::{self, listed};
-use crate::explain::{AlarmCause, Facts, Finding, FindingKind, GpuId};
+use crate::explain::{AlarmCause, Facts, Finding, FindingKind};
+use crate::frames::Gpu;
 use crate::words::figure;
 use model::event::Severity;
 use model::zone::Zone;
@@ -16,7 +17,7 @@ const MOST_GPUS_NAMED: usize = 7;
 pub struct Entry<'a>(Vec<&'a Finding>);
 
 /// The workload, or the host where that has no name, and the GPU.
-fn tenancy(finding: &Finding) -> (&str, &GpuId) {
+fn stay(finding: &Finding) -> (&str, &Gpu) {
     match &finding.workload {
         Some(workload) if !workload.is_nameless() => (&workload.key, &finding.gpu),
         _ => (&finding.gpu.host, &finding.gpu),
@@ -24,10 +25,10 @@ fn tenancy(finding: &Finding) -> (&str, &GpuId) {
 }
 
 pub fn entries(findings: &[Finding]) -> Vec<Entry<'_>> {
-    let found: HashSet<_> = findings.iter().map(|each| (tenancy(each), each.kind())).collect();
+    let found: HashSet<_> = findings.iter().map(|each| (stay(each), each.kind())).collect();
     let (mut entries, mut positions) = (Vec::new(), HashMap::new());
     for finding in findings {
-        let comes_with = |kind| found.contains(&(tenancy(finding), kind));
+        let comes_with = |kind| found.contains(&(stay(finding), kind));
         let kind = match finding.kind() {
             FindingKind::Throttled if comes_with(FindingKind::Straggler) => FindingKind::Straggler,
             FindingKind::Oversized if comes_with(FindingKind::LowActivity) => {
@@ -42,7 +43,7 @@ pub fn entries(findings: &[Finding]) -> Vec<Entry<'_>> {
             Facts::Fault { alarms, .. } => Some(alarms[0].cause),
             _ => None,
         };
-        let position = *positions.entry((tenancy(finding).0, kind, alarm)).or_insert(entries.len());
+        let position = *positions.entry((stay(finding).0, kind, alarm)).or_insert(entries.len());
         if position == entries.len() {
             entries.push(Entry(Vec::new()));
         }
@@ -73,7 +74,7 @@ impl Entry<'_> {
         let told = self.told();
         let mut sentences = vec![message(told[0], zone)];
         sentences.extend(told[1..].iter().map(|finding| sequel(finding, zone)));
-        let mut others: Vec<&GpuId> = self.0.iter().map(|finding| &*finding.gpu).collect();
+        let mut others: Vec<&Gpu> = self.0.iter().map(|finding| &*finding.gpu).collect();
         others.retain(|gpu| **gpu != *self.0[0].gpu);
         others.sort();
         others.dedup();
@@ -106,11 +107,11 @@ impl Entry<'_> {
     }
 }
 
-/// Counts each hour of a tenancy once, however many findings concern it.
+/// Counts each hour of a stay once, however many findings concern it.
 pub fn hours_at_stake<'a>(findings: impl Iterator<Item = &'a Finding>) -> f64 {
-    let mut by_tenancy: BTreeMap<_, (f64, f64)> = BTreeMap::new();
+    let mut by_stay: BTreeMap<_, (f64, f64)> = BTreeMap::new();
     for finding in findings {
-        let (wasted, other) = by_tenancy.entry((tenancy(finding), &finding.mig_uuid)).or_default();
+        let (wasted, other) = by_stay.entry((stay(finding), &finding.mig_uuid)).or_default();
         match finding.facts {
             _ if finding.after_fault.is_some() => {}
             // These three never concern the same time.
@@ -123,7 +124,7 @@ pub fn hours_at_stake<'a>(findings: impl Iterator<Item = &'a Finding>) -> f64 {
             _ => *other = other.max(finding.gpu_hours),
         }
     }
-    by_tenancy.into_values().map(|(wasted, other)| wasted.max(other)).sum()
+    by_stay.into_values().map(|(wasted, other)| wasted.max(other)).sum()
 }
 
 pub struct UserEntries<'a> {

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::advice::advice;
 use super::message::message;
 use super::verdict::failing_gpu;
-use crate::explain::{Explanation, FailingGpu, Finding, GpuId, GpuUse, Neighbour, Workload};
+use crate::explain::{Explanation, FailingGpu, Finding, GpuUse, Neighbour, Workload};
+use crate::frames::Gpu;
 use model::column::{Cell, Field};
 use model::json_line::{json_object, json_row, json_value};
 use model::zone::Zone;
@@ -25,7 +26,7 @@ pub fn json(
     write!(out, "{{\"from\": {from}, \"to\": {to}, \"subject\": {}", text(&all.subject))?;
     list("gpus", all.gpus.iter().map(gpu).map(json_object), out)?;
     list("neighbours", all.neighbours.iter().map(neighbour).map(json_object), out)?;
-    list("events", all.events.iter().map(json_row), out)?;
+    list("events", all.events.iter().map(|(event, _)| json_row(event)), out)?;
     list("findings", all.findings.iter().map(|each| json_object(finding(each, zone))), out)?;
     list("hardware", all.failing.iter().map(|each| json_object(failing(each, zone))), out)?;
     list("warnings", warnings.iter().map(|warning| text(warning).to_string()), out)?;
@@ -48,13 +49,13 @@ fn time(millis: Option<i64>) -> Value {
     json_value(millis.and_then(DateTime::from_timestamp_millis).cell())
 }
 
-/// Rounded, since the last digits of a sum depend on how the cores shared the files.
+/// Rounded, since the last digits of a sum mean nothing.
 fn number(value: Option<f64>) -> Value {
     // In two steps, or those digits would decide which way a half goes.
     json!(value.map(|value| ((value * 1e8).round() / 100.0).round() / 1e6))
 }
 
-fn place(id: &GpuId) -> Members {
+fn place(id: &Gpu) -> Members {
     vec![("host", text(&id.host)), ("gpu_index", json!(id.index)), ("gpu_uuid", text(&id.uuid))]
 }
 
@@ -69,7 +70,7 @@ fn owner(workload: &Workload) -> Members {
 
 fn gpu(gpu: &GpuUse) -> Members {
     let figures = vec![
-        ("gpu_name", text(&gpu.name)),
+        ("gpu_name", text(&gpu.id.model)),
         ("hours", number(gpu.hours())),
         ("mean_util_pct", number(gpu.util_pct.get())),
         ("mean_sm_active_pct", number(gpu.sm_active_pct.get())),

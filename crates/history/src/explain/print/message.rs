@@ -120,8 +120,13 @@ fn facts(finding: &Finding, zone: Zone) -> String {
                  {outlook}"
             )
         }
-        Facts::Neighbour { others } => {
-            let others = listed(others.iter().map(neighbour).collect(), MOST_NAMED);
+        Facts::Neighbour { others, count } => {
+            let others = {
+                let mut names: Vec<_> = others.iter().map(neighbour).collect();
+                // Those past the first few are only counted.
+                names.resize(*count, String::new());
+                listed(names, MOST_NAMED)
+            };
             format!("{who} shared {gpu} for {lasted}{when} with {others}.")
         }
         Facts::NoData { holes, ends_in_crash } => {

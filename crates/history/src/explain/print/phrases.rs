@@ -2,7 +2,8 @@
 
 use chrono::DateTime;
 
-use crate::explain::{AlarmCause, GpuId, Workload};
+use crate::explain::{AlarmCause, Workload};
+use crate::frames::Gpu;
 use crate::words::shortened;
 use model::periods::{MINUTE, Period};
 use model::zone::Zone;
@@ -13,7 +14,7 @@ pub fn name(text: &str) -> String {
     shortened(text, LONGEST_NAME)
 }
 
-pub fn gpu(id: &GpuId) -> String {
+pub fn gpu(id: &Gpu) -> String {
     let gpu = match id.index {
         Some(index) => format!("GPU {index}"),
         None if id.uuid.is_empty() => "GPU".to_owned(),

@@ -41,7 +41,8 @@ pub fn neighbour_columns(neighbours: &[Neighbour], zone: Zone) -> Vec<GridColumn
 /// The latest `most` warnings and errors, and how many there are.
 pub fn shown_events(explanation: &Explanation, most: usize) -> (Vec<&EventRow>, usize) {
     let is_notable = |event: &&EventRow| Severity::of_cell(&event.severity) > Severity::Info;
-    let mut events: Vec<_> = explanation.events.iter().filter(is_notable).collect();
+    let mut events: Vec<_> =
+        explanation.events.iter().map(|(event, _)| event).filter(is_notable).collect();
     let count = events.len();
     events.drain(..count.saturating_sub(most));
     (events, count)

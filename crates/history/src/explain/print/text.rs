@@ -7,7 +7,8 @@ use super::phrases;
 use super::sparkline::{highest, sparkline};
 use super::tables::{event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus};
 use super::verdict::{extent, failing_gpu, title, verdict};
-use crate::explain::{Explanation, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Quantity, Scope};
+use crate::explain::{Explanation, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Scope};
+use crate::plot::Curve;
 use crate::report::print::grid::{self, GridColumn};
 use model::zone::Zone;
 
@@ -107,38 +108,40 @@ fn gpus(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let mut gpus = shown_gpus(explanation, MOST_GPUS);
     gpus.sort_by_key(|gpu| &gpu.id);
     let Some(first) = gpus.first() else { return Ok(()) };
-    let is_one_model = gpus.iter().all(|gpu| gpu.name == first.name) && !first.name.is_empty();
+    let is_one_model =
+        gpus.iter().all(|gpu| gpu.id.model == first.id.model) && !first.id.model.is_empty();
     let mut heading = "GPUs".to_owned();
     if gpus.len() < explanation.gpus.len() {
         heading += &format!(" ({} of {})", gpus.len(), explanation.gpus.len());
     }
     if is_one_model {
-        heading += &format!(": {}", phrases::name(&first.name));
+        heading += &format!(": {}", phrases::name(&first.id.model));
     }
     writeln!(out, "\n{heading}")?;
     let column = |title, cell: &dyn Fn(&GpuUse) -> String| {
         GridColumn::text(title, WIDEST_CELL, gpus.iter().copied().map(cell))
     };
-    let charted = |gpu: &GpuUse, quantity, top: f64, figure: Option<String>| {
-        let chart = explanation.span.and_then(|span| sparkline(gpu, quantity, span, top));
+    let charted = |gpu: &GpuUse, curve, top: f64, figure: Option<String>| {
+        let chart = explanation.span.and_then(|span| sparkline(gpu, curve, span, top));
         chart.into_iter().chain(figure).collect::<Vec<_>>().join(" ")
     };
-    let (top_mhz, top_mib) = (highest(&gpus, Quantity::Clock), highest(&gpus, Quantity::Memory));
+    let [top_mhz, top_mib] = [Curve::Clock, Curve::Memory]
+        .map(|it| highest(&gpus, it, explanation.span.unwrap_or_default()));
     let mut columns = vec![
         column("GPU", &|gpu| phrases::gpu(&gpu.id)),
-        column("Model", &|gpu| if is_one_model { String::new() } else { gpu.name.clone() }),
+        column("Model", &|gpu| if is_one_model { String::new() } else { gpu.id.model.to_string() }),
         GridColumn::figures("Hours", 1, gpus.iter().map(|gpu| gpu.hours())),
         column("Utilization", &|gpu| {
             let mean = gpu.util_pct.get().map(|pct| format!("{pct:3.0}%"));
-            charted(gpu, Quantity::Utilization, 100.0, mean)
+            charted(gpu, Curve::Utilization, 100.0, mean)
         }),
         column("Memory, peak GiB", &|gpu| {
             let peak = gpu.peak_memory_mib.map(|mib| format!("{:5.1}", mib / 1024.0));
-            charted(gpu, Quantity::Memory, gpu.memory_total_mib.unwrap_or(0.0).max(top_mib), peak)
+            charted(gpu, Curve::Memory, gpu.memory_total_mib.unwrap_or(0.0).max(top_mib), peak)
         }),
         column("Clock, MHz", &|gpu| {
             let mean = gpu.sm_clock_mhz.get().map(|mhz| format!("{mhz:4.0}"));
-            charted(gpu, Quantity::Clock, top_mhz, mean)
+            charted(gpu, Curve::Clock, top_mhz, mean)
         }),
         GridColumn::figures("SM %", 0, gpus.iter().map(|gpu| gpu.sm_active_pct.get())),
         GridColumn::figures("kWh", 2, gpus.iter().map(|gpu| gpu.energy_kwh())),

@@ -5,32 +5,32 @@ use std::sync::Arc;
 use crate::explain::alarm::Alarm;
 use crate::explain::devices::Device;
 use crate::explain::finding::{Facts, Finding, Neighbour};
-use crate::explain::gpu_list::GpuId;
 use crate::explain::readings::Readings;
-use crate::explain::tenancy::Tenancy;
+use crate::explain::stay::StayFigures;
+use crate::frames::Gpu;
 use model::periods::{Period, Periods};
 
-/// One workload on one GPU. For the time in which no one held a GPU, the tenancy is blank.
+/// One workload on one GPU. For the time in which no one held a GPU, the stay is blank.
 pub struct Case<'a> {
-    pub tenancy: &'a Tenancy,
+    pub stay: &'a StayFigures,
     pub after_loading: &'a Periods,
     pub readings: &'a Readings,
-    pub gpu: &'a Arc<GpuId>,
+    pub gpu: &'a Arc<Gpu>,
     pub device: &'a Device,
     pub alarms: &'a [Alarm],
     pub sharers: Vec<Sharer<'a>>,
 }
 
 pub struct Sharer<'a> {
-    pub tenancy: &'a Tenancy,
+    pub stay: &'a StayFigures,
     /// When both held the GPU.
-    pub together: &'a Periods,
+    pub together: Periods,
 }
 
 impl Case<'_> {
     /// It concerns the whole GPU or, under MIG, the instance's fraction of it.
     pub fn finding(&self, facts: Facts, when: Option<Period>, seconds: f64) -> Finding {
-        let share = if self.tenancy.mig_uuid.is_empty() { 1.0 } else { self.tenancy.held_share() };
+        let share = if self.stay.mig_uuid.is_empty() { 1.0 } else { self.stay.held_share() };
         self.finding_by_share(facts, when, seconds, share)
     }
 
@@ -41,12 +41,12 @@ impl Case<'_> {
         seconds: f64,
         share: f64,
     ) -> Finding {
-        let Tenancy { workload, mig_uuid, .. } = self.tenancy;
+        let workload = &self.stay.workload;
         Finding {
             facts,
             workload: if workload.key.is_empty() { None } else { Some(workload.clone()) },
             gpu: self.gpu.clone(),
-            mig_uuid: mig_uuid.clone(),
+            mig_uuid: self.stay.mig_uuid.clone(),
             when,
             seconds,
             gpu_hours: seconds * share / 3600.0,
@@ -56,10 +56,10 @@ impl Case<'_> {
 
     pub fn neighbour(&self, sharer: &Sharer) -> Neighbour {
         Neighbour {
-            workload: sharer.tenancy.workload.clone(),
+            workload: sharer.stay.workload.clone(),
             gpu: self.gpu.clone(),
             when: sharer.together.span().unwrap_or_default(),
-            peak_memory_mib: sharer.tenancy.peak.at_least_mib,
+            peak_memory_mib: sharer.stay.peak.at_least_mib,
         }
     }
 }

@@ -66,7 +66,7 @@ fn is_light_stage(finding: &Finding) -> bool {
 /// The hardware's or the driver's error that came as the work stopped.
 fn fault_at(stopped: i64, team: &[Case]) -> Option<AlarmCause> {
     for case in team {
-        let end = stopped + MINUTE + case.tenancy.longest_row;
+        let end = stopped + MINUTE + case.stay.longest_row;
         let near = Periods::from(Period { start: stopped - STOPPED_WITHIN, end });
         for alarm in case.alarms {
             let is_grave = alarm.severity == Severity::Error && !alarm.cause.is_a_programs_own();

@@ -7,7 +7,7 @@ use crate::explain::readings::FULL_SHARE;
 use model::periods::{HOUR, MINUTE, Period, Periods};
 
 pub fn memory_full(case: &Case) -> Option<Finding> {
-    let (readings, own_mib) = (case.readings, case.tenancy.peak.at_least_mib);
+    let (readings, own_mib) = (case.readings, case.stay.peak.at_least_mib);
     // Its own peak may lie in its last row, which the GPU's figure leaves out.
     let mut peak_mib = readings.memory_peak_mib;
     raise(&mut peak_mib, own_mib);
@@ -21,9 +21,9 @@ pub fn memory_full(case: &Case) -> Option<Finding> {
 }
 
 fn row_of_own_peak(case: &Case) -> Option<Period> {
-    let end = case.tenancy.peak.reached_at?.timestamp_millis();
-    let row = Period { start: end - case.tenancy.longest_row, end };
-    Periods::from(row).within(&case.tenancy.held).span()
+    let end = case.stay.peak.reached_at;
+    let row = Period { start: end - case.stay.longest_row, end };
+    Periods::from(row).within(&case.stay.held).span()
 }
 
 /// An allocator's cache creeps up by less than this, or than a shape's share.
@@ -46,7 +46,7 @@ const STAIRS: Shape = Shape { parts: 5, most_flat_steps: 0, least_rise_share: 0.
 const LARGEST_SCATTER: f64 = 0.2;
 
 pub fn memory_growth(case: &Case) -> Option<Finding> {
-    let mut levels = case.tenancy.memory.levels(&case.tenancy.held);
+    let mut levels = case.stay.memory.levels(&case.stay.held);
     levels.retain(|(slice, _)| 2 * case.after_loading.millis_within(*slice) >= slice.millis());
     let total_mib = case.readings.memory_total_mib;
     // A leak may start late, or stop because nothing is left.
@@ -59,7 +59,7 @@ pub fn memory_growth(case: &Case) -> Option<Finding> {
         .or_else(|| steady_climb(&levels[..until_full], &STAIRS))
         .or_else(|| steady_climb(after_level_start(&levels[..until_full]), &STAIRS))?;
     // The first and the last slice may reach beyond the run.
-    let when = Periods::from(when).within(&case.tenancy.held).span()?;
+    let when = Periods::from(when).within(&case.stay.held).span()?;
     let facts = Facts::MemoryGrowth { from_mib, to_mib, total_mib };
     Some(case.finding(facts, Some(when), when.seconds()))
 }

@@ -17,7 +17,7 @@ use super::finding::Finding;
 /// All that applies to those of a team's cases that are chosen.
 pub fn findings(team: &[Case]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for case in team.iter().filter(|case| case.tenancy.is_chosen) {
+    for case in team.iter().filter(|case| case.stay.is_chosen) {
         let results = [
             surroundings::fault(case),
             speed::throttled(case),

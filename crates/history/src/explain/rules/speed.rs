@@ -76,14 +76,14 @@ const MOST_COMPARED: usize = 31;
 
 pub fn straggler(case: &Case, team: &[Case]) -> Option<Finding> {
     let is_peer = |other: &&Case| {
-        other.tenancy.gpu != case.tenancy.gpu
-            && other.device.usage.name == case.device.usage.name
+        other.stay.gpu != case.stay.gpu
+            && other.gpu.model == case.gpu.model
             && other.readings.clocks.is_some()
     };
     let clocks = case.readings.clocks.as_ref()?;
     let peers: Vec<_> = team.iter().filter(is_peer).take(MOST_COMPARED).collect();
-    let workload = &case.tenancy.workload;
-    let is_among_processes = peers.iter().any(|peer| peer.tenancy.workload.key != workload.key);
+    let workload = &case.stay.workload;
+    let is_among_processes = peers.iter().any(|peer| peer.stay.workload.key != workload.key);
     // GPUs that no job ties together may each have work of their own.
     let is_one_run = !is_among_processes && !workload.is_nameless();
     let has_lower_limit = has_lower_limit(case, &peers);
@@ -98,7 +98,7 @@ pub fn straggler(case: &Case, team: &[Case]) -> Option<Finding> {
         return None;
     }
     let (mhz, others_mhz) = (median(lag.mhz)?, median(lag.others_mhz)?);
-    let when = lag.periods.within(&case.tenancy.held).span();
+    let when = lag.periods.within(&case.stay.held).span();
     let facts = Facts::Straggler { mhz, others_mhz, is_power_capped, is_among_processes };
     Some(case.finding(facts, when, lag.seconds))
 }

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use super::case::Case;
-use crate::explain::alarm::NOTICED_WITHIN;
 use crate::explain::devices::Device;
 use crate::explain::finding::{Facts, Finding};
-use crate::explain::tenancy::ROW_JITTER;
+use crate::frames::NOTICED_WITHIN;
+use crate::frames::ROW_JITTER;
 use model::periods::{MINUTE, Period, Periods, SECOND};
 
 /// A workload that leaves this soon after a fault was probably ended by it.
@@ -15,7 +15,7 @@ const ENDED_WITHIN: i64 = 2 * MINUTE;
 pub fn fault(case: &Case) -> Option<Finding> {
     let mut alarms = case.alarms.to_vec();
     alarms.sort_by_key(|alarm| (alarm.is_standing, Reverse(alarm.severity), alarm.cause, alarm.at));
-    let (gravest, held) = (*alarms.first()?, &case.tenancy.held);
+    let (gravest, held) = (*alarms.first()?, &case.stay.held);
     let may_have_ended_it = gravest.cause.can_end_a_run() && !gravest.is_standing;
     let left_then = may_have_ended_it
         && held.span().is_some_and(|held| {
@@ -30,29 +30,33 @@ pub fn fault(case: &Case) -> Option<Finding> {
 
 /// It must also be longer than a row, within which one job can end and the next begin.
 const LEAST_SHARED: i64 = MINUTE;
+/// The list of neighbours has them all, once.
+const MOST_NAMED: usize = 4;
 
 pub fn neighbour(case: &Case) -> Option<Finding> {
     let (mut others, mut shared) = (Vec::new(), Periods::default());
     for sharer in &case.sharers {
         let millis = sharer.together.millis();
-        let is_lasting = millis >= LEAST_SHARED && millis > case.tenancy.longest_row + ROW_JITTER;
-        if is_lasting && case.tenancy.workload.is_someone_elses(&sharer.tenancy.workload) {
-            others.push(case.neighbour(sharer));
-            shared.add_all(sharer.together);
+        let is_lasting = millis >= LEAST_SHARED && millis > case.stay.longest_row + ROW_JITTER;
+        if is_lasting && case.stay.workload.is_someone_elses(&sharer.stay.workload) {
+            others.push(sharer);
+            shared.add_all(&sharer.together);
         }
     }
     if others.is_empty() {
         return None;
     }
-    others.sort_by_key(|other| Reverse(other.peak_memory_mib.map(|mib| mib as i64)));
-    Some(case.finding(Facts::Neighbour { others }, shared.span(), shared.seconds()))
+    others.sort_by_key(|other| Reverse(other.stay.peak.at_least_mib.map(|mib| mib as i64)));
+    let count = others.len();
+    let others = others.into_iter().take(MOST_NAMED).map(|other| case.neighbour(other)).collect();
+    Some(case.finding(Facts::Neighbour { others, count }, shared.span(), shared.seconds()))
 }
 
 /// A restart of the recorder takes less.
 const SHORTEST_HOLE: i64 = 30 * SECOND;
 
 pub fn no_data(case: &Case) -> Option<Finding> {
-    let (presence, covered) = (case.tenancy.presence(), &case.device.covered);
+    let (presence, covered) = (case.stay.periods(), &case.device.covered);
     // Only the logs of processes were kept, or another tool's log of the GPUs ran at other times.
     let (span, logged) = (presence.span()?, covered.span()?);
     let span = Period { start: span.start.max(logged.start), end: span.end.min(logged.end) };

@@ -4,7 +4,7 @@
 use super::case::Case;
 use crate::explain::finding::{Facts, Finding};
 use crate::explain::memory::raise;
-use crate::explain::tenancy::{SHORTEST_PAUSE, after_loading};
+use crate::explain::stay::{SHORTEST_PAUSE, after_loading};
 use model::mean::Mean;
 use model::periods::{HOUR, MINUTE, Periods};
 
@@ -34,23 +34,23 @@ fn wasted(stretches: &Periods, judged: &Periods) -> Option<Periods> {
 }
 
 pub fn unused_gpu(case: &Case) -> Option<Finding> {
-    let tenancy = case.tenancy;
-    let unused = wasted(&tenancy.unused.without(&tenancy.held), &after_loading(&tenancy.reserved))?;
-    let was_opened = !tenancy.held.is_empty();
-    let facts = Facts::UnusedGpu { reserved_s: tenancy.reserved.seconds(), was_opened };
-    Some(case.finding_by_share(facts, unused.span(), unused.seconds(), tenancy.reserved_share()))
+    let stay = case.stay;
+    let unused = wasted(&stay.unused.without(&stay.held), &after_loading(&stay.reserved))?;
+    let was_opened = !stay.held.is_empty();
+    let facts = Facts::UnusedGpu { reserved_s: stay.reserved.seconds(), was_opened };
+    Some(case.finding_by_share(facts, unused.span(), unused.seconds(), stay.reserved_share()))
 }
 
 /// When it is known that none of its processes worked.
 fn idle_time(case: &Case) -> Periods {
-    let tenancy = case.tenancy;
-    if !tenancy.knows_idleness {
-        return case.readings.idle.within(&tenancy.held);
+    let stay = case.stay;
+    if !stay.knows_idleness {
+        return case.readings.idle.within(&stay.held);
     }
-    let mut idle = tenancy.held.without(&tenancy.maybe_working);
+    let mut idle = stay.held.without(&stay.maybe_working);
     for sharer in &case.sharers {
-        if tenancy.workload.may_be_one_run_with(&sharer.tenancy.workload) {
-            idle = idle.without(&sharer.tenancy.maybe_working);
+        if stay.workload.may_be_one_run_with(&sharer.stay.workload) {
+            idle = idle.without(&sharer.stay.maybe_working);
         }
     }
     idle
@@ -60,27 +60,26 @@ fn idle_time(case: &Case) -> Periods {
 const BARE_CONTEXT_MIB: f64 = 1024.0;
 
 pub fn idle(case: &Case, team: &[Case]) -> Option<Finding> {
-    let tenancy = case.tenancy;
+    let stay = case.stay;
     let mut idle = idle_time(case);
     // Many programs open a context on the first GPU, whichever they work on. Only a scheduler keeps
     // others off that GPU.
-    let is_bare = tenancy.peak.at_most_mib.is_some_and(|mib| mib <= BARE_CONTEXT_MIB);
-    if is_bare && !tenancy.workload.is_scheduled() {
-        for other in team.iter().filter(|other| other.tenancy.workload.key == tenancy.workload.key)
-        {
-            idle = idle.without(&other.tenancy.held.without(&idle_time(other)));
+    let is_bare = stay.peak.at_most_mib.is_some_and(|mib| mib <= BARE_CONTEXT_MIB);
+    if is_bare && !stay.workload.is_scheduled() {
+        for other in team.iter().filter(|other| other.stay.workload.key == stay.workload.key) {
+            idle = idle.without(&other.stay.held.without(&idle_time(other)));
         }
     }
     let idle = wasted(&idle, case.after_loading)?;
     let mut memory_mib = None;
-    for (slice, mib) in tenancy.memory.levels(&tenancy.held) {
+    for (slice, mib) in stay.memory.levels(&stay.held) {
         if idle.millis_within(slice) == slice.millis() {
             raise(&mut memory_mib, Some(mib));
         }
     }
-    let (held_s, stretches) = (tenancy.held.seconds(), idle.iter().count());
+    let (held_s, stretches) = (stay.held.seconds(), idle.iter().count());
     let facts = Facts::Idle { held_s, stretches, memory_mib };
-    Some(case.finding_by_share(facts, idle.span(), idle.seconds(), tenancy.held_share()))
+    Some(case.finding_by_share(facts, idle.span(), idle.seconds(), stay.held_share()))
 }
 
 /// How hard the GPU worked after loading, leaving out the pauses.
@@ -109,13 +108,13 @@ fn load(case: &Case) -> Option<Load> {
         }
         Some(mean.get()? * mean.seconds() / known_s)
     };
-    let (tenancy, readings) = (case.tenancy, case.readings);
+    let (stay, readings) = (case.stay, case.readings);
     let util_pct = match while_working(readings.util_pct) {
         Some(util_pct) => util_pct,
         // In a log of processes alone. Work while loading is counted too, which can only excuse.
-        None if tenancy.lacks_some_sm_pct || !case.sharers.is_empty() => return None,
+        None if stay.lacks_some_sm_pct || !case.sharers.is_empty() => return None,
         None if readings.seconds > 0.0 => return None,
-        None => tenancy.sm_pct_seconds.filter(|sum| *sum > 0.0)? / working.seconds(),
+        None => stay.sm_pct_seconds.filter(|sum| *sum > 0.0)? / working.seconds(),
     };
     let sm_active_pct =
         if readings.did_video_work { None } else { while_working(readings.sm_active_pct) };
@@ -135,7 +134,7 @@ pub fn low_activity(case: &Case) -> Option<Finding> {
         return low_in_part(case, &working);
     }
     let (facts, share) =
-        (Facts::LowActivity { util_pct, low_sm_active_pct }, case.tenancy.held_share());
+        (Facts::LowActivity { util_pct, low_sm_active_pct }, case.stay.held_share());
     Some(case.finding_by_share(facts, working.span(), working.seconds(), share))
 }
 
@@ -162,7 +161,7 @@ fn low_in_part(case: &Case, working: &Periods) -> Option<Finding> {
         return None;
     }
     let facts = Facts::LowActivity { util_pct: util_pct.get()?, low_sm_active_pct: None };
-    Some(case.finding_by_share(facts, low.span(), low.seconds(), case.tenancy.held_share()))
+    Some(case.finding_by_share(facts, low.span(), low.seconds(), case.stay.held_share()))
 }
 
 const SMALL_UTIL_PCT: f64 = 20.0;
@@ -174,10 +173,10 @@ const LARGE_GPU_MIB: f64 = 20.0 * 1024.0;
 
 pub fn oversized(case: &Case) -> Option<Finding> {
     let Load { working, util_pct, sm_active_pct } = load(case)?;
-    let (tenancy, total_mib) = (case.tenancy, case.readings.memory_total_mib?);
+    let (stay, total_mib) = (case.stay, case.readings.memory_total_mib?);
     // The GPU's own figure takes in whatever else of the same run was there.
-    let mut peak_mib = tenancy.peak.at_most_mib?.max(case.readings.memory_peak_mib.unwrap_or(0.0));
-    for (_, mib) in tenancy.memory.levels(&tenancy.held) {
+    let mut peak_mib = stay.peak.at_most_mib?.max(case.readings.memory_peak_mib.unwrap_or(0.0));
+    for (_, mib) in stay.memory.levels(&stay.held) {
         peak_mib = peak_mib.max(mib);
     }
     let is_light =
@@ -187,5 +186,5 @@ pub fn oversized(case: &Case) -> Option<Finding> {
         return None;
     }
     let facts = Facts::Oversized { util_pct, sm_active_pct, peak_mib, total_mib };
-    Some(case.finding_by_share(facts, working.span(), working.seconds(), tenancy.held_share()))
+    Some(case.finding_by_share(facts, working.span(), working.seconds(), stay.held_share()))
 }

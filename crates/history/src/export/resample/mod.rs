@@ -4,16 +4,21 @@ mod combine;
 #[cfg(test)]
 mod tests;
 
-use std::iter;
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::{DateTime, Datelike, Days, TimeDelta, Utc};
+use foldhash::HashMap;
+use model::block::{Block, BlockBuilder, View};
+use model::column::Merge;
+use model::periods::MINUTE;
+use model::rows::{GpuColumn, Table};
+use model::zone::Zone;
 
 use self::combine::Combiner;
-use model::column::{Cell, Field, Merge};
-use model::rows::{GpuRow, Place, Row, column};
-use model::zone::Zone;
+use crate::frames::Entry;
 
 const DAY_MICROS: i64 = 86_400_000_000;
 
@@ -54,74 +59,131 @@ impl TimeBins {
     }
 }
 
-/// What tells a GPU from others: its UUID, or its index if it has none.
-pub fn gpu_identity(place: Place<'_>) -> [Cell<'_>; 3] {
-    let index = if place.gpu_uuid.is_empty() { place.gpu_index } else { None };
-    [Cell::Text(place.host), Cell::Text(place.gpu_uuid), index.map_or(Cell::Unknown, Cell::Integer)]
+/// Makes one row for each subject in each bin, of one host's rows in time order.
+pub struct Resampler {
+    steps: TimeBins,
+    /// By their starts.
+    bins: BTreeMap<DateTime<Utc>, Bin>,
+    /// The start of the latest row, and that of its bin.
+    latest: Option<(DateTime<Utc>, DateTime<Utc>)>,
+}
+
+#[derive(Default)]
+struct Bin {
+    /// By the GPU's position and the hash of the other keys.
+    subjects: HashMap<(usize, u64), Combiner>,
+    times: HashMap<usize, GpuTimes>,
+    /// The end of its latest row.
+    end: i64,
+}
+
+impl Resampler {
+    pub fn new(steps: TimeBins) -> Self {
+        Self { steps, bins: BTreeMap::new(), latest: None }
+    }
+
+    pub fn add(&mut self, Entry { row, gpu, period, .. }: Entry<'_>) -> Result<()> {
+        let (table, at) = (row.table(), row.table().common());
+        let start = row.time_at(at.start).or_else(|| row.time_at(at.end));
+        let start =
+            start.context("cannot resample a log that has no times: leave out --resample")?;
+        let known = self.latest.filter(|(latest, _)| *latest == start);
+        let (_, bin) =
+            *self.latest.insert(known.unwrap_or_else(|| (start, self.steps.start_of(start))));
+        let bin = self.bins.entry(bin).or_default();
+        bin.end = bin.end.max(period.end);
+        bin.subjects.entry((gpu, subject_of(row))).or_insert_with(|| Combiner::new(table)).add(row);
+        if table == Table::Gpus {
+            bin.times
+                .entry(gpu)
+                .or_default()
+                .include(row.number_at(at.start), row.number_at(at.end));
+        }
+        Ok(())
+    }
+
+    /// The earliest bin's rows, by table, if no row from `now` on is to join them.
+    pub fn take_bin(&mut self, now: Option<i64>) -> Option<[Block; Table::COUNT]> {
+        let is_followed = self.bins.len() > 1;
+        let first = self.bins.first_entry()?;
+        // A row of `activity` may start a little before its frame.
+        if now.is_some_and(|now| !is_followed || now < first.get().end + MINUTE) {
+            return None;
+        }
+        let Bin { subjects, times, .. } = first.remove();
+        let mut subjects: Vec<_> = subjects.into_iter().collect();
+        subjects.sort_by_cached_key(|((gpu, _), subject)| {
+            let keys = subject
+                .cells
+                .iter()
+                .zip(subject.table.columns())
+                .filter(|(_, it)| it.merge == Merge::Key);
+            (
+                keys.map(|(cell, _)| (cell.name.clone(), cell.number.map(|it| it as i64)))
+                    .collect::<Vec<_>>(),
+                *gpu,
+            )
+        });
+        let mut tables = Table::ALL.map(BlockBuilder::new);
+        for ((gpu, _), mut subject) in subjects {
+            subject.finish();
+            if let (Some(times), false) = (times.get(&gpu), subject.table == Table::Gpus) {
+                times.align(&mut subject);
+            }
+            tables[subject.table as usize]
+                .push(|at| subject.cells[at].number, |at| &subject.cells[at].name);
+        }
+        Some(tables.map(|mut rows| rows.take()))
+    }
 }
 
 /// What tells a row's subject from the others on the same GPU: the columns declared as keys.
-pub fn identity<R: Row>(row: &R) -> impl Iterator<Item = Cell<'_>> {
-    let place = row.as_any().place();
+fn subject_of(row: View<'_>) -> u64 {
+    let (table, at, hasher) =
+        (row.table(), row.table().common(), foldhash::quality::FixedState::default());
     // Another tool's log may name a GPU by its address alone.
-    let is_nameless = place.gpu_uuid.is_empty() && place.gpu_index.is_none();
-    let address = if is_nameless { row.get(const { column("pci_bus_id") }) } else { Cell::Unknown };
-    let keys = R::COLUMNS.iter().filter(|column| column.merge == Merge::Key);
-    iter::once(address).chain(keys.map(|column| (column.get)(row)))
-}
-
-/// Makes one row for each subject. `rows` are of one GPU and bin, by identity and then by time.
-pub fn merge<R: Row>(rows: impl Iterator<Item = Result<R>>) -> impl Iterator<Item = Result<R>> {
-    let mut rows = rows.peekable();
-    iter::from_fn(move || {
-        let first = match rows.next()? {
-            Ok(first) => first,
-            Err(error) => return Some(Err(error)),
-        };
-        let mut combiner = Combiner::new(&first);
-        let is_same =
-            |row: &Result<R>| row.as_ref().is_ok_and(|row| identity(row).eq(identity(&first)));
-        while let Some(Ok(row)) = rows.next_if(is_same) {
-            combiner.add(&row);
-        }
-        Some(Ok(combiner.finish()))
+    let is_nameless = table == Table::Gpus
+        && row.name_at(at.gpu_uuid).is_empty()
+        && row.number_at(at.gpu_index).is_none();
+    let address = is_nameless.then_some(GpuColumn::pci_bus_id as usize);
+    let keys = (0..table.columns().len())
+        .filter(|position| table.columns()[*position].merge == Merge::Key);
+    keys.chain(address).fold(table as u64, |hash, at| {
+        hasher.hash_one((hash, row.name_at(at).id(), row.integer_at(at)))
     })
 }
 
-/// The times of a GPU's rows in one bin. Its rows in the other tables take the same ones, so
-/// that the tables still join.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct GpuTimes {
-    start: Option<DateTime<Utc>>,
-    end: Option<DateTime<Utc>>,
-    last_start: Option<DateTime<Utc>>,
+/// The times of a GPU's rows in one bin, in microseconds. Its rows in the other tables take the
+/// same ones, so that the tables still join.
+#[derive(Default)]
+struct GpuTimes {
+    start: Option<f64>,
+    end: Option<f64>,
+    last_start: Option<f64>,
 }
 
 impl GpuTimes {
-    /// Rows come in time order.
-    pub fn include(&mut self, row: &GpuRow) {
-        self.start = self.start.or(row.interval_start);
-        (self.last_start, self.end) = (row.interval_start, row.timestamp.or(self.end));
+    fn include(&mut self, start: Option<f64>, end: Option<f64>) {
+        (self.start, self.last_start, self.end) = (self.start.or(start), start, end.or(self.end));
     }
 
-    pub fn align<R: Row>(self, mut row: R) -> R {
-        let Place { start, end, .. } = row.as_any().place();
-        if self.is_shorter_than(row.get(R::DURATION).decimal().unwrap_or(0.0)) {
-            return row;
+    fn align(&self, row: &mut Combiner) {
+        const SLACK_SECONDS: f64 = 1.0;
+        let at = row.table.common();
+        let (start, end) = (row.number_at(at.start), row.number_at(at.end));
+        // Where the GPU lacks rows that another table has, its times could not hold that table's.
+        let room_s =
+            self.start.zip(self.end).map(|(start, end)| (end - start) / 1e6 + SLACK_SECONDS);
+        if room_s.is_some() && room_s < row.number_at(at.duration) {
+            return;
         }
         // The GPU has a later row, so the process had left by the end.
-        if end < self.end && end <= self.last_start {
-            row.set(const { column("running") }, Cell::Integer(0));
+        if let Some(running) =
+            row.cells.get_mut(at.running).filter(|_| end < self.end && end <= self.last_start)
+        {
+            running.number = Some(0.0);
         }
-        row.set(R::INTERVAL_START, self.start.or(start).cell());
-        row.set(R::TIMESTAMP, self.end.or(end).cell());
-        row
-    }
-
-    /// Where the GPU lacks rows that another table has, its times could not hold that table's.
-    fn is_shorter_than(self, seconds: f64) -> bool {
-        const SLACK_SECONDS: f64 = 1.0;
-        let (Some(start), Some(end)) = (self.start, self.end) else { return false };
-        (end - start).as_seconds_f64() + SLACK_SECONDS < seconds
+        row.cells[at.start].number = self.start.or(start);
+        row.cells[at.end].number = self.end.or(end);
     }
 }

@@ -1,12 +1,37 @@
 use super::*;
-use model::rows::{ActivityRow, ProcessRow};
+use model::column::Cell;
+use model::rows::{ActivityRow, GpuRow, ProcessRow, Row};
 
 fn time(text: &str) -> DateTime<Utc> {
     text.parse().unwrap()
 }
 
 fn merged<R: Row>(rows: impl IntoIterator<Item = R>) -> Vec<R> {
-    merge(rows.into_iter().map(Ok)).collect::<Result<_>>().unwrap()
+    let (mut resampler, now) = (hourly(), Cell::Time(DateTime::UNIX_EPOCH));
+    for mut row in rows {
+        row.set(R::TIMESTAMP, now);
+        add(&mut resampler, &row);
+    }
+    let mut rows = taken::<R>(resampler);
+    rows.iter_mut().for_each(|row| row.set(R::TIMESTAMP, Cell::Unknown));
+    rows
+}
+
+fn hourly() -> Resampler {
+    Resampler::new(TimeBins::new(Duration::from_secs(3600), Zone::UTC))
+}
+
+fn add<R: Row>(resampler: &mut Resampler, row: &R) {
+    let mut block = BlockBuilder::new(R::TABLE);
+    block.push_row(row, |_| true);
+    let (block, period) = (block.take(), Default::default());
+    resampler
+        .add(Entry { row: block.row(0), period, gpu: 0, is_chosen: true, is_another_tools: false })
+        .unwrap();
+}
+
+fn taken<R: Row>(mut resampler: Resampler) -> Vec<R> {
+    resampler.take_bin(None).unwrap()[R::TABLE as usize].rows().map(View::to_row).collect()
 }
 
 fn lasting(seconds: f64) -> GpuRow {
@@ -57,15 +82,17 @@ fn a_process_that_changes_hands_keeps_each_owners_total() {
 #[test]
 fn only_a_process_in_the_gpus_last_row_is_still_running() {
     let minute = |minute: u32| Some(time(&format!("2026-03-01T00:0{minute}:00Z")));
-    let mut times = GpuTimes::default();
-    for start in 0..3 {
-        let (interval_start, timestamp) = (minute(start), minute(start + 1));
-        times.include(&GpuRow { interval_start, timestamp, ..GpuRow::default() });
-    }
     for (last_seen, running) in [(2, 0), (3, 1)] {
-        let row =
-            ProcessRow { timestamp: minute(last_seen), running: Some(1), ..ProcessRow::default() };
-        let row = times.align(row);
+        let mut resampler = hourly();
+        for start in 0..3 {
+            let (interval_start, timestamp) = (minute(start), minute(start + 1));
+            add(&mut resampler, &GpuRow { interval_start, timestamp, ..GpuRow::default() });
+        }
+        add(
+            &mut resampler,
+            &ProcessRow { timestamp: minute(last_seen), running: Some(1), ..ProcessRow::default() },
+        );
+        let row = taken::<ProcessRow>(resampler).remove(0);
         let expected = (minute(0), minute(3), Some(running));
         assert_eq!((row.interval_start, row.timestamp, row.running), expected);
     }

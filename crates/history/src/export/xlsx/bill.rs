@@ -14,7 +14,7 @@ use crate::report::figure::Figure;
 use crate::report::prices::{Bill, Prices};
 use crate::report::print::columns::{self, ReportColumn, Value};
 use crate::report::print::cost_notes;
-use crate::report::totals::{Line, Totals};
+use crate::report::totals::Totals;
 use model::column::Cell;
 use model::zone::Zone;
 
@@ -103,7 +103,7 @@ fn table(sheet: &mut Worksheet, totals: &Totals, prices: &Prices, zone: Zone) ->
         sheet.write_string_with_format(0, position, long_title(column), &format.set_text_wrap())?;
     }
     let mut widths = vec![NARROWEST_COLUMN; columns.len()];
-    let total = Line { figures: totals.total.clone(), ..Line::default() };
+    let total = totals.total_line();
     let last_line = totals.lines.len() as u32;
     for (row, line) in (1..).zip(totals.lines.iter().chain([&total])) {
         for ((position, column), width) in (0..).zip(&columns).zip(&mut widths) {
@@ -133,7 +133,7 @@ fn summary(sheet: &mut Worksheet, bill: &BillContents, zone: Zone) -> Result<()>
     scope(&mut page, bill)?;
 
     page.section("Totals")?;
-    let total = Line { figures: accounts.total.clone(), ..Line::default() };
+    let total = accounts.total_line();
     for column in columns::of(accounts).iter().filter(|column| column.is_figure()) {
         let value = column.get(&total, prices);
         let (value, mut format) = cell(&value);

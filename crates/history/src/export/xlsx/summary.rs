@@ -10,7 +10,8 @@ use crate::report::figure::Figure;
 use crate::report::labels::Label;
 use crate::report::prices::Prices;
 use crate::report::print::columns::{self, ReportColumn, Value};
-use crate::report::totals::{By, Line, Totals};
+use crate::report::totals::{By, Totals};
+use model::block::Name;
 use model::column::Cell;
 use model::zone::Zone;
 
@@ -130,9 +131,9 @@ impl<'s> SummarySheet<'s> {
             _ => format.set_align(FormatAlign::Left),
         };
         self.line(columns.iter().map(|c| (Cell::Text(c.title), aligned(heading(), c))))?;
-        let mut total = Line { figures: totals.total.clone(), ..Line::default() };
-        total.labels.set(Label::Host, "Total");
-        total.labels.set(Label::User, "Total");
+        let mut total = totals.total_line();
+        total.labels.set(Label::Host, &Name::new("Total"));
+        total.labels.set(Label::User, &Name::new("Total"));
         let emphasis = Format::new().set_bold().set_border_top(FormatBorder::Thin);
         let lines = totals.lines.iter().take(MOST_LINES).map(|line| (line, Format::new()));
         for (line, format) in lines.chain([(&total, emphasis)]) {

@@ -46,7 +46,7 @@ impl ReportColumn {
             Content::Label(get) => return get(&line.labels),
             Content::Figure(figure) => figure,
         };
-        match figure.value(&line.figures, prices) {
+        match figure.value(&line.sums, prices) {
             None => Value::Unknown,
             Some(count) if figure.is_count() => Value::Integer(count as i64),
             Some(value) => Value::Decimal(value, figure.title().1),

@@ -22,13 +22,12 @@ pub fn cost_notes(totals: &Totals, prices: &Prices) -> Vec<String> {
     if !is_reserved {
         return notes;
     }
-    let reserved = totals.total.more();
-    if let Some(hours) = hours(reserved.unused_hours) {
+    if let Some(hours) = hours(totals.total.unused.hours()) {
         notes.push(format!(
             "Holders are billed for {hours} GPU-hours that they reserved and left unused."
         ));
     }
-    if let Some(hours) = hours(reserved.down_hours) {
+    if let Some(hours) = hours(totals.total.down.hours()) {
         notes.push(format!(
             "Holders are billed for {hours} reserved GPU-hours in which the GPU was down."
         ));

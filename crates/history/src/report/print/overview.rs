@@ -113,14 +113,14 @@ fn idle(holders: &[Line], zone: Zone, room: Screen, out: &mut impl Write) -> io:
     }
     let top = || holders.iter().take(room.lines);
     let last_idle =
-        |line: &Line| line.figures.last_seen.map(|time| zone.show(time)).unwrap_or_default();
+        |line: &Line| line.sums.last_seen().map(|time| zone.show(time)).unwrap_or_default();
     writeln!(out, "\nLargest idle holders")?;
     let mut columns = vec![
         GridColumn::text("Host", WIDEST_LABEL, top().map(|line| line.labels.host())),
         GridColumn::text("PID", WIDEST_LABEL, top().map(|line| number(line.labels.pid))),
         GridColumn::text("User", WIDEST_LABEL, top().map(|line| line.labels.user())),
-        GridColumn::figures("Idle GPU-hours", 1, top().map(|line| line.figures.idle_hours)),
-        GridColumn::figures("MiB", 0, top().map(|line| line.figures.peak_memory_mib)),
+        GridColumn::figures("Idle GPU-hours", 1, top().map(|line| line.sums.idle.hours())),
+        GridColumn::figures("MiB", 0, top().map(|line| line.sums.memory_mib.0)),
         GridColumn::text("Last idle", WIDEST_LABEL, top().map(last_idle)),
     ];
     let widest = room_after(&columns, room, WIDEST_COMMAND);
@@ -134,18 +134,18 @@ fn is_routine(reason: Reasons) -> bool {
 }
 
 fn hours_not_routine(line: &Line) -> f64 {
-    let by_reason = Reasons::TIMED.into_iter().zip(&line.figures.throttled_hours_by_reason);
+    let by_reason = Reasons::TIMED.into_iter().zip(line.sums.throttled_by_reason);
     by_reason
         .filter(|(reason, _)| !is_routine(*reason))
-        .filter_map(|(_, hours)| *hours)
+        .filter_map(|(_, seconds)| seconds.hours())
         .fold(0.0, f64::max)
 }
 
 fn throttling(gpus: &Totals, most: usize, out: &mut impl Write) -> io::Result<()> {
-    let hours = |line: &Line| line.figures.throttled_hours.unwrap_or(0.0);
+    let hours = |line: &Line| line.sums.throttled.hours().unwrap_or(0.0);
     let mut throttled: Vec<_> = gpus.lines.iter().filter(|line| hours(line) > 0.0).collect();
     if throttled.is_empty() {
-        let known = gpus.total.throttled_hours.is_some();
+        let known = gpus.total.throttled.hours().is_some();
         return if known { writeln!(out, "\nNo GPU was throttled.") } else { Ok(()) };
     }
     throttled.sort_by(|a, b| {
@@ -153,7 +153,7 @@ fn throttling(gpus: &Totals, most: usize, out: &mut impl Write) -> io::Result<()
     });
     let top = || throttled.iter().take(most);
     let share = |line: &&Line| {
-        line.figures.hours.filter(|all| *all > 0.0).map(|all| hours(line) / all * 100.0)
+        line.sums.hours().filter(|all| *all > 0.0).map(|all| hours(line) / all * 100.0)
     };
     heading("Throttling", throttled.len(), most, out)?;
     let mut columns = vec![
@@ -164,7 +164,7 @@ fn throttling(gpus: &Totals, most: usize, out: &mut impl Write) -> io::Result<()
     let mut reasons: Vec<_> = Reasons::TIMED.into_iter().enumerate().collect();
     reasons.sort_by_key(|(_, reason)| is_routine(*reason));
     for (position, reason) in reasons {
-        let hours = || top().map(|line| *line.figures.throttled_hours_by_reason.get(position)?);
+        let hours = || top().map(|line| line.sums.throttled_by_reason[position].hours());
         if hours().any(|hours| hours > Some(0.0)) {
             columns.push(GridColumn::figures(&format!("{reason} h"), 1, hours()));
         }

@@ -69,7 +69,7 @@ pub fn lines(
         |(number, line): &(usize, &Line)| *number < most || line.uncharged && one_uncharged;
     let shown: Vec<&Line> =
         totals.lines.iter().enumerate().filter(is_shown).map(|(_, line)| line).collect();
-    let total = Line { figures: totals.total.clone(), ..Line::default() };
+    let total = totals.total_line();
     let count = totals.lines.len() + totals.lines_left_out;
     let total = if count > 1 { Some(&total) } else { None };
 

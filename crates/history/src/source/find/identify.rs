@@ -7,15 +7,15 @@ use chrono::{DateTime, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
 use rayon::prelude::*;
 
 use crate::filter::Filter;
-use crate::fold::ColumnSet;
+use crate::source::ColumnSet;
 use crate::source::file::{Form, LogFile};
-use crate::source::import::{Hints, Survey};
+use crate::source::import::Hints;
 use crate::source::parquet::paths::{self, TreeFile};
 use crate::source::parquet::{ParquetFile, Unusable};
-use crate::source::parquet_rows;
-use crate::source::reader;
 use crate::source::warning::Warnings;
-use model::rows::AnyRow;
+use crate::source::{Decoder, parquet};
+use model::block::Block;
+use model::periods::Period;
 
 type Span = (DateTime<Utc>, DateTime<Utc>);
 
@@ -75,7 +75,7 @@ fn true_hosts<'a>(
 
 /// `None` if it cannot be opened.
 fn fits_its_path(file: &LogFile, place: &TreeFile) -> Option<bool> {
-    let parquet = parquet_rows::open(file, &Warnings::default()).ok()??;
+    let parquet = parquet::open(file, &Warnings::default()).ok()??;
     Some(
         parquet.table == place.table
             && parquet.only_host() == Some(&place.host)
@@ -96,7 +96,7 @@ fn by_path(file: LogFile, place: &TreeFile) -> LogFile {
 }
 
 fn by_footer(mut file: LogFile, warnings: &Warnings) -> Result<Option<LogFile>> {
-    let Some(parquet) = parquet_rows::open(&file, warnings)? else {
+    let Some(parquet) = parquet::open(&file, warnings)? else {
         refuse_if_named(&file)?;
         return Ok(None);
     };
@@ -127,7 +127,8 @@ fn starts_in(parquet: &ParquetFile, (first, last): Span) -> bool {
 fn refuse_if_named(file: &LogFile) -> Result<()> {
     if file.named
         && let Some(opened) = file.open()?
-        && let Err(Unusable::NotALog(why)) = ParquetFile::open(opened, &file.path)
+        && let Err(why @ (Unusable::NotALog | Unusable::Untimed)) =
+            ParquetFile::open(opened, &file.path)
     {
         bail!("cannot read {}: {why}; Parquet must come from gpulogd export", file.path.display());
     }
@@ -135,8 +136,13 @@ fn refuse_if_named(file: &LogFile) -> Result<()> {
 }
 
 fn span_of_rows(file: &LogFile) -> Result<Option<Span>> {
-    let mut survey = Survey::default();
-    let mut widen = |row: AnyRow<'_>| survey.include_row(row);
-    reader::read_quietly(file, &Hints::default(), &ColumnSet::times(), &mut widen)?;
-    Ok(survey.earliest.zip(survey.latest))
+    let (hints, filter) = (&Hints::default(), &Filter::default());
+    let (warnings, progress) = &Default::default();
+    let span = |block: Block| Ok(block.rows().filter_map(|it| it.period()).reduce(Period::joined));
+    let spans =
+        Decoder { hints, filter, warnings, progress }.read(file, &ColumnSet::times(), &span)?;
+    let Some(span) = spans.kept.into_iter().flatten().reduce(Period::joined) else {
+        return Ok(None);
+    };
+    Ok(DateTime::from_timestamp_millis(span.start).zip(DateTime::from_timestamp_millis(span.end)))
 }

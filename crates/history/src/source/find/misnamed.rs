@@ -2,15 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use chrono::{DateTime, TimeDelta, Utc};
-use rayon::prelude::*;
-
 use crate::source::file::LogFile;
-use crate::source::plain;
 use model::rows::Table;
-
-/// The recorder names a file after the start of its first row.
-const MOST_FROM_NAME_TO_ROW: TimeDelta = TimeDelta::minutes(1);
 
 /// Takes the recorder's name from each file whose first row is not of the host in that name. One
 /// file is opened for each table and host, and the others only if that one is misnamed.
@@ -31,22 +24,6 @@ pub fn forget_wrong_hosts(files: &mut [LogFile]) {
     }
 }
 
-/// Takes the recorder's name from each file whose first row does not start at the time in that
-/// name, if its host has other files of that table. Events add no hours, and are not checked.
-pub fn forget_wrong_times(files: &mut [LogFile]) {
-    let mut suspects = Vec::new();
-    for ((table, _), positions) in positions_by_series(files) {
-        if table.has_intervals() && positions.len() > 1 {
-            suspects.extend(positions);
-        }
-    }
-    let misnamed: Vec<_> =
-        suspects.into_par_iter().filter(|&at| names_another_time(&files[at])).collect();
-    for position in misnamed {
-        forget_name(&mut files[position]);
-    }
-}
-
 fn positions_by_series(files: &[LogFile]) -> HashMap<(Table, String), Vec<usize>> {
     let mut series: HashMap<_, Vec<_>> = HashMap::new();
     for (position, file) in files.iter().enumerate() {
@@ -64,18 +41,6 @@ fn forget_name(file: &mut LogFile) {
 
 fn names_another_host(file: &LogFile) -> bool {
     first_host(file).is_some_and(|host| !host.is_empty() && host != file.host)
-}
-
-fn names_another_time(file: &LogFile) -> bool {
-    match (first_time(file), file.earliest) {
-        (Some(first), Some(named)) => (first - named).abs() > MOST_FROM_NAME_TO_ROW,
-        _ => false,
-    }
-}
-
-fn first_time(file: &LogFile) -> Option<DateTime<Utc>> {
-    let head = file.head().ok()?;
-    plain::start_of_row(head.split(|byte| *byte == b'\n').nth(1)?)
 }
 
 fn first_host(file: &LogFile) -> Option<String> {

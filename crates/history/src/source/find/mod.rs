@@ -2,20 +2,16 @@
 //!
 //! 1. `walk` lists the files.
 //! 2. Each gets its tables, host and times: from the recorder's name for it (`misnamed` checks
-//!    that), from `identify` if it is Parquet, and otherwise from a survey of its text.
+//!    that), from `identify` if it is Parquet, and otherwise from its first lines or a survey.
 //! 3. `skip` sets aside those that the filter rules out, and `duplicates` drops second copies.
-//! 4. `rivals` finds those that share time, and `rank` says whose rows count.
 
 mod duplicates;
 mod hosts;
 mod identify;
 mod misnamed;
-pub mod rank;
-mod rivals;
 mod skip;
 mod walk;
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,13 +20,12 @@ use anyhow::{Result, bail};
 use rayon::prelude::*;
 
 use super::file::{Form, LogFile};
-use super::options::Options;
-use super::parquet_rows::UNKNOWN_TABLE;
+use super::parquet::UNKNOWN_TABLE;
 use super::warning::Warnings;
-use super::{open, parquet, reader, samples, sections};
+use super::{decode, open, parquet, recorded};
 use crate::filter::Filter;
+use crate::source::Options;
 use crate::source::import::{Hints, KNOWN_FORMATS, Refusal, Survey};
-use model::rows::Table;
 
 /// The files to read, earliest first, and those that the filter rules out.
 pub fn files(
@@ -39,20 +34,13 @@ pub fn files(
     warnings: &Warnings,
 ) -> Result<(Vec<LogFile>, Vec<LogFile>)> {
     let mut found = walk::all(paths, options, warnings)?;
-    if options.may_sample && options.filter.range.is_all() {
-        sample_if_alone(&mut found)?;
-    }
     let unlisted: Vec<_> = found.extract_if(.., |file| file.is_unlisted()).collect();
     let archive = found.extract_if(.., is_parquet).collect();
     let archive = identify::parquet(archive, &options.filter, warnings)?;
     let (archive, other_days_and_hosts) = skip::parquet(archive, &options.filter);
     misnamed::forget_wrong_hosts(&mut found);
-    let (recorded, mut others): (_, Vec<_>) =
-        found.into_iter().partition(|file| file.name.is_some());
-    let (mut recorded, mut passed_over) = skip::recorded(recorded, &options.filter);
-    // Only now, so that a narrow range opens few files.
-    misnamed::forget_wrong_times(&mut recorded);
-    others.extend(recorded.extract_if(.., |file| file.name.is_none()));
+    let (recorded, others): (_, Vec<_>) = found.into_iter().partition(|file| file.name.is_some());
+    let (recorded, mut passed_over) = skip::recorded(recorded, &options.filter);
     let mut others = recognise(duplicates::remove(others)?, options, warnings)?;
     hosts::name(&mut others);
     let (mut files, outside) = skip::surveyed(others, &options.filter, warnings);
@@ -70,14 +58,18 @@ pub fn files(
         }
         bail!("found no logs in {}; {KNOWN_FORMATS}{skipped}", places.join(", "));
     }
-    files.iter_mut().filter(|file| file.spool.is_none()).for_each(|file| {
+    Ok((measured(files), passed_over))
+}
+
+/// With their sizes, earliest first.
+fn measured(mut files: Vec<LogFile>) -> Vec<LogFile> {
+    for file in files.iter_mut().filter(|file| file.size == 0) {
         let metadata =
             fs::metadata(&file.path).or_else(|_| fs::metadata(open::gzipped(&file.path)));
         file.size = metadata.map_or(0, |metadata| metadata.len());
-    });
+    }
     files.sort_by(|a, b| (a.earliest, &a.name, &a.path).cmp(&(b.earliest, &b.name, &b.path)));
-    rank::apply(&mut files, &passed_over, options, warnings)?;
-    Ok((files, passed_over))
+    files
 }
 
 /// Splits files that have been found into those that a narrower filter needs, and the rest.
@@ -88,7 +80,7 @@ pub fn narrowed(mut files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<
     let (archive, outside) = skip::parquet(archive, filter);
     needed.extend(archive.into_iter().chain(files));
     passed_over.extend(outside);
-    (needed, passed_over)
+    (measured(needed), passed_over)
 }
 
 /// The files, with each day that was not listed replaced by the Parquet in it.
@@ -106,38 +98,6 @@ pub fn listed<'a>(
     Ok(files)
 }
 
-/// Samples say too little of a file's times to rank it, so they do only where no two files can have
-/// the same table. A pipe could not be read a second time.
-fn sample_if_alone(files: &mut [LogFile]) -> Result<()> {
-    let is_plain_file = |file: &LogFile| file.form == Form::Text && file.spool.is_none();
-    if files.len() > Table::COUNT || !files.iter().all(is_plain_file) {
-        return Ok(());
-    }
-    let (mut sampled, mut tables) = (Vec::new(), HashSet::new());
-    for file in &*files {
-        let scanned = file.open()?.and_then(|opened| samples::scan(&opened));
-        let own = match &scanned {
-            Some((survey, _)) if file.name.is_none() || survey.tables == file.tables => {
-                &survey.tables
-            }
-            None if file.name.is_some() => &file.tables,
-            _ => return Ok(()),
-        };
-        if !own.iter().all(|table| tables.insert(*table)) {
-            return Ok(());
-        }
-        sampled.push(scanned);
-    }
-    for (file, scanned) in files.iter_mut().zip(sampled) {
-        let Some((survey, sections)) = scanned else { continue };
-        file.sections = Some(sections.into());
-        if file.name.is_none() {
-            file.survey = Some(Arc::new(survey));
-        }
-    }
-    Ok(())
-}
-
 /// By its name or else its first bytes, since it may have come through a pipe.
 fn is_parquet(file: &mut LogFile) -> bool {
     if file.form == Form::Text
@@ -150,40 +110,27 @@ fn is_parquet(file: &mut LogFile) -> bool {
     file.form != Form::Text
 }
 
-fn survey(file: &mut LogFile, hints: &Hints) -> Result<Survey> {
-    if let Some(sampled) = &file.survey {
-        return Ok(Survey::clone(sampled));
+fn survey(file: &LogFile, hints: &Hints) -> Result<Survey> {
+    match recorded::table_of_start(&file.head()?) {
+        Some(table) => Ok(Survey { tables: vec![table], ..Survey::default() }),
+        None => decode::survey(file, hints),
     }
-    let Some((survey, sections)) = file.open()?.and_then(|opened| sections::scan(&opened)) else {
-        return reader::survey(file, hints);
-    };
-    file.sections = Some(sections.into());
-    Ok(survey)
 }
 
 /// Keeps the files whose content is a log.
-fn recognise(
-    mut files: Vec<LogFile>,
-    options: &Options,
-    warnings: &Warnings,
-) -> Result<Vec<LogFile>> {
+fn recognise(files: Vec<LogFile>, options: &Options, warnings: &Warnings) -> Result<Vec<LogFile>> {
     if files.is_empty() {
         return Ok(files);
     }
-    let surveys: Vec<_> = files.par_iter_mut().map(|file| survey(file, &options.hints)).collect();
+    let surveys: Vec<_> = files.par_iter().map(|file| survey(file, &options.hints)).collect();
     let (mut logs, mut of_unknown_tables) = (Vec::new(), Vec::new());
     for (file, survey) in files.into_iter().zip(surveys) {
         let survey = survey?;
         match &survey.refusal {
             None => {
                 let Survey { tables, earliest, latest, .. } = survey.clone();
-                logs.push(LogFile {
-                    tables,
-                    earliest,
-                    latest,
-                    survey: Some(Arc::new(survey)),
-                    ..file
-                });
+                let survey = survey.recipe.is_some().then(|| Arc::new(survey));
+                logs.push(LogFile { tables, earliest, latest, survey, ..file });
             }
             // Even by name, since a shell's `*.csv` names them all.
             Some(Refusal::UnknownTable) => of_unknown_tables.push(file.path),

@@ -100,7 +100,7 @@ pub fn surveyed(
                 "skipped: it has no dates for --since or --until to go by".to_owned(),
             );
         }
-        // One without rows is read for the sake of its warnings.
+        // An export's times are not known, and a file without rows is read for its warnings.
         !file.is_another_tools() && latest.is_none()
             || range.since.is_none_or(|since| latest >= Some(since))
                 && range

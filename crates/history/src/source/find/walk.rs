@@ -12,9 +12,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::identify;
+use crate::source::Options;
 use crate::source::file::{Form, LogFile};
 use crate::source::open::{self, cannot_read};
-use crate::source::options::Options;
 use crate::source::parquet::paths::{self, TreeFile};
 use crate::source::warning::Warnings;
 use model::file_name::FileName;

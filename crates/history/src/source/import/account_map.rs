@@ -2,7 +2,8 @@
 
 use super::text::cells::{LineCells, Separator};
 use super::text::encoding::EncodingClues;
-use crate::accounts::AccountMap;
+use crate::frames::AccountMap;
+use model::block::Name;
 use model::text::{clean, strip_formula_guard};
 
 /// Headings, best first, in lower case and without anything but letters.
@@ -33,7 +34,7 @@ pub fn account_map(bytes: &[u8]) -> Result<AccountMap, String> {
     let text = clues.guess().decode(bytes).0.replace("\r\n", "\n").replace('\u{a0}', " ");
     let lines: Vec<_> = text.split(['\n', '\r']).map(|line| line.trim_matches('\x1a')).collect();
     let mut layout = with_header(&lines).or_else(|| without_header(&lines)).ok_or(EXPECTED)?;
-    let mut map = AccountMap::new();
+    let mut map = AccountMap::default();
     for (number, line) in (1..).zip(&lines).skip(layout.lines_above) {
         let entry = layout.read(line).map_err(|why| format!("line {number}: {why}"))?;
         let Some((user, account)) = entry else { continue };
@@ -54,7 +55,7 @@ pub fn account_map(bytes: &[u8]) -> Result<AccountMap, String> {
 
 impl MapLayout {
     /// `None` for a line that gives no one an account.
-    fn read(&mut self, line: &str) -> Result<Option<(String, String)>, String> {
+    fn read(&mut self, line: &str) -> Result<Option<(Name, Name)>, String> {
         if is_skipped(line) {
             return Ok(None);
         }
@@ -71,7 +72,7 @@ impl MapLayout {
         if cell(self.account).is_empty() {
             return Ok(None);
         }
-        Ok(Some((cell(self.user), cell(self.account))))
+        Ok(Some((cell(self.user).into(), cell(self.account).into())))
     }
 }
 

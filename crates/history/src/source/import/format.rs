@@ -6,7 +6,7 @@ use super::input::{Hints, ImportFile};
 use super::series::observation::{Observation, SharedTexts};
 use super::text::TextLine;
 use super::text::clock::LineClock;
-use crate::fold::ColumnSet;
+use crate::source::ColumnSet;
 use model::rows::{AnyRow, Table};
 
 /// Reads the lines below one header. Titles, `date` lines, rules, colour codes and the encoding are

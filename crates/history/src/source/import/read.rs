@@ -8,7 +8,7 @@ use super::scan::Scan;
 use super::series::arrange::Arranger;
 use super::series::intervals::Intervals;
 use super::survey::Recipe;
-use crate::fold::ColumnSet;
+use crate::source::ColumnSet;
 use crate::source::log_lines::Damage;
 use model::rows::AnyRow;
 

@@ -16,7 +16,7 @@ use super::text::encoding::EncodingClues;
 use super::text::header::HeaderCutter;
 use super::text::noise;
 use super::text::quotes::OpenQuote;
-use crate::fold::ColumnSet;
+use crate::source::ColumnSet;
 use crate::source::log_lines::Damage;
 use model::rows::Table;
 

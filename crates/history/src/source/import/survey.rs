@@ -13,8 +13,7 @@ use super::scan::{Scan, TextPlan};
 use super::series::arrange::{Arranger, SeriesPlan};
 use super::series::evidence::{LocalGpu, SeriesEvidence};
 use super::series::observation::Observation;
-use crate::fold::ColumnSet;
-use model::rows::AnyRow;
+use crate::source::ColumnSet;
 use model::rows::Table;
 
 const NAME_THE_COLUMNS: &str = "if each line is a sample, name its cells with --columns, as in \
@@ -56,16 +55,6 @@ impl Survey {
     pub fn include(&mut self, start: Option<DateTime<Utc>>, end: Option<DateTime<Utc>>) {
         self.earliest = self.earliest.into_iter().chain(start).min();
         self.latest = self.latest.max(end);
-    }
-
-    pub fn include_table(&mut self, table: Table) {
-        if !self.tables.contains(&table) {
-            self.tables.push(table);
-        }
-    }
-
-    pub fn include_row(&mut self, row: AnyRow<'_>) {
-        self.include(row.place().start, row.place().end);
     }
 }
 
@@ -144,7 +133,7 @@ impl<'a> Look<'a> {
         let scan = Scan::run(input, hints, &recipe.text, ColumnSet::EVERYTHING, &mut |parsed| {
             rows += 1;
             match parsed {
-                Parsed::Row(row) => survey.include(row.place().start, row.place().end),
+                Parsed::Row(row) => survey.include(row.start(), row.end()),
                 Parsed::Observation(observation) => {
                     arranger.push(observation, &mut |next| observe(next, &mut survey));
                 }
@@ -178,7 +167,7 @@ impl<'a> Look<'a> {
             (Some((line, flaw)), _) if has_given_columns => {
                 format!("its rows do not fit --columns (line {line}: {flaw})")
             }
-            _ if damage.holes > 2 => {
+            _ if damage.holes > 2 || damage.holes > 0 && damage.holes >= self.scan.lines => {
                 "it is full of NUL bytes, so it is either no text or UTF-16 that has lost its \
                  byte-order mark, which has to be saved as UTF-8"
                     .to_owned()

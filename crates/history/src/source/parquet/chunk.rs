@@ -16,10 +16,16 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::source::Source;
 use super::{coerce, dictionary};
-use crate::batch::ColumnCells;
+use model::block::{Cells, Name};
 
 /// Gives so many rows' cells, in place of the last.
-pub type Decoder = Box<dyn FnMut(usize, &mut ColumnCells) -> Result<()>>;
+pub type Decoder = Box<dyn FnMut(usize, &mut Cells) -> Result<()>>;
+
+/// The recorder writes at most 1 KiB in a cell.
+const LONGEST_TEXT: usize = 64 << 10;
+/// A column of a row group may unpack to this many bytes, and to the next for each of its rows.
+const MOST_BYTES: usize = 32 << 20;
+const MOST_BYTES_PER_ROW: usize = 2 << 10;
 
 /// What a decoder fills its cells with.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +51,10 @@ pub fn decoder(
         let codec = codec.split(['(', '_']).next().unwrap_or_default().to_lowercase();
         bail!("its compression is {codec}, which gpulogd does not read: use snappy, zstd or gzip");
     }
+    ensure!(
+        chunk.uncompressed_size() as usize <= rows.saturating_mul(MOST_BYTES_PER_ROW) + MOST_BYTES,
+        "it unpacks to over 32 MiB and 2 KiB a row, which no log does: shorten its texts"
+    );
     let column = chunk.column_descr();
     let pages = || SerializedPageReader::new(Arc::clone(source), chunk, rows, None);
     macro_rules! values {
@@ -144,24 +154,35 @@ fn numbers<T: DataType>(
     Box::new(move |rows, cells| values.read(rows, &mut cells.numbers, f64::NAN, &number))
 }
 
-fn coded_texts(mut codes: ValueReader<Int32Type>, mut texts: Vec<String>) -> Decoder {
+/// `None` if it is past the limit.
+pub fn name_of(text: &[u8]) -> Option<Name> {
+    if text.len() <= LONGEST_TEXT { Some(Name::new(&String::from_utf8_lossy(text))) } else { None }
+}
+
+pub const TOO_LONG: &str = "it has a text of over 64 KiB, which no log does: shorten it";
+
+fn coded_texts(mut codes: ValueReader<Int32Type>, names: Vec<Name>) -> Decoder {
     Box::new(move |rows, cells| {
-        if !texts.is_empty() {
-            cells.texts = std::mem::take(&mut texts);
-        }
+        cells.names.clone_from(&names);
         codes.read(rows, &mut cells.codes, 0, |code| *code as u32)
     })
 }
 
 fn plain_texts(mut values: ValueReader<ByteArrayType>) -> Decoder {
-    Box::new(move |rows, ColumnCells { codes, texts, .. }| {
-        *texts = vec![String::new()];
+    Box::new(move |rows, Cells { codes, names, .. }| {
+        *names = vec![Name::default()];
+        let mut is_too_long = false;
         values.read(rows, codes, 0, |text| {
-            if texts.last().is_none_or(|last| last.as_bytes() != text.data()) {
-                texts.push(String::from_utf8_lossy(text.data()).into_owned());
+            if !is_too_long && names[names.len() - 1].as_bytes() != text.data() {
+                match name_of(text.data()) {
+                    Some(name) => names.push(name),
+                    None => is_too_long = true,
+                }
             }
-            texts.len() as u32 - 1
-        })
+            names.len() as u32 - 1
+        })?;
+        ensure!(!is_too_long, TOO_LONG);
+        Ok(())
     })
 }
 

@@ -7,14 +7,14 @@ use anyhow::{Result, bail};
 use chrono::{DateTime, NaiveDateTime, Utc};
 
 use super::chunk::{Decoder, Stored};
-use crate::batch::ColumnCells;
+use model::block::{Cells, Name};
 use model::column::Kind;
 
 /// Where text is not a number. No column may hold it, so the row counts as damaged.
 const UNREADABLE: f64 = f64::INFINITY;
 
 pub fn to_kind(mut decode: Decoder, stored: Stored, kind: Kind) -> Result<Decoder> {
-    let convert: fn(&ColumnCells, &mut ColumnCells) = match (stored, kind) {
+    let convert: fn(&Cells, &mut Cells) = match (stored, kind) {
         (Stored::Times, Kind::Time)
         | (Stored::Numbers, Kind::Integer | Kind::Decimal)
         | (Stored::Texts, Kind::Text | Kind::FreeText) => return Ok(decode),
@@ -24,7 +24,7 @@ pub fn to_kind(mut decode: Decoder, stored: Stored, kind: Kind) -> Result<Decode
         (Stored::Numbers, Kind::Time) => keep_only_nulls,
         (Stored::Numbers, _) => spell,
     };
-    let mut stored = ColumnCells::default();
+    let mut stored = Cells::default();
     Ok(Box::new(move |rows, cells| {
         decode(rows, &mut stored)?;
         convert(&stored, cells);
@@ -34,9 +34,9 @@ pub fn to_kind(mut decode: Decoder, stored: Stored, kind: Kind) -> Result<Decode
 
 /// The same text in every row.
 pub fn constant(text: &str) -> Decoder {
-    let text = text.to_owned();
+    let text = Name::new(text);
     Box::new(move |rows, cells| {
-        (cells.codes, cells.texts) = (vec![0; rows], vec![text.clone()]);
+        (cells.codes, cells.names) = (vec![0; rows], vec![text.clone()]);
         Ok(())
     })
 }
@@ -48,10 +48,10 @@ fn time(text: &str) -> Option<f64> {
     Some(time.timestamp_micros() as f64)
 }
 
-fn parse(stored: &ColumnCells, cells: &mut ColumnCells, number: fn(&str) -> Option<f64>) {
+fn parse(stored: &Cells, cells: &mut Cells, number: fn(&str) -> Option<f64>) {
     cells.numbers.clear();
     for run in stored.codes.chunk_by(u32::eq) {
-        let number = match stored.texts[run[0] as usize].as_str() {
+        let number = match &*stored.names[run[0] as usize] {
             "" => f64::NAN,
             text => number(text).unwrap_or(UNREADABLE),
         };
@@ -60,16 +60,16 @@ fn parse(stored: &ColumnCells, cells: &mut ColumnCells, number: fn(&str) -> Opti
 }
 
 /// A bare number does not say in what unit it counts time.
-fn keep_only_nulls(stored: &ColumnCells, cells: &mut ColumnCells) {
+fn keep_only_nulls(stored: &Cells, cells: &mut Cells) {
     let null_or_unreadable = |number: &f64| if number.is_nan() { f64::NAN } else { UNREADABLE };
     cells.numbers = stored.numbers.iter().map(null_or_unreadable).collect();
 }
 
-fn spell(stored: &ColumnCells, cells: &mut ColumnCells) {
+fn spell(stored: &Cells, cells: &mut Cells) {
     cells.codes.clear();
-    cells.texts.clear();
+    cells.names.clear();
     for run in stored.numbers.chunk_by(|a, b| a.to_bits() == b.to_bits()) {
-        cells.codes.extend(run.iter().map(|_| cells.texts.len() as u32));
-        cells.texts.push(if run[0].is_nan() { String::new() } else { run[0].to_string() });
+        cells.codes.extend(run.iter().map(|_| cells.names.len() as u32));
+        cells.names.push(if run[0].is_nan() { Name::default() } else { run[0].to_string().into() });
     }
 }

@@ -6,11 +6,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::chunk::{TOO_LONG, name_of};
+use anyhow::Context;
+use model::block::Name;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::Int32Type;
-use parquet::errors::{ParquetError, Result};
+use parquet::errors::Result;
 use parquet::schema::types::{ColumnDescriptor, Type};
 
 /// The reader of the positions and the texts, of which the first is empty and stands for null.
@@ -18,13 +21,12 @@ use parquet::schema::types::{ColumnDescriptor, Type};
 pub fn as_codes(
     column: &ColumnDescriptor,
     mut pages: impl PageReader,
-) -> Result<Option<(ColumnReaderImpl<Int32Type>, Vec<String>)>> {
+) -> anyhow::Result<Option<(ColumnReaderImpl<Int32Type>, Vec<Name>)>> {
     let Some(Page::DictionaryPage { buf, num_values, encoding, .. }) = pages.get_next_page()?
     else {
         return Ok(None);
     };
-    let texts = texts_in(&buf, num_values)
-        .ok_or_else(|| ParquetError::EOF("its dictionary is cut short".to_owned()))?;
+    let texts = texts_in(&buf, num_values)?;
     let counting = (1..=num_values).flat_map(u32::to_le_bytes).collect();
     let dictionary = Page::DictionaryPage { buf: counting, num_values, encoding, is_sorted: true };
     let mut held = VecDeque::from([dictionary]);
@@ -40,15 +42,17 @@ pub fn as_codes(
 }
 
 /// Each entry is its length in four bytes, and then its text.
-fn texts_in(mut page: &[u8], count: u32) -> Option<Vec<String>> {
-    let mut texts = vec![String::new()];
+fn texts_in(mut page: &[u8], count: u32) -> anyhow::Result<Vec<Name>> {
+    const CUT_SHORT: &str = "its dictionary is cut short";
+    let mut names = vec![Name::default()];
     for _ in 0..count {
-        let (length, rest) = page.split_first_chunk()?;
-        let (text, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-        texts.push(String::from_utf8_lossy(text).into_owned());
+        let (length, rest) = page.split_first_chunk().context(CUT_SHORT)?;
+        let length = u32::from_le_bytes(*length) as usize;
+        let (text, rest) = rest.split_at_checked(length).context(CUT_SHORT)?;
+        names.push(name_of(text).context(TOO_LONG)?);
         page = rest;
     }
-    Some(texts)
+    Ok(names)
 }
 
 struct HeldPages(VecDeque<Page>);

@@ -19,19 +19,42 @@ pub use self::row_group::RowGroupReader;
 use self::row_group::TIMES;
 use self::source::Source;
 pub use self::source::has_magic;
-use crate::batch::time_of_micros;
+use super::file::LogFile;
+use super::warning::Warnings;
 use crate::filter::Filter;
-use crate::fold::ColumnSet;
 use crate::panics;
 use crate::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, checksum_at};
+use crate::source::ColumnSet;
 use crate::source::import::{HeaderOf, table_of_names};
+use model::block::time_of_micros;
 use model::rows::Table;
 
+pub const UNKNOWN_TABLE: &str = "not a table that this release knows";
+
 /// Why a Parquet file gives no rows.
+#[derive(Debug, thiserror::Error)]
 pub enum Unusable {
+    #[error("{0}")]
     Damaged(String),
+    #[error("it lacks the column timestamp or interval_start")]
+    Untimed,
+    #[error("{UNKNOWN_TABLE}")]
     UnknownTable,
-    NotALog(&'static str),
+    #[error("its columns are not those of a table of gpulogd's")]
+    NotALog,
+}
+
+/// `None`, with a warning, if it gives no rows.
+pub fn open(file: &LogFile, warnings: &Warnings) -> Result<Option<ParquetFile>> {
+    let Some(opened) = file.open()? else { return Ok(None) };
+    match ParquetFile::open(opened, &file.path) {
+        Ok(parquet) => return Ok(Some(parquet)),
+        Err(why @ (Unusable::Damaged(_) | Unusable::Untimed)) => {
+            warnings.loss(&file.path, format!("skipped: {why}"));
+        }
+        Err(why) => warnings.note(&file.path, format!("skipped: {why}")),
+    }
+    Ok(None)
 }
 
 #[derive(Debug)]
@@ -60,13 +83,11 @@ impl ParquetFile {
         let table = match table_of_names(&names, path, None) {
             HeaderOf::Known(table) => table,
             HeaderOf::UnknownTable => return Err(Unusable::UnknownTable),
-            HeaderOf::SomethingElse => {
-                return Err(Unusable::NotALog("its columns are not those of a table of gpulogd's"));
-            }
+            HeaderOf::SomethingElse => return Err(Unusable::NotALog),
         };
         let file = Self { source: Arc::new(source), footer, table, partitions };
         if file.leaf("timestamp").is_none() || file.leaf(table.start_column()).is_none() {
-            return Err(Unusable::NotALog("it lacks the column timestamp or interval_start"));
+            return Err(Unusable::Untimed);
         }
         Ok(file)
     }
@@ -75,7 +96,7 @@ impl ParquetFile {
         self.footer.num_row_groups()
     }
 
-    pub fn rows(&self) -> i64 {
+    fn rows(&self) -> i64 {
         self.footer.file_metadata().num_rows()
     }
 
@@ -101,7 +122,7 @@ impl ParquetFile {
     pub fn first_start(&self) -> Option<DateTime<Utc>> {
         self.footer.row_groups().first()?;
         let mut reader = RowGroupReader::new(self, 0, &ColumnSet::times()).ok()?;
-        time_of_micros(*reader.next_batch().ok()??.numbers(self.table.start_column()).first()?)
+        reader.next_block().ok()??.row(0).time_at(self.table.common().start)
     }
 
     /// pyarrow keeps our notes when it writes a file again, so the writer's name decides.

@@ -15,7 +15,7 @@ pub const DAY_KEY: &str = "date";
 
 /// Files that were written together, and so have no row in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Dataset(u64);
+pub struct Dataset(pub u64);
 
 /// A file at `<table>/date=<day>/<host>.parquet`, as `export --partitioned` writes them.
 pub struct TreeFile {

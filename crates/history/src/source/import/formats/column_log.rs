@@ -4,7 +4,7 @@ use crate::source::import::cell::spelling::Spelling;
 use crate::source::import::cell::time::{self, Stamp};
 use crate::source::import::cell::{self, Unreadable};
 use crate::source::import::columns::cell_value::read_cell;
-use crate::source::import::columns::map::{ColumnMap, Dialect};
+use crate::source::import::columns::map::{ColumnMap, Dialect, MappedColumn};
 use crate::source::import::columns::own_time::own_time;
 use crate::source::import::columns::vocabulary::Content;
 use crate::source::import::format::{FileState, Format, OtherLine, Parsed, ParsedSink};
@@ -123,7 +123,16 @@ impl ColumnLog {
         let mut outcome = Ok(());
         for column in &self.map.columns {
             let cell = self.cells.get(column.cell).trim();
-            match read_cell(draft, column, cell, &mut file.spelling) {
+            // Without the one cell that names its GPU, a row would make a further one.
+            let names_gpu = |it: &&MappedColumn| it.meaning.content == Content::Gpu;
+            let is_torn = cell.is_empty()
+                && names_gpu(&column)
+                && self.map.columns.iter().filter(names_gpu).count() == 1;
+            match if is_torn {
+                Err(Unreadable)
+            } else {
+                read_cell(draft, column, cell, &mut file.spelling)
+            } {
                 Ok(()) => file.tallies.count_good(column.tally),
                 Err(Unreadable) => {
                     if !line.unterminated && self.cells.have_numbers() {

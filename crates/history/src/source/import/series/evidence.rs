@@ -239,7 +239,13 @@ impl SeriesEvidence {
             return Some(Arc::clone(named[0]));
         }
         if !is_known_by_bus(gpu) {
-            return None;
+            let models: Vec<_> =
+                on_its_host().filter(is_same).filter(|it| !it.model.is_empty()).collect();
+            return if gpu.model.is_empty() && models.len() == 1 {
+                Some(Arc::clone(models[0]))
+            } else {
+                None
+            };
         }
         // nvidia-smi numbers GPUs in the order of their bus IDs.
         let before = on_its_host().filter(|other| is_known_by_bus(other) && other.bus < gpu.bus);

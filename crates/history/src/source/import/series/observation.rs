@@ -106,6 +106,8 @@ pub struct LoggedGpu {
     pub index: Option<i64>,
     pub uuid: OptionalText,
     pub bus: OptionalText,
+    /// Only where an index is all that names it. Jobs on two nodes may write to one file.
+    pub model: OptionalText,
 }
 
 impl LoggedGpu {
@@ -222,7 +224,10 @@ impl Draft {
         block: u32,
         texts: &mut SharedTexts,
     ) -> Observation {
-        let Self { gpu, names, pid, reasons, known_reasons, values } = self;
+        let Self { mut gpu, names, pid, reasons, known_reasons, values } = self;
+        if gpu.index.is_some() && gpu.uuid.is_empty() && gpu.bus.is_empty() {
+            gpu.model.clone_from(&names.gpu);
+        }
         let (gpu, names) = (share(&mut texts.gpus, gpu), share(&mut texts.names, names));
         let processes = None;
         Observation {

@@ -1,0 +1,269 @@
+//! Cuts one host's pieces into frames.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use anyhow::Result;
+use model::block::Name;
+use model::periods::Period;
+use model::rows::{GpuColumn, GpuRow, ReservationRow, Table};
+
+use super::gaps::Gaps;
+use super::hosts::{Reading, lock};
+use super::piece::{Loaded, Piece, Writer};
+use super::stay::ChosenStays;
+use super::{Accounts, Entry, Fold, Frame, Roster, WHOLE_HOST, copies};
+use crate::filter::Filter;
+use crate::source::ColumnSet;
+
+/// Their rows share out the same time, so a long one keeps all that it overlaps in one frame.
+const CHARGED_TABLES: [Table; 3] = [Table::Gpus, Table::Processes, Table::Reservations];
+
+pub struct Cutter<'a, 'r> {
+    reading: &'r Reading<'a>,
+    host: Name,
+    /// By table.
+    loaded: [Vec<Loaded<'a>>; Table::COUNT],
+    roster: Roster,
+    accounts: Accounts,
+    /// Only where the filter chooses some rows by where its processes were.
+    stays: Option<ChosenStays>,
+    gaps: Gaps,
+}
+
+/// Twice the middle, which is whole.
+#[inline]
+fn middle(period: Period) -> i64 {
+    period.start + period.end
+}
+
+impl<'a, 'r> Cutter<'a, 'r> {
+    /// Adds what it takes to place and choose the `wanted` rows.
+    pub fn with_columns(mut wanted: ColumnSet, filter: &Filter) -> ColumnSet {
+        if follows_processes(wanted, filter) {
+            wanted = ChosenStays::with_columns(wanted);
+        }
+        wanted = filter.processes.with_columns(wanted);
+        if wanted.has_table(Table::Gpus) {
+            wanted = wanted.with(&[GpuColumn::gpu_name]);
+        }
+        wanted.with_common(|at| [at.host, at.gpu_index, at.gpu_uuid])
+    }
+
+    pub fn new(reading: &'r Reading<'a>, host: Name) -> Self {
+        let filter = reading.logs.filter();
+        Self {
+            reading,
+            loaded: Default::default(),
+            roster: Roster::new(host.clone()),
+            accounts: Accounts::new(&filter.account_map),
+            stays: follows_processes(reading.columns, filter).then(ChosenStays::default),
+            gaps: Gaps::default(),
+            host,
+        }
+    }
+
+    /// Gives `fold` every frame that ends before `limit`, and takes from `pieces` those that start
+    /// before it. Without a limit it takes them all.
+    pub fn advance(
+        &mut self,
+        pieces: &mut Vec<Piece<'a>>,
+        limit: Option<i64>,
+        fold: &mut dyn Fold,
+    ) -> Result<()> {
+        let start = |piece: &Piece<'_>| piece.place.span.map_or(i64::MAX, |span| span.start);
+        // The earliest is last, and pieces that start together keep their files' order.
+        pieces.reverse();
+        pieces.sort_by_key(|piece| Reverse(start(piece)));
+        let end = limit.unwrap_or(i64::MAX);
+        while let Some(first) = pieces.last().and_then(|piece| piece.place.span)
+            && first.start < end
+        {
+            // Those that start about together are loaded together.
+            let together = (first.start + first.millis() / 2 + 1).min(end);
+            while let Some(piece) = pieces.pop_if(|piece| start(piece) < together) {
+                self.load(piece)?;
+            }
+            self.cut(pieces.last().map_or(end, start).min(end), true, fold)?;
+        }
+        self.cut(end, true, fold)?;
+        pieces.reverse();
+        if limit.is_none() {
+            pieces.drain(..).try_for_each(|undated| self.load(undated))?;
+            self.cut(end, false, fold)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, fold: &mut dyn Fold) -> Result<()> {
+        lock(&self.reading.gaps).extend(self.gaps.warnings(&self.host, self.reading.logs));
+        fold.end(&self.roster)
+    }
+
+    fn load(&mut self, piece: Piece<'a>) -> Result<()> {
+        let loaded = Loaded::of(piece.source, piece.place, piece.rows.take()?);
+        if loaded.block.table == Table::Gpus {
+            self.roster.preview(&loaded.block, loaded.source.writer == Writer::AnotherTool);
+            self.gaps.note_source(&loaded.source);
+        }
+        let of_table = &mut self.loaded[loaded.block.table as usize];
+        let place = of_table.partition_point(|other| other.source.number <= loaded.source.number);
+        of_table.insert(place, loaded);
+        Ok(())
+    }
+
+    /// Gives `fold` every frame of the loaded rows that ends before `limit`.
+    fn cut(&mut self, limit: i64, is_dated: bool, fold: &mut dyn Fold) -> Result<()> {
+        let Self { reading, host, loaded, roster, accounts, stays, gaps } = self;
+        loaded.iter_mut().for_each(|pieces| copies::leave_out(pieces, reading));
+        let filter = reading.logs.filter();
+        let (range, picks_processes) = (filter.range.in_millis(), filter.picks_processes());
+        let mut cursors: Vec<Cursor> = loaded.iter().flatten().map(Cursor::of).collect();
+        let mut tables: [Vec<Entry>; Table::COUNT] = Default::default();
+        let mut has_rows = [false; Table::COUNT];
+        while let Some(span) = next_span(&cursors).filter(|span| span.end < limit) {
+            tables.iter_mut().for_each(Vec::clear);
+            for cursor in &mut cursors {
+                let Loaded { block, place, source, .. } = cursor.piece;
+                let is_another_tools = source.writer == Writer::AnotherTool;
+                while let Some((period, rows)) = cursor.next_within(span) {
+                    if is_dated && !range.contains(&period.start) {
+                        if block.table == Table::Gpus
+                            && period.start < range.start
+                            && period.end > range.start
+                        {
+                            let rows = rows.map(|at| block.row(at).typed::<GpuRow>());
+                            let asked_for =
+                                rows.filter(|it| filter.accepts_gpu(it.gpu_index(), it.gpu_uuid()));
+                            asked_for.for_each(|_| fold.pass_over(period));
+                        }
+                    } else if place.is_adrift {
+                        cursor.has_adrift_rows = true;
+                    } else {
+                        has_rows[block.table as usize] = true;
+                        let gpus = roster.place(block, rows, period, is_another_tools);
+                        let entry = |(row, gpu)| Entry {
+                            row,
+                            period,
+                            gpu,
+                            is_chosen: true,
+                            is_another_tools,
+                        };
+                        tables[block.table as usize].extend(gpus.map(entry));
+                    }
+                }
+            }
+            for reservation in &tables[Table::Reservations as usize] {
+                accounts.note(reservation.typed::<ReservationRow>());
+            }
+            if !filter.gpus.is_empty() {
+                tables.iter_mut().for_each(|rows| rows.retain(|it| has_gpu(filter, it, roster)));
+            }
+            if picks_processes {
+                let owned = Table::ALL.iter().zip(&mut tables).filter(|(it, _)| it.has_owners());
+                for entry in owned.flat_map(|(_, entries)| entries) {
+                    entry.is_chosen = filter.processes.accepts(entry.row, accounts);
+                }
+            }
+            if let Some(stays) = stays {
+                stays.choose(&mut tables, is_dated, filter);
+            }
+            if tables.iter().any(|entries| !entries.is_empty()) {
+                let span = is_dated.then_some(span);
+                let frame = Frame { host, span, roster, accounts, tables: &tables };
+                gaps.add(&frame, &reading.columns);
+                fold.add(&frame)?;
+            }
+        }
+        for table in Table::ALL.into_iter().filter(|table| has_rows[*table as usize]) {
+            filter.tables_in_range[table as usize].set();
+            filter.hosts.accept(|pattern| pattern.matches(host));
+        }
+        for cursor in cursors.iter().filter(|cursor| cursor.has_adrift_rows) {
+            reading.logs.warnings.loss(&cursor.piece.source.file.path, ADRIFT.to_owned());
+        }
+        let nexts: Vec<_> = cursors.iter().map(|cursor| cursor.next).collect();
+        loaded
+            .iter_mut()
+            .flatten()
+            .zip(nexts)
+            .for_each(|(piece, next)| drop(piece.rest.drain(..next)));
+        loaded.iter_mut().for_each(|pieces| pieces.retain(|piece| !piece.rest.is_empty()));
+        Ok(())
+    }
+}
+
+const ADRIFT: &str = "left out rows that name no host and no time zone, since recorded GPUs have \
+    the same UUIDs at other times within a day, and they may be those rows again: if it was written \
+    in another zone, pass --timezone; to count them, read it by itself";
+
+/// Whether some wanted rows are chosen by where the filter's processes were.
+fn follows_processes(wanted: ColumnSet, filter: &Filter) -> bool {
+    filter.picks_processes() && (filter.only_held || wanted.has_table(Table::Events))
+}
+
+fn has_gpu(filter: &Filter, entry: &Entry<'_>, roster: &Roster) -> bool {
+    if entry.gpu == WHOLE_HOST {
+        return true;
+    }
+    let (gpu, at) = (&roster[entry.gpu], entry.table().common());
+    filter.accepts_gpu(entry.integer_at(at.gpu_index).or(gpu.index), &gpu.uuid)
+}
+
+struct Cursor<'l, 'a> {
+    piece: &'l Loaded<'a>,
+    table: Table,
+    next: usize,
+    has_adrift_rows: bool,
+}
+
+impl<'l, 'a> Cursor<'l, 'a> {
+    fn of(piece: &'l Loaded<'a>) -> Self {
+        Self { piece, table: piece.block.table, next: 0, has_adrift_rows: false }
+    }
+
+    #[inline]
+    fn rest(&self) -> &'l [(Period, Range<usize>)] {
+        &self.piece.rest[self.next..]
+    }
+
+    /// A row belongs to the frame that holds its middle, so it does not matter that a spreadsheet
+    /// has dropped its milliseconds.
+    #[inline]
+    fn next_within(&mut self, span: Period) -> Option<(Period, Range<usize>)> {
+        let next = self.rest().first().filter(|(period, _)| middle(*period) <= 2 * span.end)?;
+        self.next += 1;
+        Some(next.clone())
+    }
+}
+
+/// The interval of the next row of `gpus`. Before that, or where there is none, it is that of the
+/// next row of another table, and at last the instant of the next event.
+fn next_span(cursors: &[Cursor<'_, '_>]) -> Option<Period> {
+    let (mut gpu, mut other, mut event) = (None, None, None);
+    for cursor in cursors {
+        let Some(&(period, _)) = cursor.rest().first() else { continue };
+        let first: &mut Option<Period> = match cursor.table {
+            Table::Gpus => &mut gpu,
+            table if table.has_intervals() => &mut other,
+            _ => &mut event,
+        };
+        *first = Some(first.map_or(period, |first| first.min(period)));
+    }
+    let mut span = match (gpu, other) {
+        (Some(gpu), Some(other)) if middle(other) < 2 * gpu.start => {
+            return Some(Period { end: other.end.min(gpu.start), ..other });
+        }
+        (None, None) => return event,
+        _ => gpu.or(other)?,
+    };
+    let first_middle = middle(span);
+    for cursor in cursors.iter().filter(|cursor| CHARGED_TABLES.contains(&cursor.table)) {
+        for (period, _) in
+            cursor.rest().iter().take_while(|(period, _)| 2 * period.start < first_middle)
+        {
+            span.end = span.end.max(period.end);
+        }
+    }
+    Some(span)
+}

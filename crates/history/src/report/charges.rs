@@ -1,0 +1,470 @@
+//! Divides each GPU's time and energy in a frame among holders, users and no one.
+//!
+//! Every total, bill and page groups these charges. On each GPU they add up to its own rows, plus
+//! the reserved time in which it was down, so any keys give one total.
+
+use model::event::EventKind;
+use model::periods::MINUTE;
+use model::rows::{
+    EventColumn, EventRow, GpuColumn, GpuRow, ProcessColumn, ProcessRow, ReservationColumn,
+    ReservationRow, Row, Table,
+};
+
+use super::exact::{Amount, Sum, Total};
+use super::prices::Bill;
+use crate::frames::{Entry, Frame, WHOLE_HOST};
+use crate::source::ColumnSet;
+
+/// Longer rows have been resampled, and no longer say well enough what happened when.
+pub const LONGEST_FINE_ROW: i64 = 5 * MINUTE + 5000;
+/// A row's times are in whole milliseconds, and from another clock than its seconds.
+const ROUNDING_S: f64 = 0.003;
+/// How far two tools' samples of the same GPU may be out of step, at least.
+const OUT_OF_STEP_S: f64 = 60.0;
+
+pub struct Charge<'a> {
+    /// A process, a reservation or, for what is left to no one, the GPU's own row.
+    pub entry: Entry<'a>,
+    /// That of `entry`.
+    pub table: Table,
+    pub used: Amount,
+    /// Only under [`Bill::Reserved`].
+    pub billed: Option<Amount>,
+    /// The part of a reservation in which its GPU was down.
+    pub down: Sum,
+    /// Of what is left to no one: how many rows were charged before it.
+    pub holder_rows: u64,
+}
+
+/// Where the charges may be wrong, in seconds.
+#[derive(Clone, Copy, Default)]
+pub struct Doubts {
+    /// Processes' time for which their GPUs' rows have no room.
+    pub overcharged: Sum,
+    /// Processes' time on GPUs that cannot be matched with those that have readings.
+    pub unmatched: Sum,
+    /// Others' use that coarse rows do not place inside or outside a reservation.
+    pub unplaced: Sum,
+}
+
+/// One host's.
+pub struct Ledger {
+    bill: Bill,
+    /// By GPU.
+    books: Vec<Books>,
+    /// What is still to be taken from any GPU's free time, for processes on an unmatched one.
+    debt: Sum,
+    pub doubts: Doubts,
+}
+
+/// One GPU's.
+#[derive(Default)]
+struct Books {
+    now: FrameTotals,
+    scopes: Vec<Scope>,
+    has_had_rows: bool,
+    /// At the end of its last row.
+    was_down: bool,
+    /// What is still to be taken from its free time, since its processes' rows were ahead of its own.
+    debt: Sum,
+}
+
+#[derive(Clone, Copy, Default)]
+struct FrameTotals {
+    rows: u32,
+    holder_rows: u64,
+    recorded: Amount,
+    /// The part of its rows that has no readings, by the recorder's word.
+    unread_s: f64,
+    /// What its processes' rows add up to, where some of it has none.
+    claimed_s: f64,
+    is_down: bool,
+    used: Amount,
+    /// Whether `used` comes out of the time that its own rows record.
+    is_matched: bool,
+    /// The most reserved time that its readings could cover.
+    readable_s: f64,
+    /// What its holders are billed of the recorded time.
+    reserved: Amount,
+    /// Use outside reservations, before it is held to what they leave.
+    priced: Amount,
+}
+
+/// The reservations of a whole GPU or of one MIG instance, and the use of that.
+#[derive(Default)]
+struct Scope {
+    mig_uuid: u64,
+    holders: Vec<u64>,
+    /// For how long it was reserved.
+    wall_s: f64,
+    /// That, as a share of the GPU's time.
+    reserved_s: f64,
+    unused_s: Option<f64>,
+    own_s: f64,
+    others_s: f64,
+    has_chosen_others: bool,
+    /// The parts of `own_s` and `others_s` that lie outside the reservations.
+    outside: (f64, f64),
+}
+
+/// The part of `amount` that there is room for, from 0 to 1.
+#[inline]
+fn part_within(amount: f64, room: f64) -> f64 {
+    if amount > room && amount > 0.0 { room.max(0.0) / amount } else { 1.0 }
+}
+
+impl Ledger {
+    pub fn new(bill: Bill) -> Self {
+        Self { bill, books: Vec::new(), debt: Sum::ZERO, doubts: Doubts::default() }
+    }
+
+    /// Adds what it takes to tell when a reserved GPU was down, and what a reservation covers.
+    pub fn with_reservation_columns(wanted: ColumnSet) -> ColumnSet {
+        use ReservationColumn as R;
+        let wanted = wanted.with(&[R::duration_s, R::reserved_time_s, R::unused_time_s]);
+        let wanted = wanted.with(&[R::reserved_energy_j, R::mig_uuid, R::job, R::pod]);
+        let wanted = wanted.with(&[GpuColumn::status]).with(&[EventColumn::event]);
+        match wanted.has_table(Table::Processes) {
+            true => wanted.with(&[ProcessColumn::mig_uuid, ProcessColumn::job, ProcessColumn::pod]),
+            false => wanted,
+        }
+    }
+
+    #[inline]
+    pub fn charge<'a>(&mut self, frame: &Frame<'a>, mut charge: impl FnMut(&Charge<'a>)) {
+        self.open(frame);
+        self.charge_reservations(frame, &mut charge);
+        if self.bill == Bill::Reserved {
+            self.place_use(frame);
+        }
+        for process in frame.rows::<ProcessRow>() {
+            let books = &mut self.books[process.gpu];
+            let used = books.now.share_of(process);
+            books.now.used.merge(&used);
+            books.now.holder_rows += 1;
+            // The recorder's rows come together, so there a lack of the GPU's is a gap in the logs.
+            books.now.is_matched |= process.is_another_tools;
+            let billed = match self.bill {
+                Bill::Used => None,
+                Bill::Reserved => {
+                    Some(books.now.within_unreserved(used.times(books.outside(process))))
+                }
+            };
+            charge(&Charge { used, billed, ..Charge::of_nothing(process) });
+        }
+        self.charge_no_one(frame, &mut charge);
+    }
+
+    /// Follows the host's last frame.
+    pub fn close(&mut self) {
+        self.books.iter().for_each(|books| self.doubts.overcharged.merge(&books.debt));
+        if !self.books.iter().any(|books| books.has_had_rows) {
+            self.doubts = Doubts::default();
+        }
+    }
+
+    #[inline]
+    fn open(&mut self, frame: &Frame<'_>) {
+        self.books.resize_with(frame.roster.gpus().len(), Books::default);
+        for books in &mut self.books {
+            books.now = FrameTotals { is_down: books.was_down, ..FrameTotals::default() };
+            books.scopes.clear();
+        }
+        let is_paused =
+            || frame.rows::<EventRow>().any(|it| **it.event() == *EventKind::Gap.name());
+        for gpu in frame.rows::<GpuRow>() {
+            let Books { now, has_had_rows, was_down, .. } = &mut self.books[gpu.gpu];
+            *was_down = !gpu.status().is_empty() && !gpu.status().eq_ignore_ascii_case("ok");
+            (*has_had_rows, now.is_matched) = (true, true);
+            now.rows += 1;
+            now.is_down |= *was_down
+                || gpu.duration_s() == Some(0.0) && gpu.energy_j().is_none() && !is_paused();
+            now.recorded.merge(&Amount::of(gpu.duration_s(), gpu.energy_j()));
+            if let (Some(seconds), false) = (gpu.duration_s(), gpu.is_another_tools) {
+                now.unread_s += gpu.period.seconds() - seconds;
+            }
+        }
+        if self.books.iter().any(|books| books.now.unread_s >= 1.0) {
+            for process in frame.rows::<ProcessRow>() {
+                self.books[process.gpu].now.claimed_s += process.gpu_time_s().unwrap_or(0.0);
+            }
+        }
+    }
+
+    /// Reserved time without readings is down time if the GPU was failing. If it was not, the
+    /// recorder was paused, and time without logs is billed to no one.
+    fn charge_reservations<'a>(&mut self, frame: &Frame<'a>, charge: &mut impl FnMut(&Charge<'a>)) {
+        use EventKind::{DriverLost, GpuLost, GpuStalled};
+        // A resampled row has only its last status.
+        for event in frame.rows::<EventRow>() {
+            if [GpuLost, GpuStalled, DriverLost].iter().any(|kind| **event.event() == *kind.name())
+            {
+                for (gpu, books) in self.books.iter_mut().enumerate() {
+                    books.now.is_down |= event.gpu == gpu || event.gpu == WHOLE_HOST;
+                }
+            }
+        }
+        for row in frame.rows::<ReservationRow>() {
+            let now = &mut self.books[row.gpu].now;
+            now.readable_s += row.reserved_time_s().unwrap_or(0.0) * now.readable_part(row);
+        }
+        for row in frame.rows::<ReservationRow>() {
+            let books = &mut self.books[row.gpu];
+            let now = &mut books.now;
+            let read_part = now.readable_part(row) * part_within(now.readable_s, now.room_s());
+            let reserved = Sum::of(row.reserved_time_s());
+            // Time without readings has no energy to bill, which must not leave the cost unknown.
+            let joules =
+                if read_part == 0.0 { Sum::ZERO } else { Sum::of(row.reserved_energy_j()) };
+            let read = Amount::new(reserved.times(read_part), joules);
+            let down = reserved.less(if now.is_down { read.seconds } else { reserved });
+            now.holder_rows += 1;
+            now.reserved.merge(&read);
+            let mut billed = None;
+            if self.bill == Bill::Reserved {
+                billed.insert(read).seconds.merge(&down);
+                books.reserve(row, read_part);
+            }
+            charge(&Charge { billed, down, ..Charge::of_nothing(row) });
+        }
+    }
+
+    /// Reserved time is billed to its holder, so a process pays only for its use outside that.
+    fn place_use(&mut self, frame: &Frame<'_>) {
+        for process in frame.rows::<ProcessRow>() {
+            let books = &mut self.books[process.gpu];
+            let seconds = books.now.share_of(process).seconds.or_zero();
+            let Some(scope) = books.scope_of(process).map(|at| &mut books.scopes[at]) else {
+                continue;
+            };
+            if scope.is_held_by(process) {
+                scope.own_s += seconds;
+            } else {
+                scope.others_s += seconds;
+                scope.has_chosen_others |= process.is_chosen;
+            }
+        }
+        let span = frame.span.unwrap_or_default();
+        for Books { now, scopes, .. } in &mut self.books {
+            for scope in scopes {
+                let open_s =
+                    scope.place_use(if now.rows > 0 { now.room_s() } else { span.seconds() });
+                if span.millis() > LONGEST_FINE_ROW && scope.has_chosen_others {
+                    self.doubts.unplaced.add(Some(open_s));
+                }
+            }
+        }
+        for process in frame.rows::<ProcessRow>() {
+            let books = &mut self.books[process.gpu];
+            let priced = books.now.share_of(process).times(books.outside(process));
+            books.now.priced.merge(&priced);
+        }
+    }
+
+    #[inline]
+    fn charge_no_one<'a>(&mut self, frame: &Frame<'a>, charge: &mut impl FnMut(&Charge<'a>)) {
+        let gpus = frame.roster.gpus();
+        let most_debt =
+            Sum::of(Some(OUT_OF_STEP_S.max(2.0 * frame.span.unwrap_or_default().seconds())));
+        for (position, books) in self.books.iter_mut().enumerate() {
+            if books.now.rows > 0 || !books.now.used.seconds.is_positive() {
+                continue;
+            }
+            let may_be = |other: usize| {
+                other != position && gpus[other].cannot_be_told_from(&gpus[position])
+            };
+            if !books.has_had_rows && (0..gpus.len()).any(may_be) {
+                self.debt.merge(&books.now.used.seconds);
+                self.doubts.unmatched.merge(&books.now.used.seconds);
+            } else if books.now.is_matched {
+                books.owe(books.now.used.seconds, most_debt, &mut self.doubts);
+            }
+        }
+        for row in frame.rows::<GpuRow>() {
+            // Each of a GPU's rows takes its part of what the rows before it have left.
+            let books = &mut self.books[row.gpu];
+            let own = Amount::of(row.duration_s(), row.energy_j());
+            let part;
+            books.now.rows -= 1;
+            let taken = if books.now.rows == 0 {
+                &books.now
+            } else {
+                part = books.now.take(own);
+                &part
+            };
+            let FrameTotals { used: by_processes, mut reserved, priced, holder_rows, .. } = *taken;
+            let mut rest = own.seconds.less(by_processes.seconds);
+            if books.now.rows == 0 && by_processes.seconds > own.seconds.max(Sum::ZERO) {
+                books.owe(by_processes.seconds.less(own.seconds), most_debt, &mut self.doubts);
+            }
+            for debt in [&mut books.debt, &mut self.debt].into_iter().filter(|it| it.is_positive())
+            {
+                (rest, *debt) = (rest.less(*debt), debt.less(rest));
+            }
+            let used = Amount::new(rest, own.joules.less(by_processes.joules));
+            let billed = match self.bill {
+                Bill::Used => None,
+                Bill::Reserved if books.scopes.is_empty() => Some(used),
+                Bill::Reserved => {
+                    reserved.merge(&priced);
+                    let Amount { seconds, joules, .. } = reserved;
+                    Some(Amount::new(own.seconds.less(seconds), own.joules.less(joules)))
+                }
+            };
+            charge(&Charge { used, billed, holder_rows, ..Charge::of_nothing(row) });
+        }
+        if self.debt.is_positive() {
+            self.debt = self.debt.min(most_debt.times(gpus.len() as f64));
+        }
+    }
+}
+
+impl<'a> Charge<'a> {
+    #[inline(always)]
+    fn of_nothing<R: Row>(entry: Entry<'a, R>) -> Self {
+        Self {
+            entry: entry.typed(),
+            table: R::TABLE,
+            used: Amount::default(),
+            billed: None,
+            down: Sum::UNKNOWN,
+            holder_rows: 0,
+        }
+    }
+}
+
+impl Total for Doubts {
+    fn merge(&mut self, other: &Self) {
+        self.overcharged.merge(&other.overcharged);
+        self.unmatched.merge(&other.unmatched);
+        self.unplaced.merge(&other.unplaced);
+    }
+}
+
+impl FrameTotals {
+    /// Without a row of its own, nothing limits what a GPU's holders are charged.
+    #[inline]
+    fn room_s(&self) -> f64 {
+        self.recorded.seconds.value().unwrap_or(f64::INFINITY)
+    }
+
+    /// No process is charged for time in which its GPU gave no readings.
+    #[inline(always)]
+    fn share_of(&self, process: Entry<'_, ProcessRow>) -> Amount {
+        let share = Amount::of(process.gpu_time_s(), process.energy_j());
+        if self.unread_s < 1.0 {
+            return share;
+        }
+        let part = part_within(self.claimed_s, self.room_s());
+        Amount::new(share.seconds.times(part), share.joules)
+    }
+
+    #[inline]
+    fn readable_part(&self, row: Entry<'_, ReservationRow>) -> f64 {
+        part_within(row.duration_s().or(row.reserved_time_s()).unwrap_or(0.0), self.room_s())
+    }
+
+    /// Use outside reservations is an estimate, which must not exceed what they leave.
+    #[inline]
+    fn within_unreserved(&self, priced: Amount) -> Amount {
+        let held_to =
+            |of: fn(&Amount) -> Sum| match of(&self.recorded).less(of(&self.reserved)).value() {
+                Some(room) if self.readable_s > 0.0 => {
+                    of(&priced).times(part_within(of(&self.priced).or_zero(), room))
+                }
+                _ => of(&priced),
+            };
+        Amount::new(held_to(|it| it.seconds), held_to(|it| it.joules))
+    }
+
+    /// Takes out the part of the totals that goes with one of the GPU's rows.
+    fn take(&mut self, row: Amount) -> Self {
+        let mut taken = *self;
+        let part = part_within(self.recorded.seconds.or_zero(), row.seconds.or_zero());
+        (taken.used, taken.reserved, taken.priced) =
+            (self.used.times(part), self.reserved.times(part), self.priced.times(part));
+        let rests = [&mut self.recorded, &mut self.used, &mut self.reserved, &mut self.priced];
+        for (rest, part) in rests.into_iter().zip([row, taken.used, taken.reserved, taken.priced]) {
+            *rest = Amount::new(rest.seconds.less(part.seconds), rest.joules.less(part.joules));
+        }
+        taken
+    }
+}
+
+impl Books {
+    fn owe(&mut self, seconds: Sum, most: Sum, doubts: &mut Doubts) {
+        self.debt.merge(&seconds);
+        doubts.overcharged.merge(&self.debt.less(most));
+        self.debt = self.debt.min(most);
+    }
+
+    #[inline]
+    fn reserve(&mut self, row: Entry<'_, ReservationRow>, read_part: f64) {
+        let (mig_uuid, holder) = (row.mig_uuid().id(), row.job().or(row.pod()).id());
+        let known = self.scopes.iter().position(|scope| scope.mig_uuid == mig_uuid);
+        let position = known.unwrap_or_else(|| {
+            self.scopes.push(Scope { mig_uuid, unused_s: Some(0.0), ..Scope::default() });
+            self.scopes.len() - 1
+        });
+        let scope = &mut self.scopes[position];
+        // An instance's reserved time is scaled by its size, and its duration is not.
+        let wall = if mig_uuid == 0 { row.reserved_time_s() } else { row.duration_s() };
+        scope.wall_s += wall.unwrap_or(0.0) * read_part;
+        scope.reserved_s += row.reserved_time_s().unwrap_or(0.0) * read_part;
+        scope.unused_s = scope.unused_s.zip(row.unused_time_s()).map(|(sum, more)| sum + more);
+        if holder != 0 && !scope.holders.contains(&holder) {
+            scope.holders.push(holder);
+        }
+    }
+
+    #[inline]
+    fn scope_of(&self, process: Entry<'_, ProcessRow>) -> Option<usize> {
+        let of = |mig_uuid| self.scopes.iter().position(|scope| scope.mig_uuid == mig_uuid);
+        of(process.mig_uuid().id()).or_else(|| of(0))
+    }
+
+    /// The part of a process's use that lies outside reservations.
+    #[inline]
+    fn outside(&self, process: Entry<'_, ProcessRow>) -> f64 {
+        match self.scope_of(process).map(|position| &self.scopes[position]) {
+            Some(scope) if scope.is_held_by(process) => scope.outside.0,
+            Some(scope) => scope.outside.1,
+            None => 1.0,
+        }
+    }
+}
+
+impl Scope {
+    #[inline]
+    fn is_held_by(&self, process: Entry<'_, ProcessRow>) -> bool {
+        self.holders.contains(&process.job().id()) || self.holders.contains(&process.pod().id())
+    }
+
+    /// Rows do not say when in their interval something happened. The holders' own use is taken to
+    /// lie within their reservations. Others' is spread evenly, as far as the holders left room for
+    /// it. Returns the seconds of that which could lie on either side.
+    fn place_use(&mut self, length_s: f64) -> f64 {
+        if self.wall_s + ROUNDING_S >= length_s && self.wall_s > 0.0 {
+            return 0.0;
+        }
+        let reserved_part = if self.wall_s > 0.0 { self.wall_s / length_s } else { 0.0 };
+        let unreserved_s = if self.wall_s > 0.0 {
+            self.reserved_s / reserved_part - self.reserved_s
+        } else {
+            length_s
+        };
+        let left_by_own = (self.reserved_s - self.own_s).max(0.0);
+        let room = match self.unused_s {
+            Some(unused) if self.own_s == 0.0 => unused.min(left_by_own),
+            _ => left_by_own,
+        };
+        let least = (self.others_s - unreserved_s).max(0.0);
+        let most = room.min(self.others_s).max(least);
+        let inside = (self.others_s * reserved_part).clamp(least, most);
+        self.outside = (
+            1.0 - part_within(self.own_s, self.reserved_s + ROUNDING_S),
+            1.0 - part_within(self.others_s, inside),
+        );
+        most - least
+    }
+}

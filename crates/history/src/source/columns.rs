@@ -1,0 +1,100 @@
+//! Which columns are to be read.
+
+use model::column::ColumnName;
+use model::rows::{ABSENT, CommonColumns, Row, Table};
+
+/// A choice of columns in each table. The times come with every table that is chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ColumnSet {
+    /// For each table, a bit for each position.
+    used: [u64; Table::COUNT],
+    /// Those whose values are not needed, but in which text that is no value damages the row.
+    checked: [u64; Table::COUNT],
+}
+
+const _: () = assert!(Table::MOST_COLUMNS <= u64::BITS as usize);
+
+impl ColumnSet {
+    pub const EVERYTHING: Self = Self { used: [u64::MAX; _], checked: [0; _] };
+
+    /// Every table, and no more than its times.
+    pub fn times() -> Self {
+        Table::ALL.into_iter().fold(Self::default(), Self::with_table)
+    }
+
+    pub fn with_table(mut self, table: Table) -> Self {
+        self.used[table as usize] |= 1 << table.common().start | 1 << table.common().end;
+        self
+    }
+
+    pub fn with_all(mut self, table: Table) -> Self {
+        self.used[table as usize] = u64::MAX;
+        self
+    }
+
+    pub fn with<C: ColumnName>(mut self, columns: &[C]) -> Self {
+        self.used[C::Row::TABLE as usize] |= bits(columns);
+        self.with_table(C::Row::TABLE)
+    }
+
+    pub fn checking<C: ColumnName>(mut self, columns: &[C]) -> Self {
+        self.checked[C::Row::TABLE as usize] |= bits(columns);
+        self
+    }
+
+    /// Adds the columns at these positions, in each table that it has already.
+    pub fn with_positions<P>(mut self, positions: impl Fn(Table) -> P) -> Self
+    where
+        P: IntoIterator<Item = usize>,
+    {
+        for (table, used) in Table::ALL.into_iter().zip(&mut self.used) {
+            for position in positions(table) {
+                if *used != 0 && position != ABSENT {
+                    *used |= 1 << position;
+                }
+            }
+        }
+        self
+    }
+
+    /// The same for columns that mean the same in every table.
+    pub fn with_common<const N: usize>(self, of: impl Fn(&CommonColumns) -> [usize; N]) -> Self {
+        self.with_positions(|table| of(table.common()))
+    }
+
+    pub fn and(mut self, other: Self) -> Self {
+        for table in 0..Table::COUNT {
+            self.used[table] |= other.used[table];
+            self.checked[table] |= other.checked[table];
+        }
+        self
+    }
+
+    #[inline]
+    pub fn has_table(&self, table: Table) -> bool {
+        self.used[table as usize] != 0
+    }
+
+    pub fn has_all_of(&self, table: Table) -> bool {
+        self.used[table as usize] == u64::MAX
+    }
+
+    #[inline]
+    pub fn uses<C: ColumnName>(&self, column: C) -> bool {
+        self.uses_column(C::Row::TABLE, column.position())
+    }
+
+    /// Whether its values are needed, rather than only checked.
+    #[inline]
+    pub fn uses_column(&self, table: Table, position: usize) -> bool {
+        self.used[table as usize] >> position & 1 == 1
+    }
+
+    pub fn has_column(&self, table: Table, position: usize) -> bool {
+        (self.used[table as usize] | self.checked[table as usize]) >> position & 1 == 1
+    }
+}
+
+fn bits(columns: &[impl ColumnName]) -> u64 {
+    columns.iter().fold(0, |bits, column| bits | 1 << column.position())
+}
