@@ -25,6 +25,19 @@ SLOW_CALLS = [
     {"function": function, "effect": {"delay_ms": 4.5}}
     for function in ["RunningProcess", "ProcessUtilization", "SampleGet"]
 ]
+# The calls that took over 0.1 ms on an H100 with driver 580, in a virtual machine.
+H100_CALLS = [
+    {"function": function, "effect": {"delay_ms": millis}}
+    for function, millis in {
+        "GpmMetricsGet": 3.6,
+        "TotalEnergyConsumption": 3.0,
+        "ProcessUtilization": 1.8,
+        "FieldValues": 0.72,
+        "MigMode": 0.43,
+        "RepairStatus": 0.26,
+        "GpmSampleGet": 0.15,
+    }.items()
+]
 NAMES = {
     "gpulogd": "gpulogd",
     "older_gpulogd": "the older gpulogd",
@@ -142,20 +155,28 @@ def minute(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 def time_inside(title: str, scenario: Scenario, rounds: int) -> Iterator[Result]:
     for kind, memory in [(Machine, "steady"), (RestlessMachine, "changing at every poll")]:
-        machine = kind(scenario | {"faults": SLOW_CALLS})
+        machine = kind(scenario)
         shares = [driver_pct(measure("gpulogd", machine, None, 60)) for _ in range(rounds)]
         yield f"{title}, memory {memory}", shares, "%"
 
 
 def driver(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
     title = "Time inside a driver whose slow calls take 4.5 ms"
-    yield from time_inside(title, active_machine(8, pids), args.rounds)
+    yield from time_inside(title, active_machine(8, pids) | {"faults": SLOW_CALLS}, args.rounds)
+
+
+def h100(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    for count in [1, 8]:
+        scenario = active_machine(count, pids[: 4 * count]) | {"faults": H100_CALLS}
+        title = f"Time inside a driver as slow as a real H100's, {count} of them"
+        yield from time_inside(title, scenario, args.rounds)
 
 
 def mig(_pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
     title = "Time inside that slow driver with 8 GPUs of 7 MIG instances"
     with live_processes(56) as pids:
-        yield from time_inside(title, divided_machine(8, pids), args.rounds)
+        scenario = divided_machine(8, pids) | {"faults": SLOW_CALLS}
+        yield from time_inside(title, scenario, args.rounds)
 
 
 def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
@@ -165,7 +186,7 @@ def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 Comparison = Callable[[list[int], argparse.Namespace], Iterator[Result]]
 COMPARISONS: dict[str, Comparison] = {
-    it.__name__: it for it in [peers, same_rows, crowd, nvitop, minute, driver, mig, wrapper]
+    it.__name__: it for it in [peers, same_rows, crowd, nvitop, minute, driver, h100, mig, wrapper]
 }
 
 
