@@ -104,7 +104,7 @@ pub struct LogArgs {
     #[arg(long, value_name = "MARK", help_heading = READING)]
     pub decimal_mark: Option<DecimalMark>,
 
-    /// Exit with status 1 if any row is damaged
+    /// Exit with status 1 if any row is damaged, left out or missing
     #[arg(long, help_heading = READING)]
     pub strict: bool,
 }

@@ -80,6 +80,51 @@ fn a_copy_counts_once_and_rows_after_the_clock_was_set_back_count_in_full() {
 }
 
 #[test]
+fn a_copy_under_another_dates_name_counts_once() {
+    for table in [Table::Processes, Table::Reservations] {
+        let logs = three_days();
+        let [own, other] = [DAYS[0], DAYS[2] + 24].map(|it| logs.path().join(name_of(table, it)));
+        std::fs::copy(own, other).unwrap();
+        let bill = logs.report(". --by user --bill reserved");
+        bill.expect("billed_gpu_hours", AS_IS, &[72.0]);
+        bill.expect("gpu_hours", AS_IS, &[72.0]);
+    }
+}
+
+#[test]
+fn after_the_clock_was_set_back_a_row_counts_even_if_it_is_the_same_again() {
+    let busy = |joules| GpuRow { energy_j: Some(joules), ..gpu_row(1, 0) };
+    let logs = Scratch::with(GPUS, csv(&[gpu_row(0, 0), busy(1e6), gpu_row(0, 0), busy(2e6)]));
+    logs.report(". --by gpu").expect("hours", AS_IS, &[2.0, 2.0]);
+}
+
+#[test]
+fn reservations_are_missed_by_the_file_unless_an_event_names_the_job() {
+    let logs = Scratch::new();
+    for start in [2, 3, 4] {
+        let process =
+            ProcessRow { job: "slurm:7".into(), ..process_row("demo-ada", 1, start, 1.0) };
+        logs.write(&name_of(Table::Gpus, start), csv(&[gpu_row(0, start)]));
+        logs.write(&name_of(Table::Processes, start), csv(&[process]));
+    }
+    logs.write(&name_of(Table::Reservations, 2), csv(&[reservation_row("demo-ada", 7, 0, 2)]));
+    let [from, to] = [3, 5].map(|it| hour(it).unwrap().format("%F %T").to_string());
+    let lack = format!("no reservations rows from {from} to {to}");
+    for (job, is_missed) in [("slurm:8", true), ("slurm:7", false)] {
+        let event = EventRow {
+            timestamp: hour(3),
+            host: "node1".into(),
+            event: "unreserved_use".into(),
+            job: job.into(),
+            ..EventRow::default()
+        };
+        logs.write(&name_of(Table::Events, 3), csv(&[event]));
+        let warnings = logs.report(". --by account").warnings;
+        assert_eq!(warnings.iter().any(|it| it.contains(&lack)), is_missed, "{warnings:?}");
+    }
+}
+
+#[test]
 fn an_account_comes_only_from_the_jobs_own_reservation() {
     let later = 40 * 24;
     let logs = Scratch::with(GPUS, csv(&[gpu_row(0, 0), gpu_row(0, later)]));

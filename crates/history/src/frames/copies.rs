@@ -1,11 +1,15 @@
 //! Counts each GPU's time once where several files hold it, as when an export lies among the logs.
 //!
 //! The recorder's files come first, then other files in its columns, and then other tools' logs.
-//! Within each of those, shorter rows come first. A row gives way for the time in which better ones
-//! of the same GPU and process cover it.
+//! Within each of those, shorter rows come first. A row meets the better ones of its GPU and process:
 //!
-//! Two of the recorder's files can truly cover the same time, after the clock was set back. So can
-//! two exports whose GPUs have no name but an index. Between those, only a copy gives way.
+//! | The row | What becomes of it |
+//! |---|---|
+//! | Equals one in every column | It is a copy, unless most of its file's rivals differ: then the clock was set back |
+//! | Is from the same file or dataset | It stays |
+//! | Is the recorder's, or an export's whose GPU has no name but an index | It stays, since two such files can truly cover one time, unless it is a resampling of theirs |
+//! | Names no GPU | It stays |
+//! | Any other | It gives way for the time that they cover |
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
@@ -41,7 +45,8 @@ pub fn columns_for(logs: &Logs, wanted: ColumnSet) -> ColumnSet {
         files.map(source).collect::<HashSet<_>>().len() > 1
     };
     let mut tables = Table::ALL.into_iter().filter(|table| wanted.has_table(*table));
-    if tables.any(has_rivals) { with_columns(wanted) } else { wanted }
+    let has_suspects = !lock(&logs.suspects).is_empty();
+    if has_suspects || tables.any(has_rivals) { with_columns(wanted) } else { wanted }
 }
 
 /// The columns that tell a row from the others of its GPU.
@@ -76,21 +81,42 @@ pub fn leave_out(pieces: &mut [Loaded<'_>], reading: &Reading<'_>) {
     }
     rows.sort_unstable();
     let mut better = BetterRows::new(pieces, reading);
-    let mut kept = vec![Vec::new(); pieces.len()];
-    let mut is_changed = vec![false; pieces.len()];
+    let mut fates = vec![Vec::new(); pieces.len()];
     for (_, number, at) in rows {
-        let period = pieces[number].period_of(at);
-        let parts = better.take(number, at);
-        is_changed[number] |= parts.is_some();
-        let parts = parts.unwrap_or_else(|| vec![(period, 1.0)]);
-        kept[number].extend(parts.into_iter().map(|(period, share)| (period, at, share)));
+        fates[number].push((at, better.take(number, at)));
     }
-    for ((piece, kept), is_changed) in pieces.iter_mut().zip(kept).zip(is_changed) {
+    for (piece, fates) in pieces.iter_mut().zip(fates) {
         piece.place.was_sorted = false;
+        let count = |fate: Fate| fates.iter().filter(|(_, its)| *its == fate).count();
+        // A lost or an idle GPU's rows are the same the second time round, and its neighbours' are not.
+        let was_set_back =
+            piece.source.writer == Writer::Recorder && count(Fate::Differs) >= count(Fate::Copy);
+        let (mut kept, mut is_changed) = (Vec::new(), false);
+        for (at, fate) in fates {
+            match fate {
+                Fate::Copy if !was_set_back => is_changed = true,
+                Fate::Cut(parts) => {
+                    is_changed = true;
+                    kept.extend(parts.into_iter().map(|(period, share)| (period, at, share)));
+                }
+                _ => kept.push((piece.period_of(at), at, 1.0)),
+            }
+        }
         if is_changed {
             rewrite(piece, kept, reading);
         }
     }
+}
+
+/// How a row stands to the better ones.
+#[derive(Clone, PartialEq)]
+enum Fate {
+    Alone,
+    /// One starts with it and has other values, and both stay.
+    Differs,
+    Copy,
+    /// They leave these parts of it, each with its share of the row's sums.
+    Cut(Vec<(Period, f64)>),
 }
 
 /// How fine each row is, in seconds. A bin that the logs filled only in part is as coarse as the
@@ -203,10 +229,11 @@ impl<'p, 'a> BetterRows<'p, 'a> {
         Self { pieces, reading, part_columns, usual_lengths, covered, starts }
     }
 
-    /// Adds a row. Returns the parts that are left of it and their shares, unless it is left whole.
-    fn take(&mut self, number: usize, at: usize) -> Option<Vec<(Period, f64)>> {
+    fn take(&mut self, number: usize, at: usize) -> Fate {
         let piece = &self.pieces[number];
-        piece.place.span?;
+        if piece.place.span.is_none() {
+            return Fate::Alone;
+        }
         let (row, period) = (piece.block.row(at), piece.period_of(at));
         let common = row.table().common();
         let (uuid, index) = (row.name_at(common.gpu_uuid), row.integer_at(common.gpu_index));
@@ -218,8 +245,9 @@ impl<'p, 'a> BetterRows<'p, 'a> {
         let alike =
             self.starts.get(&((own_key, part), period.start)).map_or(&[][..], Vec::as_slice);
         if alike.iter().any(|&other| self.is_copy((number, at), other)) {
-            return Some(Vec::new());
+            return Fate::Copy;
         }
+        let whole = if alike.is_empty() { Fate::Alone } else { Fate::Differs };
 
         let is_another_tools = piece.source.writer == Writer::AnotherTool;
         let by_index =
@@ -246,7 +274,7 @@ impl<'p, 'a> BetterRows<'p, 'a> {
                 }
             }
         }
-        left
+        left.map_or(whole, Fate::Cut)
     }
 
     fn part_of(&self, row: View<'_>) -> Option<u64> {
@@ -277,9 +305,12 @@ impl<'p, 'a> BetterRows<'p, 'a> {
             _ => false,
         };
         let (length, shorter) = (self.usual_lengths[own], self.usual_lengths[other]);
+        let [my_start, their_start] =
+            [mine, theirs].map(|it| it.source.file.name.as_ref().map(|name| name.start));
+        let is_derived = mine.source.writer == Writer::Export || my_start == their_start;
         let is_resampled = length >= 2 * shorter
             && shorter > 0
-            && (length >= RESAMPLED_FROM || starts_with_it && mine.source.writer == Writer::Export);
+            && (length >= RESAMPLED_FROM || starts_with_it && is_derived);
         !may_share_time || is_resampled && self.are_fully_read([own, other])
     }
 
@@ -320,7 +351,7 @@ impl<'p, 'a> BetterRows<'p, 'a> {
     }
 }
 
-/// What better rows leave of a row, as in [`BetterRows::take`].
+/// What better rows leave of a row, as in [`Fate::Cut`], unless they leave it whole.
 fn left_of(
     piece: &Loaded<'_>,
     row: View<'_>,

@@ -104,7 +104,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
         let loaded = Loaded::of(piece.source, piece.place, piece.rows.take()?);
         if loaded.block.table == Table::Gpus {
             self.roster.preview(&loaded.block, loaded.source.writer == Writer::AnotherTool);
-            self.gaps.note_source(&loaded.source);
+            self.gaps.note_gpus(&loaded);
         }
         let of_table = &mut self.loaded[loaded.block.table as usize];
         let place = of_table.partition_point(|other| other.source.number <= loaded.source.number);
@@ -135,7 +135,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
                             let rows = rows.map(|at| block.row(at).typed::<GpuRow>());
                             let asked_for =
                                 rows.filter(|it| filter.accepts_gpu(it.gpu_index(), it.gpu_uuid()));
-                            asked_for.for_each(|_| fold.pass_over(period));
+                            asked_for.for_each(|row| fold.pass_over(row, period));
                         }
                     } else if place.is_adrift {
                         cursor.has_adrift_rows = true;
@@ -156,6 +156,13 @@ impl<'a, 'r> Cutter<'a, 'r> {
             for reservation in &tables[Table::Reservations as usize] {
                 accounts.note(reservation.typed::<ReservationRow>());
             }
+            let span = is_dated.then_some(span);
+            if tables.iter().any(|entries| !entries.is_empty()) {
+                gaps.add(
+                    &Frame { host, span, roster, accounts, tables: &tables },
+                    &reading.columns,
+                );
+            }
             if !filter.gpus.is_empty() {
                 tables.iter_mut().for_each(|rows| rows.retain(|it| has_gpu(filter, it, roster)));
             }
@@ -169,10 +176,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
                 stays.choose(&mut tables, is_dated, filter);
             }
             if tables.iter().any(|entries| !entries.is_empty()) {
-                let span = is_dated.then_some(span);
-                let frame = Frame { host, span, roster, accounts, tables: &tables };
-                gaps.add(&frame, &reading.columns);
-                fold.add(&frame)?;
+                fold.add(&Frame { host, span, roster, accounts, tables: &tables })?;
             }
         }
         for table in Table::ALL.into_iter().filter(|table| has_rows[*table as usize]) {

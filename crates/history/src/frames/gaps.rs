@@ -1,5 +1,7 @@
 //! Notices that a host lacks the rows of one table while its other tables show that it had some.
 
+use std::collections::BTreeSet;
+
 use chrono::DateTime;
 use foldhash::HashSet;
 use model::event::EventKind;
@@ -7,7 +9,7 @@ use model::periods::{DAY, MINUTE, Period};
 use model::rows::{EventRow, GpuColumn, GpuRow, ProcessRow, ReservationRow, Table};
 
 use super::Frame;
-use super::piece::{Source, Writer};
+use super::piece::{Loaded, Writer};
 use crate::source::{ColumnSet, Logs};
 
 /// The tables are written one after the other, so a crash or a copy can leave one a row short.
@@ -23,7 +25,11 @@ pub struct Gaps {
     unrecorded_s: f64,
     /// Whether `gpus` was found in the recorder's own directory, where its other tables belong.
     is_recorders_directory: bool,
-    today: ReservationDay,
+    stretch: Stretch,
+    /// Those of the recorder's `gpus` files that have been loaded and are still to come.
+    file_starts: BTreeSet<i64>,
+    /// The jobs of which the recorder said why they have no reservation.
+    excused_jobs: HashSet<u64>,
     /// By GPU: the tables that have a row of it in this frame.
     has_rows: Vec<[bool; Table::COUNT]>,
 }
@@ -49,25 +55,29 @@ impl Missing {
     }
 }
 
+/// The time of one file, or of a day in a longer one.
+///
 /// A job may well run without a reservation for a while, so only a whole file's absence is taken for
-/// a gap: a day on which jobs ran, or through which one stayed reserved, and that has no such row.
+/// a gap: a stretch in which jobs ran, or through which one stayed reserved, and that has no such row.
 #[derive(Default)]
-struct ReservationDay {
-    number: i64,
+struct Stretch {
+    end: i64,
     recorded: Option<Period>,
     has_reservations: bool,
-    has_jobs: bool,
-    /// Whether the recorder said why a job has no reservation.
-    is_explained: bool,
-    /// The jobs and pods in the last frame that had reservations, and when that ended.
-    last_reserved: (HashSet<u64>, i64),
-    /// The days since then without any, and without jobs.
+    /// For how long jobs ran before its first reservation.
+    millis_with_jobs: i64,
+    /// The jobs and pods that were reserved at the end of the last stretch that had any, and when.
+    last_reserved: (Vec<u64>, i64),
+    /// The stretches since then without any, and without jobs.
     quiet: Option<Period>,
 }
 
 impl Gaps {
-    pub fn note_source(&mut self, source: &Source<'_>) {
-        self.is_recorders_directory |= source.writer == Writer::Recorder && !source.file.named;
+    pub fn note_gpus(&mut self, Loaded { source, .. }: &Loaded<'_>) {
+        if let (Writer::Recorder, Some(name)) = (source.writer, &source.file.name) {
+            self.is_recorders_directory |= !source.file.named;
+            self.file_starts.insert(name.start.timestamp_millis());
+        }
     }
 
     pub fn add(&mut self, frame: &Frame<'_>, read: &ColumnSet) {
@@ -109,54 +119,62 @@ impl Gaps {
     }
 
     fn add_reservations(&mut self, frame: &Frame<'_>, span: Period) {
-        if span.start.div_euclid(DAY) != self.today.number {
-            self.end_day();
-            self.today.number = span.start.div_euclid(DAY);
+        let middle = span.start + span.millis() / 2;
+        while let Some(&start) = self.file_starts.first().filter(|start| **start <= middle) {
+            self.file_starts.remove(&start);
+            self.stretch.end = self.stretch.end.min(start);
         }
-        let today = &mut self.today;
+        if middle >= self.stretch.end {
+            self.end_stretch();
+            self.stretch.end = (middle.div_euclid(DAY) + 1) * DAY;
+        }
+        for event in frame.rows::<EventRow>() {
+            // An event that names no job is about a pod, and pods' rows name none either.
+            if **event.event() == *EventKind::UnreservedUse.name()
+                || **event.event() == *EventKind::ReservationIgnored.name()
+                    && !event.job().is_empty()
+            {
+                self.excused_jobs.insert(event.job().id());
+            }
+        }
+        let stretch = &mut self.stretch;
         let holders = || frame.rows::<ReservationRow>().map(|it| it.job().or(it.pod()).id());
         if holders().len() > 0 {
-            let (before, until) = &today.last_reserved;
+            let (before, until) = &stretch.last_reserved;
             let has_stayed = |quiet: &Period| {
                 quiet.start <= *until
                     && span.start <= quiet.end
                     && holders().any(|it| before.contains(&it))
             };
-            self.reservations.add(today.quiet.take().filter(has_stayed), false);
+            self.reservations.add(stretch.quiet.take().filter(has_stayed), false);
             self.reservations.add(None, true);
-            today.has_reservations = true;
-            // Only the last frame of a day can matter.
-            if span.end >= (today.number + 1) * DAY {
-                today.last_reserved = (holders().collect(), span.end);
-            }
-        } else if !today.has_reservations {
-            let has_job = |it: super::Entry<ProcessRow>| !it.job().or(it.pod()).is_empty();
-            let explains = |event: super::Entry<EventRow>| {
-                let kinds = [EventKind::UnreservedUse, EventKind::ReservationIgnored];
-                kinds.iter().any(|kind| **event.event() == *kind.name())
-            };
-            today.has_jobs |= frame.rows().any(has_job);
-            today.is_explained |= frame.rows().any(explains);
-            today.recorded = Period::around(today.recorded, Some(span));
+            stretch.has_reservations = true;
+            // The next file may not have been read yet, so any frame could be its stretch's last.
+            stretch.last_reserved.0.clear();
+            stretch.last_reserved.0.extend(holders());
+            stretch.last_reserved.1 = span.end;
+        } else if !stretch.has_reservations {
+            let has_jobs = frame.rows::<ProcessRow>().any(|it| {
+                !it.job().or(it.pod()).is_empty() && !self.excused_jobs.contains(&it.job().id())
+            });
+            stretch.millis_with_jobs += if has_jobs { span.millis() } else { 0 };
+            stretch.recorded = Period::around(stretch.recorded, Some(span));
         }
     }
 
-    fn end_day(&mut self) {
-        let day = std::mem::take(&mut self.today);
-        self.today.last_reserved = day.last_reserved;
-        if !day.has_reservations && !day.is_explained {
-            let recorded = Period::around(day.quiet, day.recorded);
-            if day.has_jobs {
-                self.reservations.add(day.recorded, false);
-            } else {
-                self.today.quiet = recorded;
-            }
+    fn end_stretch(&mut self) {
+        let ended = std::mem::take(&mut self.stretch);
+        self.stretch.last_reserved = ended.last_reserved;
+        if ended.millis_with_jobs > ONE_ROW_SHORT && !ended.has_reservations {
+            self.reservations.add(ended.recorded, false);
+        } else if !ended.has_reservations {
+            self.stretch.quiet = Period::around(ended.quiet, ended.recorded);
         }
     }
 
     /// One for each table that has gaps.
     pub fn warnings(mut self, host: &str, logs: &Logs) -> Vec<String> {
-        self.end_day();
+        self.end_stretch();
         let has_file = |table: Table| {
             logs.all_files()
                 .any(|file| file.only_host() == Some(host) && file.tables.contains(&table))

@@ -103,8 +103,9 @@ impl<'a> Reading<'a> {
             self.adopt(&mut pieces)?;
         }
         let has_hosts = !hosts.is_empty() || pieces.iter().any(|it| !it.place.host.is_empty());
+        let has_dates = !hosts.is_empty() || pieces.iter().any(|it| it.place.span.is_some());
         for piece in pieces {
-            if let Some(why) = self.obstacle(&piece, has_hosts) {
+            if let Some(why) = self.obstacle(&piece, has_hosts, has_dates) {
                 logs.warnings.loss(&piece.source.file.path, why.to_owned());
             } else if logs.filter().accepts_host(&piece.place.host) {
                 hosts.entry(piece.place.host.clone()).or_default().pieces.push(piece);
@@ -121,9 +122,12 @@ impl<'a> Reading<'a> {
     }
 
     /// Why its rows have to be left out.
-    fn obstacle(&self, Piece { place, .. }: &Piece<'_>, has_hosts: bool) -> Option<&'static str> {
+    fn obstacle(&self, piece: &Piece<'_>, has_hosts: bool, has_dates: bool) -> Option<&str> {
+        let Piece { place, source, .. } = piece;
         if place.span.is_none() && !self.logs.filter().range.is_all() {
             Some("left out rows that have no times for --since or --until to go by")
+        } else if place.span.is_none() && source.file.is_parquet() && has_dates {
+            Some("left out rows that have no times, since they may be the dated ones again")
         } else if place.table == Table::Reservations && place.host.is_empty() && has_hosts {
             Some("left out reservations that name no host, nor the UUID of a recorded GPU")
         } else {

@@ -1,5 +1,8 @@
 //! Merges each host's tables and sources by time, and gives a [`Fold`] one [`Frame`] at a time.
 //!
+//! A file is decoded into blocks of columns, which `piece` splits by host and table. A host's pieces
+//! are loaded as their time comes, rid of copies, and cut into frames.
+//!
 //! This is the one place that decides what the logs mean, so that no two questions can disagree:
 //!
 //! | Module | Decides |
@@ -11,6 +14,7 @@
 //! | `accounts` | Which account a process belongs to |
 //! | `stay` | Who was where and when, and so whom an event concerns |
 //! | `gaps` | What is missing |
+//! | `extent` | Which GPUs and what time a chart has to make room for |
 
 mod accounts;
 mod copies;
@@ -27,7 +31,7 @@ use std::ops::Deref;
 use anyhow::Result;
 use model::block::{Name, View};
 use model::periods::Period;
-use model::rows::{Row, Table};
+use model::rows::{GpuRow, Row, Table};
 
 pub use self::accounts::{AccountMap, Accounts, NO_KEY};
 pub use self::extent::Extent;
@@ -45,8 +49,8 @@ pub trait Fold: Send {
     /// An error ends the reading.
     fn add(&mut self, frame: &Frame<'_>) -> Result<()>;
 
-    /// Takes the interval of a GPU's row that starts before the range and reaches into it.
-    fn pass_over(&mut self, _row: Period) {}
+    /// Takes a GPU's row that starts before the range and reaches into it.
+    fn pass_over(&mut self, _row: View<'_, GpuRow>, _period: Period) {}
 
     /// Follows the host's last frame, with all that is known of its GPUs.
     fn end(&mut self, _roster: &Roster) -> Result<()> {
@@ -141,9 +145,9 @@ impl<A: Fold, B: Fold> Fold for (A, B) {
         self.1.add(frame)
     }
 
-    fn pass_over(&mut self, row: Period) {
-        self.0.pass_over(row);
-        self.1.pass_over(row);
+    fn pass_over(&mut self, row: View<'_, GpuRow>, period: Period) {
+        self.0.pass_over(row, period);
+        self.1.pass_over(row, period);
     }
 
     fn end(&mut self, roster: &Roster) -> Result<()> {

@@ -103,8 +103,9 @@ struct Scope {
     own_s: f64,
     others_s: f64,
     has_chosen_others: bool,
-    /// The parts of `own_s` and `others_s` that lie outside the reservations.
-    outside: (f64, f64),
+    /// The parts of `own_s` and `others_s` that lie outside the reservations, from 0 to 1.
+    own_outside: f64,
+    others_outside: f64,
 }
 
 /// The part of `amount` that there is room for, from 0 to 1.
@@ -427,8 +428,8 @@ impl Books {
     #[inline]
     fn outside(&self, process: Entry<'_, ProcessRow>) -> f64 {
         match self.scope_of(process).map(|position| &self.scopes[position]) {
-            Some(scope) if scope.is_held_by(process) => scope.outside.0,
-            Some(scope) => scope.outside.1,
+            Some(scope) if scope.is_held_by(process) => scope.own_outside,
+            Some(scope) => scope.others_outside,
             None => 1.0,
         }
     }
@@ -461,10 +462,8 @@ impl Scope {
         let least = (self.others_s - unreserved_s).max(0.0);
         let most = room.min(self.others_s).max(least);
         let inside = (self.others_s * reserved_part).clamp(least, most);
-        self.outside = (
-            1.0 - part_within(self.own_s, self.reserved_s + ROUNDING_S),
-            1.0 - part_within(self.others_s, inside),
-        );
+        self.own_outside = 1.0 - part_within(self.own_s, self.reserved_s + ROUNDING_S);
+        self.others_outside = 1.0 - part_within(self.others_s, inside);
         most - least
     }
 }

@@ -92,14 +92,15 @@ impl<'a> Lines<'a> {
         key
     }
 
-    /// Follows the host's last group. A GPU is named as it was last, unless the lines are by time.
-    pub fn end(&mut self, roster: &Roster) {
+    /// Follows the host's last group. A GPU has the index that it had last, unless the lines are by
+    /// time, or a filter may have chosen it by an earlier one.
+    pub fn end(&mut self, roster: &Roster, has_all_gpus: bool) {
         let by = &self.question.by;
         if by.contains(&By::Gpu) {
             for (Line { labels, .. }, gpu) in self.lines.values_mut() {
                 labels.set(Label::GpuUuid, &roster[*gpu].uuid);
                 labels.set(Label::GpuName, &roster[*gpu].model);
-                if !by.iter().any(|by| by.is_of_calendar()) {
+                if has_all_gpus && !by.iter().any(|by| by.is_of_calendar()) {
                     labels.gpu_index = roster[*gpu].index;
                 }
             }

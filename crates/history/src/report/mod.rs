@@ -24,10 +24,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 use chrono::DateTime;
 use model::UsageError;
-use model::block::Name;
+use model::block::{Name, View};
 use model::event::EventKind;
 use model::periods::{Period, SECOND};
-use model::rows::{EventColumn, EventRow, GpuColumn, Table};
+use model::rows::{EventColumn, EventRow, GpuColumn, GpuRow, Table};
 use model::text::{escape_controls, list_some};
 
 use self::charges::{Doubts, LONGEST_FINE_ROW, Ledger};
@@ -71,8 +71,13 @@ pub struct Report<'a> {
     models: BTreeMap<Name, (Result<f64, String>, bool)>,
     /// By host: how many reservations the recorder could not use.
     ignored: BTreeMap<Name, u64>,
-    /// The time by which coarse rows of GPUs reach into the range from before it, and beyond it.
+    /// The time by which coarse rows of GPUs reach over each [`RangeEnd`].
     overhangs: [Sum; 2],
+}
+
+enum RangeEnd {
+    Since,
+    Until,
 }
 
 impl<'a> Report<'a> {
@@ -248,7 +253,7 @@ impl<'a> Report<'a> {
         if !self.ignored.is_empty() {
             let hosts = self.ignored.iter().map(|(host, count)| format!("{count} on {host}"));
             warnings.push(format!(
-                "the recorder logged reservation_ignored {} times ({}), so some reserved time may be \
+                "the recorder logged reservation_ignored ({} in all: {}), so some reserved time may be \
                  missing: gpulogd events --event reservation_ignored says why",
                 self.ignored.values().sum::<u64>(),
                 list_some(hosts, MOST_NAMED)
@@ -269,9 +274,12 @@ impl<'a> Report<'a> {
         self.prices.is_set() || self.prices.bill == Bill::Reserved
     }
 
-    fn add_overhang(&mut self, row: Period, side: usize, millis: i64) {
-        if row.millis() > LONGEST_FINE_ROW && millis > SECOND && self.is_bill() {
-            self.overhangs[side].add(Some(millis as f64 / 1e3));
+    fn add_overhang(&mut self, row: View<'_, GpuRow>, period: Period, end: RangeEnd) {
+        let range = self.logs.filter().range.in_millis();
+        let millis = period.end - if let RangeEnd::Since = end { range.start } else { range.end };
+        if period.millis() > LONGEST_FINE_ROW && millis > SECOND && self.is_bill() {
+            let seconds = (millis as f64 / 1e3).min(row.duration_s().unwrap_or(f64::INFINITY));
+            self.overhangs[end as usize].add(Some(seconds));
         }
     }
 }
@@ -318,11 +326,10 @@ impl Fold for Report<'_> {
                 },
             );
         }
-        if let Some(until) = self.logs.filter().range.until.map(|until| until.timestamp_millis()) {
-            frame
-                .table(Table::Gpus)
-                .iter()
-                .for_each(|row| self.add_overhang(row.period, 1, row.period.end - until));
+        if self.logs.filter().range.until.is_some() {
+            for gpu in frame.rows::<GpuRow>() {
+                self.add_overhang(gpu.row, gpu.period, RangeEnd::Until);
+            }
         }
         for event in frame.rows::<EventRow>().filter(|_| self.prices.bill == Bill::Reserved) {
             if **event.event() == *EventKind::ReservationIgnored.name() {
@@ -335,8 +342,8 @@ impl Fold for Report<'_> {
         Ok(())
     }
 
-    fn pass_over(&mut self, row: Period) {
-        self.add_overhang(row, 0, row.end - self.logs.filter().range.in_millis().start);
+    fn pass_over(&mut self, row: View<'_, GpuRow>, period: Period) {
+        self.add_overhang(row, period, RangeEnd::Since);
     }
 
     fn end(&mut self, roster: &Roster) -> Result<()> {
@@ -344,7 +351,7 @@ impl Fold for Report<'_> {
         self.groupings
             .iter_mut()
             .flat_map(|(_, tables)| tables)
-            .for_each(|table| table.end(roster));
+            .for_each(|table| table.end(roster, self.logs.filter().gpus.is_empty()));
         for model in roster.gpus().iter().map(model_of) {
             self.models.entry(model.clone()).or_insert((Ok(0.0), false));
         }

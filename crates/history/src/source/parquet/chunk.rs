@@ -23,7 +23,7 @@ pub type Decoder = Box<dyn FnMut(usize, &mut Cells) -> Result<()>>;
 
 /// The recorder writes at most 1 KiB in a cell.
 const LONGEST_TEXT: usize = 64 << 10;
-/// A column of a row group may unpack to this many bytes, and to the next for each of its rows.
+/// A column of a file may unpack to this many bytes, and to the next for each of its rows.
 const MOST_BYTES: usize = 32 << 20;
 const MOST_BYTES_PER_ROW: usize = 2 << 10;
 
@@ -38,7 +38,7 @@ pub enum Stored {
 pub fn decoder(
     source: &Arc<Source>,
     chunk: &ColumnChunkMetaData,
-    rows: usize,
+    (rows, row_groups): (usize, usize),
 ) -> Result<(Decoder, Stored)> {
     if !matches!(
         chunk.compression(),
@@ -52,8 +52,9 @@ pub fn decoder(
         bail!("its compression is {codec}, which gpulogd does not read: use snappy, zstd or gzip");
     }
     ensure!(
-        chunk.uncompressed_size() as usize <= rows.saturating_mul(MOST_BYTES_PER_ROW) + MOST_BYTES,
-        "it unpacks to over 32 MiB and 2 KiB a row, which no log does: shorten its texts"
+        chunk.uncompressed_size() as usize
+            <= rows.saturating_mul(MOST_BYTES_PER_ROW) + MOST_BYTES / row_groups,
+        "its file unpacks to over 32 MiB and 2 KiB a row, which no log does: shorten its texts"
     );
     let column = chunk.column_descr();
     let pages = || SerializedPageReader::new(Arc::clone(source), chunk, rows, None);

@@ -41,7 +41,7 @@ impl RowGroupReader {
                 let (decoder, stored) = match (file.leaf(name), file.partition(name)) {
                     (Some(leaf), _) => {
                         file.verify(number, leaf)?;
-                        chunk::decoder(&file.source, group.column(leaf), rows)?
+                        chunk::decoder(&file.source, group.column(leaf), (rows, file.row_groups()))?
                     }
                     (None, Some(text)) => (coerce::constant(text), Stored::Texts),
                     (None, None) => {
