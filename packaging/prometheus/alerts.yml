@@ -39,33 +39,35 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} gives no readings
+          summary: >-
+            GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }}
+            gives no readings
 
       - alert: GpuXid
         expr: gpulogd:new_hardware_xid
         labels: {severity: warning}
         annotations:
-          summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} reported Xid {{ $value }}
+          summary: GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} reported Xid {{ $value }}
 
       - alert: GpuProgramXid
         expr: gpulogd:new_xid unless gpulogd:new_hardware_xid
         labels: {severity: info}
         annotations:
           summary: >-
-            GPU {{ $labels.gpu_index }} on {{ $labels.instance }} reported Xid {{ $value }},
+            GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} reported Xid {{ $value }},
             which is usually a program's own fault
 
       - alert: GpuUncorrectedEcc
         expr: increase(gpulogd_gpu_ecc_uncorrected_errors_total[10m]) > 0
         labels: {severity: critical}
         annotations:
-          summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} had an uncorrected memory error
+          summary: GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} had an uncorrected memory error
 
       - alert: GpuRecoveryNeeded
         expr: gpulogd_gpu_recovery_needed == 1 unless gpulogd:recovery_without_reset
         labels: {severity: critical}
         annotations:
-          summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} needs a reset, a reboot or a drain
+          summary: GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} needs a reset, a reboot or a drain
 
       # The driver often withdraws these by itself.
       - alert: GpuRecoveryPending
@@ -74,20 +76,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            GPU {{ $labels.gpu_index }} on {{ $labels.instance }} waits for a drain of peer traffic
+            GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} waits for a drain of peer traffic
             or a recovery of the IMEX domain
 
       - alert: GpuMemoryDegraded
         expr: gpulogd_gpu_memory_degraded == 1
         labels: {severity: warning}
         annotations:
-          summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} has degraded memory
+          summary: GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} has degraded memory
 
       - alert: GpuLinkDegraded
         expr: gpulogd_gpu_link_degraded == 1
         labels: {severity: warning}
         annotations:
-          summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} has a degraded link
+          summary: GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} has a degraded link
 
       # A hardware Xid stays listed until the GPU is reset, even if a program's Xid has followed it.
       - alert: GpuNeedsAttention
@@ -98,7 +100,7 @@ groups:
           unless gpulogd_gpu_link_degraded == 1
         labels: {severity: warning}
         annotations:
-          summary: GPU {{ $labels.gpu_index }} on {{ $labels.instance }} needs attention; gpulogd status says why
+          summary: GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} needs attention; gpulogd status says why
 
       - alert: GpuThermalThrottling
         expr: >
@@ -108,7 +110,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            GPU {{ $labels.gpu_index }} on {{ $labels.instance }} is slowed by heat
+            GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} is slowed by heat
             {{ $value | humanizePercentage }} of the time
 
       # Others may be working on the same GPU, so it speaks of the user's processes and not of the GPU.

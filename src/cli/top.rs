@@ -23,7 +23,8 @@ pub struct TopArgs {
     /// Where a scheduler's hook leaves a file for each job [default: /run/gpulogd-jobs]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub reservations_dir: Option<OsString>,
-    /// What a bare GPU number in those files is: index, minor or auto [default: auto]
+    /// What a bare GPU number in those files is: auto, index, minor, or its place in a list of
+    /// devices [default: auto]
     #[arg(long, value_name = "MODE")]
     pub reservation_numbers: Option<OsString>,
     /// Also show the GPUs that this kubelet has given to pods as reserved [default: off]

@@ -87,9 +87,13 @@ fn inspect(dir: &Path, host: &str) -> Result<StatusReport> {
         problems.extend(state.write_fault.clone().or(trouble.map(str::to_owned)));
         problems.extend(state.driver_fault.clone());
         let failing = state.gpus.iter().filter(|gpu| gpu.status != Status::Ok);
-        problems.extend(
-            failing.map(|gpu| format!("GPU {} has the status {}", gpu.gpu_index, gpu.status)),
-        );
+        problems.extend(failing.map(|gpu| {
+            format!(
+                "{} has the status {}",
+                render::status::gpu_name(gpu.gpu_index, gpu.gpu_uuid.as_deref()),
+                gpu.status
+            )
+        }));
     } else {
         problems.push("no recorder is running".to_owned());
     }

@@ -1,5 +1,6 @@
 //! Where readings come from: the driver, `/proc`, the kernel log and schedulers.
 
+mod awake;
 #[allow(unsafe_code)]
 mod call_board;
 pub mod child;

@@ -8,6 +8,7 @@ use model::selection::{GpuChoice, GpuSelection};
 struct Member {
     key: u32,
     index: u32,
+    has_lost_index: bool,
     identity: Arc<Identity>,
     fault: Option<Fault>,
 }
@@ -49,11 +50,13 @@ impl Roster {
             }
             self.pin(gpu);
             let (identity, fault) = (Arc::clone(&gpu.identity), gpu.state.as_ref().err().cloned());
-            self.members.push(Member { key: gpu.key, index: gpu.index, identity, fault });
+            let (key, index) = (gpu.key, gpu.index);
+            self.members.push(Member { key, index, has_lost_index: false, identity, fault });
         }
         // Without a UUID, a GPU that is no longer at its index cannot be told from one that moved.
         for mut member in absent.into_iter().filter(|member| !member.identity.uuid.is_empty()) {
             let fault = Fault::new(Status::Lost, "the driver no longer lists it");
+            member.has_lost_index |= gpus.iter().any(|gpu| gpu.own_index() == Some(member.index));
             gpus.push(member.reading(&fault));
             member.fault = Some(fault);
             self.members.push(member);
@@ -82,7 +85,7 @@ impl Roster {
 impl Member {
     fn reading(&self, fault: &Fault) -> GpuReading {
         let reading = GpuReading::new(self.index, Arc::clone(&self.identity), Err(fault.clone()));
-        GpuReading { key: self.key, ..reading }
+        GpuReading { key: self.key, has_lost_index: self.has_lost_index, ..reading }
     }
 }
 

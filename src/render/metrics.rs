@@ -169,7 +169,8 @@ const OWN: [Family<Metrics>; 7] = [
 ];
 
 fn labels(gpu: &GpuMetrics) -> MetricLabels {
-    vec![("gpu_index", gpu.index.to_string()), ("gpu_uuid", gpu.identity.uuid.clone())]
+    let index = gpu.index.map(|index| index.to_string()).unwrap_or_default();
+    vec![("gpu_index", index), ("gpu_uuid", gpu.identity.uuid.clone())]
 }
 
 /// A problem stays raised while its GPU gives no readings, but only a reading rules one out.
@@ -185,7 +186,7 @@ fn add_health(page: &mut Exposition, metrics: &Metrics, is_fresh: bool) {
             _ => None,
         };
         let own = metrics.attention.iter().filter(|entry| {
-            entry.gpu_index.is_some()
+            (entry.gpu_index.is_some() || entry.gpu_uuid.is_some())
                 && entry.gpu_uuid.as_deref().unwrap_or_default() == gpu.identity.uuid
         });
         gpus.push((labels(gpu), reading, own.map(|entry| entry.event).collect::<Vec<_>>()));

@@ -14,11 +14,14 @@ fn local(time: Option<DateTime<Utc>>) -> String {
 }
 
 fn device(entry: &Attention) -> String {
-    match entry.gpu_index {
-        _ if entry.event == EventKind::SwitchError.name() => "an NVSwitch".to_owned(),
-        Some(index) => format!("GPU {index}"),
-        None => "an unlisted GPU".to_owned(),
+    match entry.event == EventKind::SwitchError.name() {
+        true => "an NVSwitch".to_owned(),
+        false => gpu_name(entry.gpu_index, entry.gpu_uuid.as_deref()),
     }
+}
+
+pub fn gpu_name(index: Option<u32>, uuid: Option<&str>) -> String {
+    index.map_or_else(|| uuid.unwrap_or("an unlisted GPU").to_owned(), |it| format!("GPU {it}"))
 }
 
 fn health(report: &StatusReport) -> String {
@@ -77,7 +80,7 @@ pub fn text(report: &StatusReport) -> Vec<String> {
     lines.extend(state.gpus.iter().map(|gpu| {
         format!(
             "{:>3}  {:<7}  {}  {}",
-            gpu.gpu_index,
+            or_dash(gpu.gpu_index.map(|index| index.to_string())),
             gpu.status,
             or_dash(gpu.gpu_name.clone()),
             or_dash(gpu.gpu_uuid.clone())

@@ -20,6 +20,8 @@ pub struct GpuReading {
     /// Stays with a GPU while its index changes. The probe leaves it to the roster.
     pub key: u32,
     pub index: u32,
+    /// Whether the driver has dropped it, and given `index` to another GPU.
+    pub has_lost_index: bool,
     pub identity: Arc<Identity>,
     pub state: Result<Sample, Fault>,
     pub xids: Vec<Xid>,
@@ -29,7 +31,13 @@ pub struct GpuReading {
 
 impl GpuReading {
     pub fn new(index: u32, identity: Arc<Identity>, state: Result<Sample, Fault>) -> Self {
-        Self { key: 0, index, identity, state, xids: Vec::new(), calls: Vec::new() }
+        let (xids, calls) = Default::default();
+        Self { key: 0, index, has_lost_index: false, identity, state, xids, calls }
+    }
+
+    /// The index to show. Under its old one, someone might reset the healthy GPU that has it now.
+    pub fn own_index(&self) -> Option<u32> {
+        (!self.has_lost_index).then_some(self.index)
     }
 
     pub fn sample(&self) -> Option<&Sample> {

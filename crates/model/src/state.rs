@@ -102,7 +102,7 @@ impl WriteHealth {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GpuState {
-    pub gpu_index: u32,
+    pub gpu_index: Option<u32>,
     pub gpu_uuid: Option<String>,
     pub gpu_name: Option<String>,
     pub status: Status,

@@ -56,6 +56,11 @@ impl HealthMonitor {
         let is_booting =
             self.booted.is_some_and(|at| (at..at + TIME_TO_COME_UP).contains(&poll.at.wall));
         for (reading, step) in poll.gpus.iter().zip(steps) {
+            if let Some(gpu) = self.gpus.get_mut(&reading.identity.uuid)
+                && reading.has_lost_index
+            {
+                gpu.concerns.gpu_index = None;
+            }
             let Some(sample) = reading.sample() else { continue };
             let (uuid, mut found) = (&reading.identity.uuid, Vec::new());
             let gpu = self.gpu(uuid, Some(reading.index));

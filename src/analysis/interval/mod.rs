@@ -94,7 +94,7 @@ impl Interval {
                 timestamp: Some(end.wall),
                 interval_start: Some(start),
                 host: host.to_owned(),
-                gpu_index: Some(gpu.index.into()),
+                gpu_index: gpu.own_index().map(i64::from),
                 gpu_uuid: identity.uuid.clone(),
                 gpu_name: identity.name.clone(),
                 status: gpu.status().name().to_owned(),

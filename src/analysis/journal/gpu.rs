@@ -27,13 +27,15 @@ impl GpuJournal {
             self.is_found = true;
             events.push(Event::GpuFound { identity: Identity::clone(&reading.identity) });
         }
-        for &call in poll.disabled_calls.iter().filter(|call| call.gpu_index == reading.index) {
+        for &call in
+            poll.disabled_calls.iter().filter(|call| Some(call.gpu_index) == reading.own_index())
+        {
             events.push(Event::ReadingDisabled { call });
         }
         match &reading.state {
             // The driver's own event covers all GPUs.
             Err(_) if poll.driver_fault.is_some() => {}
-            Err(fault) => self.note_fault(reading.index, fault, poll.at, &mut events),
+            Err(fault) => self.note_fault(reading, fault, poll.at, &mut events),
             Ok(sample) => {
                 self.note_recovery(reading.index, poll.at, &mut events);
                 self.note_process_list(sample, &mut events);
@@ -55,12 +57,18 @@ impl GpuJournal {
         self.failing_since.is_some()
     }
 
-    fn note_fault(&mut self, index: u32, fault: &Fault, now: Moment, events: &mut Vec<Event>) {
+    fn note_fault(
+        &mut self,
+        gpu: &GpuReading,
+        fault: &Fault,
+        now: Moment,
+        events: &mut Vec<Event>,
+    ) {
         self.failing_since.get_or_insert(self.read_at.unwrap_or(now));
         let cause = fault.cause.clone();
         let event = match fault.status {
-            Status::Stalled => Event::GpuStalled { index, cause },
-            _ => Event::GpuLost { index, cause },
+            Status::Stalled => Event::GpuStalled { index: gpu.index, cause },
+            _ => Event::GpuLost { index: gpu.own_index(), cause },
         };
         if self.reported_fault != Some(event.kind()) {
             self.reported_fault = Some(event.kind());

@@ -28,7 +28,7 @@ pub struct Metrics {
 
 #[derive(Clone, Debug)]
 pub struct GpuMetrics {
-    pub index: u32,
+    pub index: Option<u32>,
     pub identity: Arc<Identity>,
     pub status: Status,
     /// With the latest details and health, and without its processes.

@@ -59,7 +59,7 @@ pub fn add(
         metrics.gpus.insert(
             gpu.key,
             GpuMetrics {
-                index: gpu.index,
+                index: gpu.own_index(),
                 identity,
                 status: gpu.status(),
                 sample,

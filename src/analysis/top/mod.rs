@@ -98,7 +98,7 @@ impl GpuPast {
             self.processes.insert(key, past);
         }
         GpuSnapshot {
-            gpu_index: gpu.index,
+            gpu_index: gpu.own_index(),
             gpu_uuid: known(&gpu.identity.uuid),
             gpu_name: known(&gpu.identity.name),
             status: gpu.status(),

@@ -15,7 +15,7 @@ pub struct Snapshot {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct GpuSnapshot {
-    pub gpu_index: u32,
+    pub gpu_index: Option<u32>,
     pub gpu_uuid: Option<String>,
     pub gpu_name: Option<String>,
     pub status: Status,

@@ -45,7 +45,7 @@ impl StateKeeper {
             return;
         }
         let gpus = poll.gpus.iter().map(|gpu| GpuState {
-            gpu_index: gpu.index,
+            gpu_index: gpu.own_index(),
             gpu_uuid: text::known(&gpu.identity.uuid),
             gpu_name: text::known(&gpu.identity.name),
             status: gpu.status(),
@@ -129,5 +129,6 @@ fn has_same_gpus(state: &RecorderState, poll: &Poll) -> bool {
     let known = state.gpus.iter();
     let known =
         known.map(|gpu| (gpu.gpu_index, gpu.gpu_uuid.as_deref().unwrap_or_default(), gpu.status));
-    known.eq(poll.gpus.iter().map(|gpu| (gpu.index, gpu.identity.uuid.as_str(), gpu.status())))
+    known
+        .eq(poll.gpus.iter().map(|gpu| (gpu.own_index(), gpu.identity.uuid.as_str(), gpu.status())))
 }

@@ -4,13 +4,15 @@
 //! has taken half the stall timeout, are read side by side, so a sweep ends whatever they do.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::gpu_count::GpuCount;
 use super::one_gpu::{GpuSlot, Visited};
 use super::stall_timer::StallTimer;
+use crate::probe::awake;
 use crate::probe::nvml::{Failure, Library};
 use crate::probe::wire::{Request, Sweep};
 use crate::probe::{clock, locked};
@@ -59,7 +61,7 @@ impl AllGpus {
         after_stall: bool,
         is_current: impl Fn() -> bool,
     ) -> Result<Sweep, Failure> {
-        let (started, slow) = (Instant::now(), request.stall_timeout / 2);
+        let (started, slow) = (awake::now(), request.stall_timeout / 2);
         let mut sweep = Sweep { stalled: after_stall, ..Sweep::default() };
         if !after_stall {
             sweep.driver_time = timer.during(|| self.count.refresh(slow))?;
@@ -74,12 +76,12 @@ impl AllGpus {
         let usual = suspects.iter().map(|slot| *locked(&slot.usual_time)).max().unwrap_or_default();
         let patience = (usual + SUSPECT_GRACE).min(request.stall_timeout);
         visit_side_by_side(&suspects, request, patience, &mut visits);
-        let in_turn_since = Instant::now();
+        let in_turn_since = awake::now();
         for (position, slot) in trusted.iter().enumerate() {
             if !is_current() {
                 return Ok(sweep);
             }
-            if in_turn_since.elapsed() >= slow {
+            if awake::now() - in_turn_since >= slow {
                 visit_side_by_side(
                     &trusted[position..],
                     request,
@@ -93,7 +95,7 @@ impl AllGpus {
         if !is_current() {
             return Ok(sweep);
         }
-        (sweep.at, sweep.took) = (clock::now(), started.elapsed());
+        (sweep.at, sweep.took) = (clock::now(), awake::now() - started);
         if !visits.is_empty() && visits.iter().all(is_denied) {
             return Err(Failure::NO_PERMISSION);
         }
@@ -131,11 +133,13 @@ fn visit_side_by_side(
         let _ = thread::Builder::new().spawn(visit);
     }
     drop(done);
-    let deadline = Instant::now() + patience;
-    while let Ok((index, visit)) =
-        results.recv_timeout(deadline.saturating_duration_since(Instant::now()))
-    {
-        visits[index as usize] = visit;
+    let deadline = awake::now() + patience;
+    loop {
+        match results.recv_timeout(deadline.saturating_sub(awake::now())) {
+            Ok((index, visit)) => visits[index as usize] = visit,
+            Err(RecvTimeoutError::Timeout) if awake::now() < deadline => {}
+            Err(_) => return,
+        }
     }
 }
 

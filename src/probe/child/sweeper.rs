@@ -8,13 +8,11 @@ use std::time::Duration;
 
 use super::all_gpus::AllGpus;
 use super::stall_timer::StallTimer;
+use crate::probe::awake;
 use crate::probe::locked;
 use crate::probe::nvml::{Library, Meter};
 use crate::probe::unused_pages::UnusedPages;
 use crate::probe::wire::{self, Inbox, Reply, Request};
-
-/// The longest between two looks at the sweeper, which bounds how long an old timeout lingers.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Sweepers {
     socket: UnixStream,
@@ -120,7 +118,7 @@ impl Sweepers {
         let mut turn = locked(&self.turn);
         let in_task = turn.timer.time_in_task();
         if in_task < turn.stall_timeout {
-            return Ok((turn.stall_timeout - in_task).min(LONGEST_WAIT));
+            return Ok((turn.stall_timeout - in_task).min(awake::TICK));
         }
         if let (Some(request), Some(gpus)) = (turn.pending.clone(), self.gpus.get()) {
             gpus.suspect_all();
@@ -128,7 +126,7 @@ impl Sweepers {
             let timer = Arc::clone(&turn.timer);
             self.spawn(move |this| this.serve(&timer, Some(request)))?;
         }
-        Ok(turn.stall_timeout.min(LONGEST_WAIT))
+        Ok(turn.stall_timeout.min(awake::TICK))
     }
 
     /// It calls the driver, so it can hang.

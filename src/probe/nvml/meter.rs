@@ -1,9 +1,9 @@
 //! Every driver call goes through here: to be timed, and not repeated in vain.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Failure;
-use crate::probe::call_board;
+use crate::probe::{awake, call_board};
 use model::query::{Call, Query, QuerySet};
 use model::reading::{FailedReading, Implausible};
 
@@ -24,9 +24,9 @@ impl Meter {
         query: Query,
         call: impl FnOnce() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let started = Instant::now();
+        let started = awake::now();
         let result = call();
-        let took = started.elapsed();
+        let took = awake::now() - started;
         self.total += took;
         if let Some(trace) = &mut self.trace {
             trace.push(Call { query, took, error: result.as_ref().err().map(Failure::to_string) });

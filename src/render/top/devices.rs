@@ -60,7 +60,8 @@ impl DeviceColumns {
 
     pub fn gpu(&self, gpu: &GpuSnapshot) -> ScreenLine {
         let mut line = ScreenLine::default();
-        line.push_right(Tone::Heading, &gpu.gpu_index.to_string(), 3);
+        let index = gpu.gpu_index.map_or("-".to_owned(), |index| index.to_string());
+        line.push_right(Tone::Heading, &index, 3);
         line.push_left(Tone::Plain, model(gpu), self.name);
         self.push_gauges(&mut line, &gpu.device);
         line.push_right(Tone::Plain, &whole(gpu.power_w, "W"), 5);

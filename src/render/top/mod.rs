@@ -75,7 +75,7 @@ fn title(snapshot: &Snapshot, format: ScreenFormat) -> ScreenLine {
             Some(instances) => {
                 free_instances += instances.iter().filter(|it| it.device.free).count()
             }
-            None if gpu.device.free => free.push(gpu.gpu_index.to_string()),
+            None if gpu.device.free => free.extend(gpu.gpu_index.map(|it| it.to_string())),
             None => {}
         }
     }

@@ -127,6 +127,24 @@ fn two_machines_logs_that_name_no_host_are_both_kept() {
 }
 
 #[test]
+fn another_machines_coarser_log_is_not_taken_for_a_resampling() {
+    let tables = [
+        ("gpus", "index, name, power.draw [W]", "0"),
+        ("processes", "pid, process_name, used_gpu_memory [MiB]", "7"),
+    ];
+    for (table, header, key) in tables {
+        let site = Site::new();
+        for (name, step) in [("fine", 1), ("coarse", 5)] {
+            let row = |minute| format!("2026/03/01 00:{minute:02}:00.000, {key}, {name}, 100\n");
+            let rows: String = (0..20).step_by(step).map(row).collect();
+            std::fs::write(site.path("log.csv"), format!("timestamp, {header}\n{rows}")).unwrap();
+            site.run("export log.csv --partitioned -o tree").expect_code(0);
+        }
+        assert_eq!(tree(&site), [format!("{table}/date=2026-03-01/unknown.parquet 24")]);
+    }
+}
+
+#[test]
 fn a_damaged_day_is_set_aside_and_not_overwritten() {
     let site = Site::new();
     log_minutes(&site, 0..5);

@@ -4,7 +4,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use chrono::{TimeDelta, Utc};
-use nvml_sim::Process;
+use nvml_sim::{Effect, Process};
+use rustix::process::{Pid, kill_process};
 
 use super::wall_seconds;
 use crate::support::*;
@@ -30,6 +31,23 @@ fn sigstop_leaves_one_long_row_and_no_burst() {
     assert!(paused.known("energy_j") < 70.0 * (paused.known("duration_s") + 1.0), "{paused:?}");
     assert!(!logs.events_named("gap").is_empty(), "{:#?}", logs.events);
     assert_eq!(machine.calls("nvmlInit"), 1, "the pause was blamed on the driver");
+}
+
+#[test]
+fn a_freeze_in_the_middle_of_a_driver_call_is_no_stalled_gpu() {
+    let machine =
+        Machine::with_gpu(|gpu| gpu.faults.push(Effect::DelayMs(300.0).on("GetMemoryInfo")));
+    let recorder = machine.record(&["--stall-timeout", "2s"]);
+    let signal_all = |signal| {
+        for pid in [vec![recorder.pid()], descendants(recorder.pid())].concat() {
+            kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+        }
+    };
+    signal_all(Signal::STOP);
+    sleep(Duration::from_secs(3));
+    signal_all(Signal::CONT);
+    assert_mentions(recorder.wait_for_event("gap").text("message"), &["gpulogd was stopped"]);
+    assert_eq!(recorder.stop().events_named("gpu_stalled").len(), 0);
 }
 
 #[test]

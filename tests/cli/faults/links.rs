@@ -106,5 +106,7 @@ fn a_gpu_with_no_nvlink_up_is_raised_only_where_its_peers_show_that_it_should_ha
     machine.change_gpu(0, |gpu| gpu.health.nvlink_states = vec![1, 1]);
     recorder.wait_for_event("health_recovered").expect(&[("gpu_index", "0")]);
     let raised = recorder.stop().events_named("link_degraded");
-    assert_eq!(raised.iter().map(|it| it.text("gpu_index")).collect::<Vec<_>>(), ["0", "4", "5"]);
+    let mut indexes: Vec<_> = raised.iter().map(|it| it.text("gpu_index")).collect();
+    indexes.sort_unstable();
+    assert_eq!(indexes, ["0", "4", "5"]);
 }

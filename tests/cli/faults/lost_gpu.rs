@@ -104,7 +104,10 @@ fn gpus_that_appear_vanish_or_change_index_are_followed_by_uuid() {
     machine.change(|scenario| drop(scenario.gpus.remove(0)));
     wait_for(&second, 0);
     wait_for(&third, 1);
-    recorder.wait_for_event("gpu_lost").expect(&[("gpu_uuid", &first)]);
+    recorder.wait_for_event("gpu_lost").expect(&[("gpu_uuid", &first), ("gpu_index", "")]);
+    recorder.next_gpu_row(|row| row.is("gpu_uuid", &first)).expect(&[("gpu_index", "")]);
+    let status = run(gpulogd().arg("status").arg(machine.log_dir()));
+    assert_mentions(&status.expect_code(1).stdout, &[&format!("{first} has the status lost")]);
     let logs = recorder.stop();
 
     for row in logs.gpus.iter().filter(|row| row.number("power_w").is_some()) {

@@ -18,7 +18,7 @@ use foldhash::{HashMap, HashSet};
 use model::block::View;
 use model::column::{Kind, Merge};
 use model::periods::{HOUR, MINUTE, Period, Periods, SECOND};
-use model::rows::{EventColumn, ProcessColumn, Table};
+use model::rows::{EventColumn, GpuColumn, ProcessColumn, Table};
 
 use super::hosts::{Reading, lock};
 use super::piece::{Loaded, Source, Writer};
@@ -72,11 +72,12 @@ pub fn leave_out(pieces: &mut [Loaded<'_>], reading: &Reading<'_>) {
     let mut rows = Vec::new();
     for (number, piece) in pieces.iter().enumerate() {
         let Source { writer, is_damaged, lacks_columns, .. } = piece.source;
-        for (at, step) in steps_of(piece) {
+        for (at, step_s) in steps_of(piece) {
             let row = piece.block.row(at);
             let covered_s =
                 row.number_at(row.table().common().duration).map(|it| it.round() as i64);
-            rows.push(((writer, is_damaged, step, Reverse(covered_s), lacks_columns), number, at));
+            let covered_s = Reverse(covered_s);
+            rows.push((Rank { writer, is_damaged, step_s, covered_s, lacks_columns }, number, at));
         }
     }
     rows.sort_unstable();
@@ -108,6 +109,16 @@ pub fn leave_out(pieces: &mut [Loaded<'_>], reading: &Reading<'_>) {
     }
 }
 
+/// The best row is the least.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    writer: Writer,
+    is_damaged: bool,
+    step_s: i64,
+    covered_s: Reverse<Option<i64>>,
+    lacks_columns: bool,
+}
+
 /// How a row stands to the better ones.
 #[derive(Clone, PartialEq)]
 enum Fate {
@@ -136,30 +147,27 @@ fn steps_of(piece: &Loaded<'_>) -> impl Iterator<Item = (usize, i64)> {
 }
 
 fn may_have_copies(pieces: &[Loaded<'_>]) -> bool {
-    let mut spans = Vec::new();
-    for piece in pieces.iter().filter(|piece| piece.place.span.is_some()) {
-        let (Some(first), Some(last)) = (piece.rest.first(), piece.rest.last()) else {
-            continue;
-        };
-        spans.push((first.0, last.0, piece));
-    }
-    let are_rivals = |one: &(Period, Period, &Loaded), other: &(Period, Period, &Loaded)| {
-        if one.2.source.number == other.2.source.number {
-            // A file may have been joined to itself.
-            return one.2.source.writer != Writer::AnotherTool
-                && one.0 < other.1
-                && other.0 < one.1;
-        }
-        let ends = [one, other].map(|it| it.2.place.span.map_or(0, |span| span.end));
-        let are_instants = one.0.millis() == 0 || other.0.millis() == 0;
-        let slack =
-            if are_instants && one.2.source.writer != other.2.source.writer { SLACK } else { 0 };
-        one.0 == other.0 || one.0.start < ends[1] + slack && other.0.start < ends[0] + slack
-    };
-    spans.iter().enumerate().any(|(number, one)| {
-        one.2.place.was_sorted && one.2.source.writer != Writer::AnotherTool
-            || spans[..number].iter().any(|other| are_rivals(one, other))
+    let has_rows = |piece: &&Loaded| piece.place.span.is_some() && !piece.rest.is_empty();
+    let pieces: Vec<_> = pieces.iter().filter(has_rows).collect();
+    pieces.iter().enumerate().any(|(number, one)| {
+        one.place.was_sorted && one.source.writer != Writer::AnotherTool
+            || pieces[..number].iter().any(|other| are_rivals(one, other))
     })
+}
+
+fn are_rivals(one: &Loaded<'_>, other: &Loaded<'_>) -> bool {
+    let first = |piece: &Loaded| piece.rest[0].0;
+    if one.source.number == other.source.number {
+        // A file may have been joined to itself.
+        let last = |piece: &Loaded| piece.rest[piece.rest.len() - 1].0;
+        return one.source.writer != Writer::AnotherTool
+            && first(one) < last(other)
+            && first(other) < last(one);
+    }
+    let are_instants = first(one).millis() == 0 || first(other).millis() == 0;
+    let slack = if are_instants && one.source.writer != other.source.writer { SLACK } else { 0 };
+    let end = |piece: &Loaded| piece.place.span.map_or(0, |span| span.end) + slack;
+    first(one) == first(other) || first(one).start < end(other) && first(other).start < end(one)
 }
 
 /// Keeps these parts of its rows, each with its share of the row's sums.
@@ -294,24 +302,39 @@ impl<'p, 'a> BetterRows<'p, 'a> {
         let (mine, theirs) = (&self.pieces[own], &self.pieces[other]);
         let (table, at) = (row.table(), row.table().common());
         let is_unnamed = row.name_at(at.gpu_uuid).is_empty() && mine.place.host.is_empty();
-        let may_share_time = match (mine.source.writer, theirs.source.writer) {
-            _ if mine.source.is_with(&theirs.source) => return false,
-            (Writer::Recorder, _) => true,
-            (Writer::Export, Writer::Export) => is_unnamed && table == Table::Gpus,
-            // Nothing says that they are of one GPU.
-            _ if is_unnamed && row.integer_at(at.gpu_index).is_none() && table.has_intervals() => {
-                return false;
+        match (mine.source.writer, theirs.source.writer) {
+            _ if mine.source.is_with(&theirs.source) => false,
+            (Writer::Recorder, _) => self.is_resampled(own, other, row, starts_with_it),
+            (Writer::Export, Writer::Export) if is_unnamed && table.has_intervals() => {
+                self.is_resampled(own, other, row, starts_with_it)
             }
-            _ => false,
-        };
+            _ => !is_unnamed || row.integer_at(at.gpu_index).is_some() || !table.has_intervals(),
+        }
+    }
+
+    /// Whether a row is a resampling of a better piece's: at least twice as long, a whole bin, and
+    /// of a model or a program that the other has too.
+    fn is_resampled(&self, own: usize, other: usize, row: View<'_>, starts_with_it: bool) -> bool {
+        let (mine, theirs) = (&self.pieces[own], &self.pieces[other]);
         let (length, shorter) = (self.usual_lengths[own], self.usual_lengths[other]);
         let [my_start, their_start] =
             [mine, theirs].map(|it| it.source.file.name.as_ref().map(|name| name.start));
         let is_derived = mine.source.writer == Writer::Export || my_start == their_start;
-        let is_resampled = length >= 2 * shorter
-            && shorter > 0
-            && (length >= RESAMPLED_FROM || starts_with_it && is_derived);
-        !may_share_time || is_resampled && self.are_fully_read([own, other])
+        let is_bin = row.period().is_some_and(|it| it.start % SECOND == 0);
+        let has_its_name = |position: usize| {
+            let name = row.name_at(position);
+            name.is_empty() || theirs.block.columns[position].names.contains(name)
+        };
+        (1..=length / 2).contains(&shorter)
+            && is_bin
+            && (length >= RESAMPLED_FROM || starts_with_it && is_derived)
+            && self.are_fully_read([own, other])
+            && match row.table() {
+                _ if mine.source.writer == Writer::Recorder => true,
+                Table::Gpus => has_its_name(GpuColumn::gpu_name as usize),
+                Table::Processes => has_its_name(ProcessColumn::process_name as usize),
+                _ => true,
+            }
     }
 
     fn is_copy(&self, (own, own_at): (usize, usize), (other, other_at): (usize, usize)) -> bool {

@@ -45,6 +45,8 @@ pub struct Doubts {
     pub unmatched: Sum,
     /// Others' use that coarse rows do not place inside or outside a reservation.
     pub unplaced: Sum,
+    /// Down time in coarse rows in which the recorder was also paused.
+    pub maybe_paused: Sum,
 }
 
 /// One host's.
@@ -114,6 +116,10 @@ fn part_within(amount: f64, room: f64) -> f64 {
     if amount > room && amount > 0.0 { room.max(0.0) / amount } else { 1.0 }
 }
 
+fn has_pause(frame: &Frame<'_>) -> bool {
+    frame.rows::<EventRow>().any(|it| **it.event() == *EventKind::Gap.name())
+}
+
 impl Ledger {
     pub fn new(bill: Bill) -> Self {
         Self { bill, books: Vec::new(), debt: Sum::ZERO, doubts: Doubts::default() }
@@ -171,15 +177,13 @@ impl Ledger {
             books.now = FrameTotals { is_down: books.was_down, ..FrameTotals::default() };
             books.scopes.clear();
         }
-        let is_paused =
-            || frame.rows::<EventRow>().any(|it| **it.event() == *EventKind::Gap.name());
         for gpu in frame.rows::<GpuRow>() {
             let Books { now, has_had_rows, was_down, .. } = &mut self.books[gpu.gpu];
             *was_down = !gpu.status().is_empty() && !gpu.status().eq_ignore_ascii_case("ok");
             (*has_had_rows, now.is_matched) = (true, true);
             now.rows += 1;
             now.is_down |= *was_down
-                || gpu.duration_s() == Some(0.0) && gpu.energy_j().is_none() && !is_paused();
+                || gpu.duration_s() == Some(0.0) && gpu.energy_j().is_none() && !has_pause(frame);
             now.recorded.merge(&Amount::of(gpu.duration_s(), gpu.energy_j()));
             if let (Some(seconds), false) = (gpu.duration_s(), gpu.is_another_tools) {
                 now.unread_s += gpu.period.seconds() - seconds;
@@ -219,6 +223,9 @@ impl Ledger {
                 if read_part == 0.0 { Sum::ZERO } else { Sum::of(row.reserved_energy_j()) };
             let read = Amount::new(reserved.times(read_part), joules);
             let down = reserved.less(if now.is_down { read.seconds } else { reserved });
+            if down.is_positive() && row.period.millis() > LONGEST_FINE_ROW && has_pause(frame) {
+                self.doubts.maybe_paused.merge(&down);
+            }
             now.holder_rows += 1;
             now.reserved.merge(&read);
             let mut billed = None;
@@ -339,6 +346,7 @@ impl Total for Doubts {
         self.overcharged.merge(&other.overcharged);
         self.unmatched.merge(&other.unmatched);
         self.unplaced.merge(&other.unplaced);
+        self.maybe_paused.merge(&other.maybe_paused);
     }
 }
 

@@ -202,7 +202,7 @@ impl<'a> Report<'a> {
     fn warnings(&self, totals: &Totals) -> Vec<String> {
         const MOST_NAMED: usize = 10;
         let mut warnings = Vec::from_iter(self.recorded.overlap_warning());
-        let Doubts { overcharged, unmatched, unplaced } = self.ledger.doubts;
+        let Doubts { overcharged, unmatched, unplaced, maybe_paused } = self.ledger.doubts;
         let shown = |seconds: Sum| seconds.hours().filter(|hours| *hours >= 0.001);
         // Two tools' samples begin and end a little apart.
         let slack_s = match self.logs.files_to_read().iter().any(|file| file.is_another_tools()) {
@@ -236,6 +236,12 @@ impl<'a> Report<'a> {
             warnings.push(format!(
                 "these rows are too long to tell whether up to {hours:.3} GPU-hours of use lay inside \
                  others' reservations, so that is an estimate: bill from rows that were not resampled"
+            ));
+        }
+        if let Some(hours) = shown(maybe_paused) {
+            warnings.push(format!(
+                "these rows are too long to tell a pause of the recorder from a fault, so up to \
+                 {hours:.3} down GPU-hours may not be: bill from rows that were not resampled"
             ));
         }
         let sides = [

@@ -50,6 +50,9 @@ pub fn cannot_read(path: &Path, error: &io::Error) -> anyhow::Error {
     let group = group.map_or_else(|| metadata.gid().to_string(), |group| group.name);
     let remedy = if metadata.mode() & 0o040 == 0 {
         format!("its group, {group}, may not read it either: ask its owner, or use sudo")
+    } else if metadata.gid() == 0 {
+        "it belongs to group root: use sudo, or give the recorder another group or --file-mode"
+            .into()
     } else {
         format!(
             "it belongs to group {group}: join that (sudo usermod -aG {group} $USER), or use sudo"

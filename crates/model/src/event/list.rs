@@ -73,7 +73,7 @@ events! {
     /// A GPU answered for the first time. Gives its model, PCI address and serial.
     GpuFound { identity: Identity } = "gpu_found", Info;
     /// A GPU fell off the bus, vanished or answers only with errors.
-    GpuLost { index: u32, cause: String } = "gpu_lost", Error;
+    GpuLost { index: Option<u32>, cause: String } = "gpu_lost", Error;
     /// The calls that read a GPU have not returned within `--stall-timeout`.
     GpuStalled { index: u32, cause: String } = "gpu_stalled", Error;
     /// A lost or stalled GPU answers again.

@@ -36,7 +36,10 @@ impl Display for Event {
                 or_unknown(&identity.pci_address),
                 or_unknown(&identity.serial)
             ),
-            Self::GpuLost { index, cause } | Self::GpuStalled { index, cause } => {
+            Self::GpuLost { index: None, cause } => {
+                write!(f, "a GPU gives no readings, and another has its index now: {cause}")
+            }
+            Self::GpuLost { index: Some(index), cause } | Self::GpuStalled { index, cause } => {
                 write!(f, "GPU {index} gives no readings: {cause}")
             }
             Self::GpuRecovered { index, after } => {

@@ -44,7 +44,7 @@ impl Event {
 
 impl Occurrence {
     pub fn on_gpu(self, gpu: &GpuReading) -> Self {
-        Self { gpu_index: Some(gpu.index), gpu_uuid: gpu.identity.uuid.clone(), ..self }
+        Self { gpu_index: gpu.own_index(), gpu_uuid: gpu.identity.uuid.clone(), ..self }
     }
 
     pub fn in_instance(self, mig_uuid: &str) -> Self {

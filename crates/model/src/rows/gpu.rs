@@ -10,7 +10,8 @@ table! {
         interval_start: Time, First;
         /// The machine's name, or `--host`.
         host: Text, Key;
-        /// NVML's index, which can change at boot.
+        /// NVML's index, which can change at boot. Empty for a lost GPU whose index the driver has
+        /// given to another.
         gpu_index: Integer, Last;
         /// The GPU's identity. Empty for a GPU that has never answered.
         gpu_uuid: Text, Key;
