@@ -4,10 +4,12 @@
 //! when its host's turn and its time have come. Any other file may hold anything. Those are read
 //! first, and their pieces wait in a spool.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::Result;
 use chrono::DateTime;
@@ -27,8 +29,8 @@ use crate::spool::Spool;
 
 /// Each holds about two days of its host's wanted columns.
 const MOST_HOSTS_AT_ONCE: usize = 32;
-/// So many files are decoded together for each core, while the ones before are folded.
-const FILES_FOR_A_CORE: usize = 3;
+/// So many files are decoded ahead for each core, while the ones before are folded.
+const FILES_FOR_A_CORE: usize = 2;
 /// No two time zones are further apart.
 const WIDEST_ZONES: i64 = 26 * HOUR;
 
@@ -202,23 +204,43 @@ impl<'a> Reading<'a> {
                 place.host == name && place.span.is_some_and(|span| span.start >= start_of(file))
             };
             if pieces.iter().all(is_as_named) {
-                return Ok(pieces);
+                return anyhow::Ok(pieces);
             }
             lock(&self.suspects).insert(file.path.clone());
             Ok(Vec::new())
         };
         let mut cutter = Cutter::new(self, name.clone());
-        for files in files.chunks(files_at_once) {
-            // No file that is still to be read has a row before the first of these.
-            let (folded, read) = rayon::join(
-                || cutter.advance(&mut pieces, Some(start_of(files[0].1)), fold),
-                || files.par_iter().map(read).collect::<Result<Vec<_>>>(),
-            );
-            folded?;
-            pieces.extend(read?.into_iter().flatten());
-        }
+        rayon::in_place_scope_fifo(|scope| {
+            let mut started = files.iter().map(|file| {
+                let (done, result) = mpsc::channel();
+                scope.spawn_fifo(move |_| drop(done.send(read(file))));
+                result
+            });
+            let mut ahead: VecDeque<_> = started.by_ref().take(files_at_once).collect();
+            for (_, file) in &files {
+                // No file that is still to come has a row before this one.
+                cutter.advance(&mut pieces, Some(start_of(file)), fold)?;
+                pieces.extend(work_until(&ahead[0])??);
+                ahead.pop_front();
+                ahead.extend(started.next());
+            }
+            anyhow::Ok(())
+        })?;
         cutter.advance(&mut pieces, None, fold)?;
         cutter.finish(fold)
+    }
+}
+
+/// Takes part in the pool's work, since what it waits for may not have been started.
+fn work_until<T>(result: &Receiver<T>) -> Result<T> {
+    let mut pause = Duration::ZERO;
+    loop {
+        match result.recv_timeout(pause) {
+            Err(RecvTimeoutError::Timeout) => {}
+            ended => return Ok(ended?),
+        }
+        let is_idle = rayon::yield_now() != Some(rayon::Yield::Executed);
+        pause = if is_idle { Duration::from_micros(200) } else { Duration::ZERO };
     }
 }
 
