@@ -15,8 +15,9 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::column::{Cell, Kind};
+use super::event::EventKind;
 use super::periods::Period;
-use super::rows::{Row, Table};
+use super::rows::{EventRow, Row, Table};
 
 /// A cell's text, with a number that stands for it in comparisons and keys. Empty is unknown.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -372,5 +373,12 @@ impl<'a, R> View<'a, R> {
         let mut row = T::default();
         self.fill(&mut row);
         row
+    }
+}
+
+impl View<'_, EventRow> {
+    #[inline]
+    pub fn is(self, kind: EventKind) -> bool {
+        **self.event() == *kind.name()
     }
 }

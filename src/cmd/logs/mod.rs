@@ -1,6 +1,8 @@
 //! What every command that reads logs does around the reading: find them, show progress, warn.
 
 mod earlier;
+#[allow(unsafe_code)]
+mod heap;
 pub mod remarks;
 
 use std::collections::BTreeSet;
@@ -38,6 +40,7 @@ pub fn find(args: &LogArgs) -> Result<Logs> {
 }
 
 pub fn paths_and_options(args: &LogArgs) -> Result<(Vec<PathBuf>, Options)> {
+    heap::keep_freed_memory();
     let mut filter = args.filter(Utc::now());
     if let Some(path) = &args.account_map {
         filter.account_map = Arc::new(account_map(path)?);

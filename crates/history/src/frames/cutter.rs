@@ -232,10 +232,16 @@ impl<'l, 'a> Cursor<'l, 'a> {
     }
 
     /// A row belongs to the frame that holds its middle, so it does not matter that a spreadsheet
-    /// has dropped its milliseconds.
+    /// has dropped its milliseconds. A longer row that is not charged, such as a second's activity
+    /// among faster rows, comes with the first frame that it covers.
     #[inline]
     fn next_within(&mut self, span: Period) -> Option<(Period, Range<usize>)> {
-        let next = self.rest().first().filter(|(period, _)| middle(*period) <= 2 * span.end)?;
+        let next @ (period, _) = self.rest().first()?;
+        let longest =
+            if CHARGED_TABLES.contains(&self.table) { i64::MAX } else { span.millis().max(1) };
+        if 2 * period.start + period.millis().min(longest) > 2 * span.end {
+            return None;
+        }
         self.next += 1;
         Some(next.clone())
     }

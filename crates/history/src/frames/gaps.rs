@@ -130,9 +130,8 @@ impl Gaps {
         }
         for event in frame.rows::<EventRow>() {
             // An event that names no job is about a pod, and pods' rows name none either.
-            if **event.event() == *EventKind::UnreservedUse.name()
-                || **event.event() == *EventKind::ReservationIgnored.name()
-                    && !event.job().is_empty()
+            if event.is(EventKind::UnreservedUse)
+                || event.is(EventKind::ReservationIgnored) && !event.job().is_empty()
             {
                 self.excused_jobs.insert(event.job().id());
             }

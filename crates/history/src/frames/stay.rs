@@ -46,7 +46,7 @@ impl Stay {
         let time_of = |kind: EventKind| {
             let events = events.iter().map(|event| event.typed::<EventRow>());
             let its_own = events.filter(|it| it.pid() == process.pid() && it.gpu == process.gpu);
-            let of_kind = its_own.filter(|event| **event.event() == *kind.name());
+            let of_kind = its_own.filter(|event| event.is(kind));
             of_kind.map(|event| event.period.start).find(is_within)
         };
         let born = process.process_start().map(|time| time.timestamp_millis()).filter(is_within);

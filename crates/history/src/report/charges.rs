@@ -117,7 +117,7 @@ fn part_within(amount: f64, room: f64) -> f64 {
 }
 
 fn has_pause(frame: &Frame<'_>) -> bool {
-    frame.rows::<EventRow>().any(|it| **it.event() == *EventKind::Gap.name())
+    frame.rows::<EventRow>().any(|it| it.is(EventKind::Gap))
 }
 
 impl Ledger {
@@ -202,8 +202,7 @@ impl Ledger {
         use EventKind::{DriverLost, GpuLost, GpuStalled};
         // A resampled row has only its last status.
         for event in frame.rows::<EventRow>() {
-            if [GpuLost, GpuStalled, DriverLost].iter().any(|kind| **event.event() == *kind.name())
-            {
+            if [GpuLost, GpuStalled, DriverLost].iter().any(|kind| event.is(*kind)) {
                 for (gpu, books) in self.books.iter_mut().enumerate() {
                     books.now.is_down |= event.gpu == gpu || event.gpu == WHOLE_HOST;
                 }

@@ -45,6 +45,20 @@ pub struct Groups {
     sums_memory: bool,
     counts_gpus: bool,
     weighs_activity: bool,
+    /// The rows that reach into the latest frame. One may stand for several of the processes'.
+    activity: Vec<Activity>,
+}
+
+struct Activity {
+    gpu: usize,
+    mig_uuid: u64,
+    period: Period,
+    pcts: [Option<f64>; 2],
+}
+
+#[inline]
+fn pcts(row: Entry<'_, ActivityRow>) -> [Option<f64>; 2] {
+    [row.sm_active_pct(), row.tensor_active_pct()]
 }
 
 impl Groups {
@@ -58,6 +72,7 @@ impl Groups {
             counts_gpus: figures.contains(&Figure::PeakGpus),
             weighs_activity: figures.contains(&Figure::SmActive)
                 || figures.contains(&Figure::TensorActive),
+            activity: Vec::new(),
         }
     }
 
@@ -83,7 +98,18 @@ impl Groups {
         for row in frame.rows::<ActivityRow>() {
             self.group_of(Subject::Gpu, row.typed(), frame)
                 .sums
-                .add_activity(row, row.duration_s());
+                .add_activity(pcts(row), row.duration_s());
+        }
+    }
+
+    /// Comes before a frame's charges.
+    #[inline]
+    pub fn note_activity(&mut self, frame: &Frame<'_>) {
+        let (true, Some(span)) = (self.weighs_activity, frame.span) else { return };
+        self.activity.retain(|row| row.period.end > span.start);
+        for row in frame.rows::<ActivityRow>() {
+            let (gpu, mig_uuid, period) = (row.gpu, row.mig_uuid().id(), row.period);
+            self.activity.push(Activity { gpu, mig_uuid, period, pcts: pcts(row) });
         }
     }
 
@@ -124,12 +150,12 @@ impl Groups {
             sums.minutes_in_use.add(mix(frame.host.id(), entry.gpu as u64), Period { start, end });
         }
         // Its GPU's activity counts for its share of the time that the two rows have in common.
-        for row in frame.rows::<ActivityRow>().filter(|row| row.gpu == entry.gpu) {
+        for row in self.activity.iter().filter(|row| row.gpu == entry.gpu) {
             let common = row.period.overlap(period);
-            if common > 0 && row.mig_uuid() == process.mig_uuid() {
+            if common > 0 && row.mig_uuid == process.mig_uuid().id() {
                 let seconds =
                     charge.used.seconds.or_zero() * common as f64 / period.millis() as f64;
-                sums.add_activity(row, Some(seconds));
+                sums.add_activity(row.pcts, Some(seconds));
             }
         }
     }

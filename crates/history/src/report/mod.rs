@@ -315,6 +315,7 @@ impl Fold for Report<'_> {
             || !frame.table(Table::Processes).is_empty()
             || !frame.table(Table::Reservations).is_empty();
         for (groups, tables) in &mut self.groupings {
+            groups.note_activity(frame);
             if tables.iter().any(|table| !table.of_processes) {
                 groups.add_readings(frame);
             }
@@ -338,7 +339,7 @@ impl Fold for Report<'_> {
             }
         }
         for event in frame.rows::<EventRow>().filter(|_| self.prices.bill == Bill::Reserved) {
-            if **event.event() == *EventKind::ReservationIgnored.name() {
+            if event.is(EventKind::ReservationIgnored) {
                 *self.ignored.entry(frame.host.clone()).or_default() += 1;
             }
         }

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use model::periods::Period;
-use model::rows::{ActivityRow, GpuRow, ProcessRow, ReservationRow, Table};
+use model::rows::{GpuRow, ProcessRow, ReservationRow, Table};
 
 use super::charges::Charge;
 use super::exact::{Amount, ExactMean, MinutesInUse, Peak, Sum, Total};
@@ -84,9 +84,9 @@ impl Sums {
 
     /// `seconds` are its weight.
     #[inline(always)]
-    pub fn add_activity(&mut self, row: Entry<'_, ActivityRow>, seconds: Option<f64>) {
-        self.sm_active_pct.add(row.sm_active_pct(), seconds);
-        self.tensor_active_pct.add(row.tensor_active_pct(), seconds);
+    pub fn add_activity(&mut self, [sm_pct, tensor_pct]: [Option<f64>; 2], seconds: Option<f64>) {
+        self.sm_active_pct.add(sm_pct, seconds);
+        self.tensor_active_pct.add(tensor_pct, seconds);
     }
 
     #[inline(always)]
