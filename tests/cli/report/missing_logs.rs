@@ -172,6 +172,22 @@ fn a_bill_says_how_many_reservations_were_ignored_and_where() {
 }
 
 #[test]
+fn a_bill_says_where_a_long_row_has_both_a_pause_and_a_fault() {
+    let lost = GpuRow { status: "lost".into(), duration_s: Some(1800.0), ..gpu_row(0, 0) };
+    let logs = Scratch::with(GPUS, csv(&[lost]));
+    logs.write(RESERVATIONS, csv(&[reservation_row("demo-ada", 7, 0, 0)]));
+    let doubts = || {
+        let warnings = logs.report(". --by user --bill reserved").warnings;
+        warnings.iter().filter(|it| it.contains("up to 0.500 down GPU-hours")).count()
+    };
+    assert_eq!(doubts(), 0);
+    let (host, event) = ("node1".into(), "gap".into());
+    let gap = EventRow { timestamp: hour(1), host, event, ..EventRow::default() };
+    logs.write(&name_of(Table::Events, 1), csv(&[gap]));
+    assert_eq!(doubts(), 1);
+}
+
+#[test]
 fn a_reservation_without_a_host_is_billed_once() {
     let logs = three_days();
     let mut hostless = [3, 4].map(|start| reservation_row("demo-ada", 7, 0, start));
