@@ -18,7 +18,7 @@ use foldhash::{HashMap, HashSet};
 use model::block::View;
 use model::column::{Kind, Merge};
 use model::periods::{HOUR, MINUTE, Period, Periods, SECOND};
-use model::rows::{EventColumn, GpuColumn, ProcessColumn, Table};
+use model::rows::{EventColumn, ProcessColumn, Table};
 
 use super::hosts::{Reading, lock};
 use super::piece::{Loaded, Source, Writer};
@@ -312,8 +312,7 @@ impl<'p, 'a> BetterRows<'p, 'a> {
         }
     }
 
-    /// Whether a row is a resampling of a better piece's: at least twice as long, a whole bin, and
-    /// of a model or a program that the other has too.
+    /// Whether a row is a resampling of a better piece's: at least twice as long, and a whole bin.
     fn is_resampled(&self, own: usize, other: usize, row: View<'_>, starts_with_it: bool) -> bool {
         let (mine, theirs) = (&self.pieces[own], &self.pieces[other]);
         let (length, shorter) = (self.usual_lengths[own], self.usual_lengths[other]);
@@ -321,20 +320,30 @@ impl<'p, 'a> BetterRows<'p, 'a> {
             [mine, theirs].map(|it| it.source.file.name.as_ref().map(|name| name.start));
         let is_derived = mine.source.writer == Writer::Export || my_start == their_start;
         let is_bin = row.period().is_some_and(|it| it.start % SECOND == 0);
-        let has_its_name = |position: usize| {
-            let name = row.name_at(position);
-            name.is_empty() || theirs.block.columns[position].names.contains(name)
-        };
         (1..=length / 2).contains(&shorter)
             && is_bin
             && (length >= RESAMPLED_FROM || starts_with_it && is_derived)
             && self.are_fully_read([own, other])
-            && match row.table() {
-                _ if mine.source.writer == Writer::Recorder => true,
-                Table::Gpus => has_its_name(GpuColumn::gpu_name as usize),
-                Table::Processes => has_its_name(ProcessColumn::process_name as usize),
-                _ => true,
-            }
+            && (mine.source.writer == Writer::Recorder || self.is_made_from(row, &theirs.source))
+    }
+
+    /// Whether the source's rows of the same time have each of its names and peaks. Nothing else
+    /// tells a resampling from the log of another machine that has no name either.
+    fn is_made_from(&self, row: View<'_>, source: &Source<'_>) -> bool {
+        let (period, mut finer) = (row.period().unwrap_or_default(), Vec::new());
+        for piece in self.pieces.iter().filter(|piece| piece.source.is_with(source)) {
+            let first = piece.rest.partition_point(|(its, _)| its.end < period.start);
+            let near = piece.rest[first..].iter().take_while(|(its, _)| its.start <= period.end);
+            finer.extend(near.flat_map(|(_, rows)| rows.clone()).map(|at| piece.block.row(at)));
+        }
+        let (columns, at) = (row.table().columns(), row.table().common());
+        let is_kept = |position: &usize| {
+            columns[*position].merge == Merge::Max
+                || [at.gpu_name, at.process_name].contains(position)
+        };
+        (0..columns.len())
+            .filter(is_kept)
+            .all(|position| finer.iter().any(|other| are_alike(row, *other, position)))
     }
 
     fn is_copy(&self, (own, own_at): (usize, usize), (other, other_at): (usize, usize)) -> bool {
@@ -349,11 +358,8 @@ impl<'p, 'a> BetterRows<'p, 'a> {
             return false;
         }
         let is_same = |position: usize| {
-            // CSV has four decimals, and Parquet all.
-            let rounded = |row: View<'_>| row.number_at(position).map(|it| (it * 1e4).round());
             !(mine.block.has_column(position) && theirs.block.has_column(position))
-                || row.name_at(position) == original.name_at(position)
-                    && rounded(row) == rounded(original)
+                || are_alike(row, original, position)
         };
         let is_surely_worse = self.gives_way(own, other, row, false);
         (0..table.columns().len()).all(is_same)
@@ -372,6 +378,12 @@ impl<'p, 'a> BetterRows<'p, 'a> {
         }
         are_all
     }
+}
+
+fn are_alike(one: View<'_>, other: View<'_>, position: usize) -> bool {
+    // CSV has four decimals, and Parquet all.
+    let rounded = |row: View<'_>| row.number_at(position).map(|it| (it * 1e4).round());
+    one.name_at(position) == other.name_at(position) && rounded(one) == rounded(other)
 }
 
 /// What better rows leave of a row, as in [`Fate::Cut`], unless they leave it whole.
