@@ -148,7 +148,7 @@ fn another_machines_coarser_log_is_not_taken_for_a_resampling() {
 fn a_nameless_logs_resampling_is_told_from_another_machine_of_its_model() {
     let site = Site::new();
     for (name, step, watts) in [("fine.csv", 1, 100), ("coarse.csv", 5, 300)] {
-        let row = |minute| format!("2026/03/01 00:{minute:02}:00.000, 0, T4, {}\n", watts + minute);
+        let row = |minute| format!("2026/03/01 00:{minute:02}:00.137, 0, T4, {}\n", watts + minute);
         let rows: String = (0..=20).step_by(step).map(row).collect();
         let text = format!("timestamp, index, name, power.draw [W]\n{rows}");
         std::fs::write(site.path(name), text).unwrap();

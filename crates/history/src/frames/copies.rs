@@ -312,16 +312,14 @@ impl<'p, 'a> BetterRows<'p, 'a> {
         }
     }
 
-    /// Whether a row is a resampling of a better piece's: at least twice as long, and a whole bin.
+    /// Whether a row is a resampling of a better piece's, and so at least twice as long.
     fn is_resampled(&self, own: usize, other: usize, row: View<'_>, starts_with_it: bool) -> bool {
         let (mine, theirs) = (&self.pieces[own], &self.pieces[other]);
         let (length, shorter) = (self.usual_lengths[own], self.usual_lengths[other]);
         let [my_start, their_start] =
             [mine, theirs].map(|it| it.source.file.name.as_ref().map(|name| name.start));
         let is_derived = mine.source.writer == Writer::Export || my_start == their_start;
-        let is_bin = row.period().is_some_and(|it| it.start % SECOND == 0);
         (1..=length / 2).contains(&shorter)
-            && is_bin
             && (length >= RESAMPLED_FROM || starts_with_it && is_derived)
             && self.are_fully_read([own, other])
             && (mine.source.writer == Writer::Recorder || self.is_made_from(row, &theirs.source))
