@@ -29,9 +29,11 @@ fn a_fast_row_takes_at_most_twelve_calls_of_each_gpu() {
     let of_each_gpu = at_start + 12 * polls + more_for_a_full_row * full_rows;
     let (calls, counts_of_gpus) = (machine.calls(""), machine.calls("GetCount"));
     assert!(calls - counts_of_gpus <= GPUS * of_each_gpu, "{calls} calls in {polls} polls");
-    for function in ["UtilizationRates", "PowerUsage", "GetTemperature", "GetComputeRunning"] {
+    for function in ["UtilizationRates", "PowerUsage", "GetTemperature"] {
         assert!(machine.calls(function) >= GPUS * ROWS, "{function} was skipped");
     }
+    // A list that takes long, as on a loaded machine, is read only for the rows that are full.
+    assert!(machine.calls("GetComputeRunning") >= GPUS * 2);
 }
 
 #[test]
