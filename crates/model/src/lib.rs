@@ -5,7 +5,7 @@
 //!   columns' names such as `GpuColumn`; and a method for each column on a [`block::View`], which
 //!   is how a reader sees one row of a [`block::Block`].
 //! - **Readings.** A [`poll::Poll`] is what the probe saw at one moment, made of the types in
-//!   [`reading`], [`health`], [`activity`] and [`reservation`].
+//!   [`reading`], [`health`], [`activity`], [`reservation`] and [`run`].
 //! - **Events.** An [`event::Event`] keeps its facts typed until it is written as a row.
 //! - **Time.** A [`moment::Moment`] is a reading of two clocks, for the recorder. A
 //!   [`periods::Period`] is a span of milliseconds, for the readers.
@@ -33,6 +33,7 @@ pub mod range;
 pub mod reading;
 pub mod reservation;
 pub mod rows;
+pub mod run;
 pub mod selection;
 pub mod state;
 pub mod text;

@@ -11,6 +11,7 @@ use super::severity::Severity;
 use crate::file_name::FileName;
 use crate::poll::Attribution;
 use crate::reservation::ReservationHolder;
+use crate::run::{Ending, Exit, OomCause, RunIdentity};
 use crate::units::Bytes;
 
 /// A process that an event names. It displays as `python (PID 41)`.
@@ -24,6 +25,28 @@ pub struct ProcessLabel {
 pub enum IdleHolder {
     Process { process: ProcessLabel, memory: Option<Bytes> },
     Reservation(Arc<ReservationHolder>),
+}
+
+/// Those of one run that were noticed together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OomKills {
+    pub run: Arc<RunIdentity>,
+    pub count: u64,
+    /// The PID and the name of the first, if the kernel log gave them.
+    pub victim: Option<(u32, String)>,
+    pub cause: Option<OomCause>,
+    pub limit: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunSummary {
+    pub run: Arc<RunIdentity>,
+    pub length: Duration,
+    pub ending: Option<Ending>,
+    pub exit: Option<Exit>,
+    pub peak_ram: Option<Bytes>,
+    /// On one GPU.
+    pub peak_gpu_memory: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,13 +1,14 @@
 //! Every event, declared once: its facts, its name, its usual severity and its line in the manual.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
 use super::details::{
-    Deletion, GapCause, HookFailure, IdleHolder, Implausibility, ProcessLabel, Repair, RowLoss,
-    StopReason, ViewLimit, WriteFailure,
+    Deletion, GapCause, HookFailure, IdleHolder, Implausibility, OomKills, ProcessLabel, Repair,
+    RowLoss, RunSummary, StopReason, ViewLimit, WriteFailure,
 };
 use super::problem::Problem;
 use super::severity::Severity;
@@ -17,6 +18,7 @@ use crate::health::PcieLink;
 use crate::query::DisabledCall;
 use crate::reading::{FailedReading, Identity};
 use crate::reservation::ReservationProblem;
+use crate::run::RunIdentity;
 use crate::units::Bytes;
 
 macro_rules! events {
@@ -117,6 +119,13 @@ events! {
     ProcessEnded {
         process: ProcessLabel, lifetime: Duration, peak: Option<Bytes>, energy_j: Option<f64>
     } = "process_ended", Info;
+    /// The kernel killed a process of a run for memory, and `pid` is the one killed. `code` is 3 if
+    /// the run reached its limit, 0 if the whole host ran out, and empty if that is unknown.
+    OomKill { kills: OomKills } = "oom_kill", Warning;
+    /// A run ended. Gives its length, peaks and ending.
+    RunEnded { summary: RunSummary } = "run_ended", Info;
+    /// A command that `time --log-dir` records has marked a phase. The message is its name.
+    Phase { run: Arc<RunIdentity>, name: String } = "phase", Info;
     /// A process has held a GPU idle, or a reservation has gone unused, for `--idle-alert`. Once
     /// per stretch.
     HeldIdle { holder: IdleHolder, lasted: Duration } = "held_idle", Warning;
@@ -174,6 +183,17 @@ impl Event {
         match self {
             Self::Xid { report } => report.code.number(),
             Self::SwitchError { error } => Some(error.code),
+            Self::OomKill { kills } => kills.cause.map(|cause| cause as u32),
+            _ => None,
+        }
+    }
+
+    /// The run that it is about. Such an event concerns no one else on the host.
+    pub fn run(&self) -> Option<&RunIdentity> {
+        match self {
+            Self::OomKill { kills: OomKills { run, .. } }
+            | Self::RunEnded { summary: RunSummary { run, .. } }
+            | Self::Phase { run, .. } => Some(run),
             _ => None,
         }
     }

@@ -81,6 +81,9 @@ impl Display for Event {
                 peak.map_or(UNKNOWN.into(), |peak| format!("{:.0} MiB", peak.mib())),
                 energy_j.map_or(UNKNOWN.into(), |joules| format!("{joules:.1} J")),
             ),
+            Self::OomKill { kills } => kills.fmt(f),
+            Self::RunEnded { summary } => summary.fmt(f),
+            Self::Phase { name, .. } => f.write_str(name),
             Self::HeldIdle { holder, lasted } => holding_message::held_idle(f, holder, *lasted),
             Self::UnreservedUse { process } => holding_message::unreserved_use(f, process),
             Self::ReservationIgnored { problem } => {

@@ -7,6 +7,7 @@ mod message;
 mod occurrence;
 pub mod problem;
 mod public_message;
+mod run_message;
 mod severity;
 pub mod xid;
 pub mod xid_catalog;

@@ -77,6 +77,15 @@ impl Occurrence {
             row.user = holder.user_label();
             row.job.clone_from(&holder.job);
         }
+        if let Some(run) = self.event.run() {
+            (row.user, row.job) = (run.user_label(), run.job.clone());
+            if let Some((pid, process_id)) = &run.launcher {
+                (row.pid, row.process_id) = (Some(i64::from(*pid)), process_id.clone());
+            }
+        }
+        if let Event::OomKill { kills } = &self.event {
+            row.pid = kills.victim.as_ref().map(|(pid, _)| i64::from(*pid));
+        }
         row.code = self.event.code().map(i64::from);
         row
     }

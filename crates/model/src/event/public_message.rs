@@ -39,6 +39,7 @@ impl Event {
                 "a process holds the GPU without doing any work"
             }
             Self::HeldIdle { .. } => "the GPU is reserved, with no process on it",
+            Self::OomKill { .. } => "the kernel killed a process of a run for memory",
             Self::UnreservedUse { .. } => "a process is on a GPU that it did not reserve",
             Self::ReservationIgnored { .. } => "a scheduler's reservation could not be used",
             _ => return SEE_THE_LOGS.to_owned(),

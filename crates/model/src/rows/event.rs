@@ -25,7 +25,7 @@ table! {
         user: Text, Key;
         /// As in `processes`.
         job: Text, Key;
-        /// The Xid's number.
+        /// The Xid's number, or what its event says.
         code: Integer, Key;
         /// The event in plain words.
         message: FreeText, Key;

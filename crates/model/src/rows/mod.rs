@@ -4,16 +4,20 @@ mod activity;
 mod dispatch;
 mod event;
 mod gpu;
+mod host;
 mod mig;
 mod process;
 mod reservation;
+mod run;
 
 pub use self::activity::{ActivityColumn, ActivityRow};
 pub use self::event::{EventColumn, EventRow};
 pub use self::gpu::{GpuColumn, GpuRow};
+pub use self::host::{HostColumn, HostRow};
 pub use self::mig::{MigColumn, MigRow};
 pub use self::process::{ProcessColumn, ProcessRow, UNKNOWN_USER, user_label};
 pub use self::reservation::{ReservationColumn, ReservationRow};
+pub use self::run::{RunColumn, RunRow};
 use super::column::{Cell, Column, ColumnSpec, field};
 
 pub const LOG_FORMAT: u32 = 1;
@@ -26,6 +30,8 @@ dispatch::tables! {
     mig: Mig => Mig(MigRow),
     activity: Activity => Activity(ActivityRow),
     reservations: Reservations => Reservation(ReservationRow),
+    runs: Runs => Run(RunRow),
+    hosts: Hosts => Host(HostRow),
     events: Events => Event(EventRow),
 }
 
