@@ -7,6 +7,7 @@ pub mod generate;
 pub mod health;
 pub mod logs;
 pub mod report;
+pub mod runs;
 pub mod settings;
 pub mod time;
 pub mod top;
@@ -36,6 +37,7 @@ pub enum Command {
     Top(top::TopArgs),
     Watch(watch::WatchArgs),
     Report(report::ReportArgs),
+    Runs(runs::RunsArgs),
     Explain(explain::ExplainArgs),
     Events(events::EventsArgs),
     Export(export::ExportArgs),

@@ -15,6 +15,7 @@ mod logs;
 mod poll_loop;
 pub mod record;
 mod report;
+mod runs;
 mod signals;
 mod status;
 mod stop;
@@ -40,6 +41,7 @@ pub fn run(cli: Cli) -> Result<ExitCode> {
         Command::Top(args) => top::run(args),
         Command::Watch(args) => watch::run(args),
         Command::Report(args) => report::run(&args),
+        Command::Runs(args) => runs::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Events(args) => events::run(&args),
         Command::Export(args) => export::run(args),

@@ -4,9 +4,9 @@
 //! files ──source──> blocks of typed columns ──frames──> each host's frames, in time order
 //!
 //! frames ──> charges ──> report     totals by any keys, the bill, the page's tables
-//!        ──> stays ────> explain    findings about jobs
+//!        ──> runs ─────> explain    what ran, and findings about it
 //!        ──> bins ─────> plot       the time series of every chart
-//!        ──> runs ─────> export     rows in other formats, and events
+//!        ──> rows ─────> export     rows in other formats, and events
 //! ```
 //!
 //! A command calls [`source::Logs::find`] with paths and a [`filter::Filter`], and then
@@ -28,6 +28,7 @@ mod panics;
 mod parquet_notes;
 pub mod plot;
 pub mod report;
+pub mod runs;
 pub mod source;
 pub mod spool;
 mod words;

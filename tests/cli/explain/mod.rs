@@ -5,6 +5,7 @@ mod one_answer;
 mod other_logs;
 mod output;
 pub mod planted;
-mod scene;
+mod runs;
+pub mod scene;
 mod surroundings;
 mod waste;

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use model::csv_line;
-use model::rows::{EventRow, GpuRow, ProcessRow, Row, Rows};
+use model::rows::{EventRow, GpuRow, ProcessRow, Row, Rows, RunRow};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -130,6 +130,53 @@ impl Scene {
             .for_each(change);
     }
 
+    /// Gives these programs, which are on one host, their rows of `runs`: two cores and 8 GiB.
+    /// `change` gets each row with the run's age in minutes.
+    pub fn add_run(&mut self, programs: &[Program], change: impl Fn(i64, &mut RunRow)) {
+        let Program { user, job, pid, gpu, minutes, .. } = programs[0].clone();
+        let job = if job == 0 { String::new() } else { format!("slurm:{job}") };
+        let pids: Vec<_> = programs.iter().map(|program| format!("pid:{}", program.pid)).collect();
+        for minute in minutes.clone() {
+            let mut row = RunRow {
+                timestamp: at(minute + 1),
+                interval_start: at(minute),
+                host: place(gpu).0,
+                run_id: if job.is_empty() {
+                    format!("run:0a1b2c3d-{}-7", pid - 1)
+                } else {
+                    job.clone()
+                },
+                user: user.into(),
+                job: job.clone(),
+                run_start: at(minutes.start),
+                running: Some(i64::from(minute + 1 < minutes.end)),
+                duration_s: Some(60.0),
+                pids: pids.join("|"),
+                process_count: Some(programs.len() as i64 + 1),
+                cpu_time_s: Some(120.0),
+                ram_mib: Some(8192.0),
+                ram_max_mib: Some(8192.0),
+                ram_source: "pss".into(),
+                oom_kill_count: Some(0),
+                command: format!("torchrun {user}.py"),
+                ..RunRow::default()
+            };
+            change(minute - minutes.start, &mut row);
+            self.rows.runs.push(row);
+        }
+    }
+
+    /// Has the last row of `runs` say how its run ended.
+    pub fn end_run(&mut self, ending: &str, exit_code: i64) {
+        let last = self.rows.runs.last_mut().unwrap();
+        (last.ending, last.exit_code) = (ending.into(), Some(exit_code));
+    }
+
+    pub fn set_command(&mut self, pid: i64, command: &str) {
+        let rows = self.rows.processes.iter_mut().filter(|row| row.pid == Some(pid));
+        rows.for_each(|row| row.command = command.into());
+    }
+
     pub fn overheat(&mut self, gpu: i64, minutes: Range<i64>) {
         self.change_gpu(gpu, minutes, |row| {
             (row.throttled_s, row.throttle_sw_thermal_s) = (Some(60.0), Some(60.0));
@@ -160,6 +207,9 @@ impl Scene {
         site.write_table(&self.rows.gpus);
         site.write_table(&self.rows.processes);
         site.write_table(&self.rows.reservations);
+        site.write_table(&self.rows.activity);
+        site.write_table(&self.rows.runs);
+        site.write_table(&self.rows.hosts);
         site.write_table(&self.rows.events);
         site
     }

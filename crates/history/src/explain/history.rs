@@ -7,9 +7,9 @@ use foldhash::HashMap;
 
 use super::alarm::{Alarm, AlarmCause};
 use super::devices::Device;
-use super::gpu_list::GpuList;
 use crate::filter::Filter;
 use crate::frames::{Fold, Frame};
+use crate::runs::GpuList;
 use crate::source::ColumnSet;
 use model::block::Name;
 use model::periods::{MINUTE, Period};

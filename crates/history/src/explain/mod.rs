@@ -15,7 +15,6 @@ mod devices;
 mod explanation;
 mod failing;
 mod finding;
-mod gpu_list;
 mod gpu_use;
 mod history;
 mod join_plan;

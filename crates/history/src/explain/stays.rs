@@ -14,11 +14,11 @@ use model::rows::{
 };
 
 use super::explanation::Scope;
-use super::gpu_list::GpuList;
 use super::memory::PeakTogether;
 use super::stay::{StayFigures, Workload, best_name};
 use crate::filter::Filter;
 use crate::frames::{Entry, Fold, Frame, Roster, Stay, WHOLE_HOST};
+use crate::runs::GpuList;
 use crate::source::ColumnSet;
 
 /// Where no processes are listed, a GPU counts as held from this much memory or utilization. A
