@@ -1,144 +1,24 @@
-//! The time axis that every drawing on the page shares. Its labels are HTML, so that they keep
-//! their size on a phone.
+//! The time axis on a page. Its labels are HTML, so that they keep their size on a phone.
 
-use chrono::{DateTime, Datelike, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc};
 use maud::{Markup, html};
 
-use super::canvas::Plane;
-use model::periods::Period;
-use model::zone::Zone;
+pub use crate::plot::axis::Axis;
 
-const MOST_TICKS: i64 = 9;
-const MINUTE: i64 = 60;
-const HOUR: i64 = 60 * MINUTE;
-const DAY: i64 = 24 * HOUR;
-const MONTH: i64 = 30 * DAY;
-
-/// In seconds.
-#[rustfmt::skip]
-const TICK_STEPS: [i64; 25] = [
-    1, 2, 5, 10, 15, 30,
-    MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE, 15 * MINUTE, 30 * MINUTE,
-    HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR,
-    DAY, 2 * DAY, 7 * DAY, 14 * DAY,
-    MONTH, 3 * MONTH, 6 * MONTH, 12 * MONTH,
-];
-
-pub struct Axis {
-    pub span: Period,
-    zone: Zone,
-    ticks: Vec<(i64, String)>,
-}
+pub const MOST_TICKS: usize = 9;
 
 impl Axis {
-    pub fn new(span: Period, zone: Zone) -> Self {
-        // A single reading still needs room.
-        let margin = if span.millis() == 0 { 1000 } else { 0 };
-        let span = Period { start: span.start - margin, end: span.end + margin };
-        Self { span, zone, ticks: ticks(span, zone) }
-    }
-
-    pub fn plane(&self) -> Plane {
-        Plane { time: self.span, values: 0.0..1.0 }
-    }
-
-    /// From 0 at the left edge to 100 at the right.
-    pub fn percent(&self, at: i64) -> f64 {
-        (at - self.span.start) as f64 * 100.0 / self.span.millis() as f64
-    }
-
-    pub fn grid(&self) -> String {
-        self.plane().rules(self.ticks.iter().map(|(at, _)| *at))
-    }
-
-    pub fn labels(&self) -> Markup {
+    pub(super) fn labels(&self) -> Markup {
+        let ticks = self.ticks(MOST_TICKS);
         // A phone has room for every other label, and dates say the most.
-        let first_date = self.ticks.iter().position(|(_, label)| label.contains(' ')).unwrap_or(0);
-        let is_minor = |number: usize| self.ticks.len() > 4 && number % 2 != first_date % 2;
+        let first_date = ticks.iter().position(|(_, label)| label.contains(' ')).unwrap_or(0);
+        let is_minor = |number: usize| ticks.len() > 4 && number % 2 != first_date % 2;
         html! {
             .axis {
-                @for (number, (at, label)) in self.ticks.iter().enumerate() {
+                @for (number, (at, label)) in ticks.iter().enumerate() {
                     @let left = self.percent(*at);
                     span.end[left > 97.0].minor[is_minor(number)] style=(format!("left:{left:.1}%")) { (label) }
                 }
             }
         }
-    }
-
-    /// An instant as briefly as the page's span allows.
-    pub fn show(&self, at: i64) -> String {
-        let pattern = match self.span.millis() / 1000 {
-            ..HOUR => "%H:%M:%S",
-            seconds if seconds < 11 * MONTH => "%-d %b %H:%M",
-            _ => "%Y-%m-%d %H:%M",
-        };
-        self.zone.at(instant(at)).format(pattern).to_string()
-    }
-}
-
-pub fn instant(at: i64) -> DateTime<Utc> {
-    DateTime::from_timestamp_millis(at).unwrap_or_default()
-}
-
-/// Round times on the zone's clocks.
-fn ticks(span: Period, zone: Zone) -> Vec<(i64, String)> {
-    let least = span.millis() / 1000 / MOST_TICKS + 1;
-    let years = || (least as u64).div_ceil(12 * MONTH as u64) as i64 * 12 * MONTH;
-    let step = TICK_STEPS.into_iter().find(|&step| step >= least).unwrap_or_else(years);
-    let is_round = |clock: &NaiveDateTime| match step {
-        ..DAY => true,
-        // Day 1 of the era is a Monday.
-        DAY..MONTH => i64::from(clock.num_days_from_ce() - 1) % (step / DAY) == 0,
-        _ => {
-            let month = i64::from(clock.year()) * 12 + i64::from(clock.month0());
-            clock.day() == 1 && month % (step / MONTH) == 0
-        }
-    };
-    // An hour either way allows for clocks that change within the span.
-    let [from, to] = [span.start, span.end].map(|at| zone.at(instant(at)).naive_local());
-    let stride = TimeDelta::seconds(step.min(DAY));
-    let clocks = (0..).map(|count| from.date().and_time(NaiveTime::MIN) + stride * count);
-    let clocks = clocks.take_while(|clock| *clock <= to + TimeDelta::hours(1)).filter(is_round);
-    let instants = clocks.flat_map(|clock| {
-        let instants = zone.instants(clock);
-        // Only a fine axis has room for both times of an hour that the clocks repeat.
-        let both = [instants.earliest(), if step <= HOUR { instants.latest() } else { None }];
-        both.into_iter().flatten().map(move |time| (time.timestamp_millis(), clock))
-    });
-    let mut ticks: Vec<_> =
-        instants.filter(|(at, _)| (span.start..=span.end).contains(at)).collect();
-    ticks.sort();
-    ticks.dedup();
-    ticks.into_iter().map(|(at, clock)| (at, label(clock, step))).collect()
-}
-
-fn label(clock: NaiveDateTime, step: i64) -> String {
-    let pattern = match step {
-        MONTH.. => "%b %Y",
-        _ if clock.num_seconds_from_midnight() == 0 => "%-d %b",
-        MINUTE.. => "%H:%M",
-        _ => "%H:%M:%S",
-    };
-    clock.format(pattern).to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn labels(from: &str, to: &str) -> String {
-        let [from, to] = [from, to].map(|t| t.parse::<DateTime<Utc>>().unwrap().timestamp_millis());
-        let ticks = ticks(Period { start: from, end: to }, "Europe/Paris".parse().unwrap());
-        ticks.into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(", ")
-    }
-
-    #[test]
-    fn ticks_are_round_times_on_the_zones_clocks() {
-        let repeated_hour = labels("2026-10-24T21:30:00Z", "2026-10-25T02:30:00Z");
-        assert_eq!(repeated_hour, "25 Oct, 01:00, 02:00, 02:00, 03:00");
-        let mondays = labels("2026-03-01T00:00:00Z", "2026-03-29T00:00:00Z");
-        assert_eq!(mondays, "2 Mar, 9 Mar, 16 Mar, 23 Mar");
-        let quarters = labels("2026-02-01T00:00:00Z", "2027-02-01T00:00:00Z");
-        assert_eq!(quarters, "Apr 2026, Jul 2026, Oct 2026, Jan 2027");
     }
 }

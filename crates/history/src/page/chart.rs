@@ -1,150 +1,80 @@
-//! One GPU's readings over time.
-
-use std::iter;
+//! Sets of charts on a page: of one GPU, or of several laid over each other.
 
 use maud::{Markup, html};
-use plotters::coord::ranged1d::Ranged;
-use plotters::coord::types::RangedCoordf32;
 
 use super::axis::Axis;
-use super::canvas::{Plane, Xy, drawing, paths};
-use crate::plot::drawing::{GpuTimeline, Point, Series, Shade};
+use super::canvas::{LOOK, canvas};
+use super::holders::marks as fault_marks;
+use crate::plot::Curve;
+use crate::plot::chart::{Chart, LINE_COLOURS, Marks};
+use crate::plot::drawing::{GpuTimeline, Shade};
+use crate::words::shortened;
+use model::periods::Period;
 
-/// How one quantity is drawn.
-struct Style {
-    title: &'static str,
-    unit: &'static str,
-    /// Readings per unit.
-    scale: f32,
-    decimals: usize,
-    /// The axis covers at least this.
-    least: [f32; 2],
-    /// What its dashed line is.
-    limit: &'static str,
-    /// The line is the mean, in a band from low to peak. Otherwise it is the peak.
-    mean: bool,
+/// The curves whose absence is worth a remark.
+const USUAL: [Curve; 4] = [Curve::Utilization, Curve::Memory, Curve::Power, Curve::Temperature];
+
+pub fn charts(gpu: &GpuTimeline, axis: &Axis) -> Markup {
+    set(&[gpu], &Marks::of([gpu]), axis)
 }
 
-const UTILIZATION: Style = Style {
-    title: "Utilization",
-    unit: "%",
-    scale: 1.0,
-    decimals: 0,
-    least: [0.0, 100.0],
-    limit: "",
-    mean: true,
-};
-const MEMORY: Style = Style {
-    title: "Memory",
-    unit: "GiB",
-    scale: 1024.0,
-    decimals: 1,
-    least: [0.0, 1.0],
-    limit: "total",
-    mean: false,
-};
-const POWER: Style =
-    Style { title: "Power", unit: "W", least: [0.0, 10.0], limit: "limit", ..UTILIZATION };
-const SM_ACTIVITY: Style = Style { title: "SM activity", ..UTILIZATION };
-const TENSOR_ACTIVITY: Style = Style { title: "Tensor activity", ..UTILIZATION };
-const CLOCK: Style = Style { title: "SM clock", unit: "MHz", ..UTILIZATION };
-const TEMPERATURE: Style =
-    Style { title: "Temperature", unit: "°C", least: [20.0, 85.0], mean: false, ..UTILIZATION };
-
-/// `id` is unique on the page.
-pub fn charts(gpu: &GpuTimeline, axis: &Axis, id: &str) -> Markup {
-    // The third says whether it is worth remarking that there are no readings.
-    let all = [
-        (&gpu.utilization, UTILIZATION, true),
-        (&gpu.sm_activity, SM_ACTIVITY, false),
-        (&gpu.tensor_activity, TENSOR_ACTIVITY, false),
-        (&gpu.memory, MEMORY, true),
-        (&gpu.power, POWER, true),
-        (&gpu.temperature, TEMPERATURE, true),
-        (&gpu.clock, CLOCK, false),
-    ];
-    let (known, unknown): (Vec<_>, Vec<_>) = all.iter().partition(|(it, ..)| !it.lines.is_empty());
-    let unknown = unknown.iter().filter(|(.., is_usual)| *is_usual);
-    let unknown: Vec<_> = unknown.map(|(_, style, _)| style.title.to_lowercase()).collect();
+/// A chart for each curve that any of the named `timelines` has, with a line for each of them. A
+/// timeline may be a GPU's, or have a run's CPU and RAM. Each of `spans` is shaded, and named above.
+#[allow(dead_code)]
+pub fn overlaid(
+    timelines: &[(String, GpuTimeline)],
+    spans: &[(Period, String)],
+    axis: &Axis,
+) -> Markup {
+    let all: Vec<_> = timelines.iter().map(|(_, timeline)| timeline).collect();
+    let mut marks = Marks::of(all.iter().copied());
+    marks.shades.extend(spans.iter().map(|(span, _)| (*span, Shade::Marked)));
     html! {
-        (backdrop(gpu, axis, id))
-        @for (series, style, _) in known { (chart(series, style, axis, id)) }
-        (axis.labels())
-        @if !unknown.is_empty() { p.note { "Not reported: " (unknown.join(", ")) "." } }
-    }
-}
-
-/// What lies behind all its charts, drawn once.
-fn backdrop(gpu: &GpuTimeline, axis: &Axis, id: &str) -> Markup {
-    let plane = axis.plane();
-    let shaded = |wanted| plane.bands(gpu.shades.iter().filter(|s| s.1 == wanted).map(|s| s.0));
-    let layers = [
-        ("partly", shaded(Shade::PartlyThrottled)),
-        ("throttled", shaded(Shade::Throttled)),
-        ("down", shaded(Shade::Down)),
-        ("grid", axis.grid()),
-        ("fault", plane.rules(gpu.faults.iter().map(|fault| fault.at))),
-    ];
-    html! { svg.defs { defs { g id=(id) { (paths(&layers)) } } } }
-}
-
-fn chart(series: &Series, style: &Style, axis: &Axis, backdrop: &str) -> Markup {
-    let points = || series.lines.iter().flatten();
-    let peak = points().map(|point| point.peak).fold(f32::MIN, f32::max) / style.scale;
-    let low = points().map(|point| point.low).fold(f32::MAX, f32::min) / style.scale;
-    let limit = series.limits.iter().map(|(_, limit)| limit / style.scale).reduce(f32::max);
-    // Bounded, since no axis could be computed for the largest numbers that a cell can hold.
-    let (bottom, top) = (low.clamp(-1e9, style.least[0]), peak.clamp(style.least[1], 1e9));
-    let top = limit.map_or(top, |limit| top.max(limit.min(1e9)));
-    let values = bottom..top + (top - bottom) * 0.08;
-    let mut ticks = RangedCoordf32::from(values.clone()).key_points(4);
-    ticks.retain(|tick| values.contains(tick));
-    let height = |value: f32| (value - values.start) / (values.end - values.start) * 100.0;
-    let plane = Plane { time: axis.span, values: values.clone() };
-    let shown = |value: f32| (value / style.scale).clamp(values.start, values.end);
-    let trace = |line: &[Point], value: fn(&Point) -> f32| trace(line, |point| shown(value(point)));
-    let level = |from, to, value| vec![(from, value), (to, value)];
-    let band = |line: &Vec<Point>| {
-        let peaks = trace(line, |point| point.peak);
-        let floor = match style.mean {
-            true => trace(line, |point| point.low),
-            false => level(peaks[0].0, peaks[peaks.len() - 1].0, values.start),
-        };
-        peaks.into_iter().chain(floor.into_iter().rev()).collect()
-    };
-    let line = |line: &Vec<Point>| trace(line, if style.mean { |p| p.mean } else { |p| p.peak });
-    let limits =
-        series.limits.iter().map(|(span, limit)| level(span.start, span.end, shown(*limit)));
-    // An area would mislead where the axis does not start at zero.
-    let banded = if style.least[0] == 0.0 { &series.lines[..] } else { &[] };
-    let layers = [
-        ("grid", plane.lines(ticks.iter().map(|&y| level(axis.span.start, axis.span.end, y)))),
-        ("band", plane.polygons(banded.iter().map(band))),
-        ("limit", plane.lines(limits)),
-        ("line", plane.lines(series.lines.iter().map(line))),
-    ];
-    let amount = |value: f32| format!("{value:.0$}\u{a0}{1}", style.decimals, style.unit);
-    html! {
-        figure {
-            figcaption {
-                b { (style.title) } " peak " (amount(peak))
-                @if let Some(limit) = limit { ", " (style.limit) " " (amount(limit)) }
+        ul.legend {
+            @for (number, (name, _)) in timelines.iter().enumerate() {
+                li { i class={ "c" (number % LINE_COLOURS.len()) } {} (shortened(name, 64)) }
             }
-            .plot {
-                (drawing(html! { use href={ "#" (backdrop) } {} (paths(&layers)) }))
-                @for tick in &ticks {
-                    span style={ "bottom:" (height(*tick).round()) "%" } { (tick) }
-                }
-            }
+        }
+        .charts.overlaid {
+            @for (span, name) in spans { (named_span(*span, name, axis)) }
+            @if !marks.faults.is_empty() { .marks { (fault_marks(&marks.faults, axis, true)) } }
+            (set(&all, &marks, axis))
         }
     }
 }
 
-/// Through the middle of each point, and level out to both ends.
-fn trace(line: &[Point], value: impl Fn(&Point) -> f32) -> Vec<Xy> {
-    let (first, last) = (&line[0], &line[line.len() - 1]);
-    let middles =
-        line.iter().map(|point| (point.span.start.midpoint(point.span.end), value(point)));
-    let start = iter::once((first.span.start, value(first)));
-    start.chain(middles).chain([(last.span.end, value(last))]).collect()
+fn named_span(span: Period, name: &str, axis: &Axis) -> Markup {
+    let [left, right] = [span.start, span.end].map(|at| axis.percent(at).clamp(0.0, 100.0));
+    // The name starts or ends with the span, whichever leaves it more room.
+    let place = match left < 100.0 - right || left < 50.0 {
+        true => format!("left:{left:.2}%"),
+        false => format!("right:{:.2}%", 100.0 - right),
+    };
+    html! {
+        .span {
+            b style=(place) { (shortened(name, 24)) }
+            i style=(format!("left:{left:.2}%;width:{:.2}%", right - left)) {}
+        }
+    }
+}
+
+fn set(timelines: &[&GpuTimeline], marks: &Marks, axis: &Axis) -> Markup {
+    let chart = |curve| {
+        let lines = timelines.iter().map(|timeline| timeline.series(curve)).enumerate();
+        Chart { curve, lines: lines.filter(|(_, series)| !series.lines.is_empty()).collect() }
+    };
+    let (known, unknown): (Vec<_>, Vec<_>) =
+        Curve::ALL.map(chart).into_iter().partition(|chart| !chart.lines.is_empty());
+    let unknown = unknown.iter().filter(|chart| USUAL.contains(&chart.curve));
+    let unknown: Vec<_> = unknown.map(|chart| chart.curve.style().title.to_lowercase()).collect();
+    html! {
+        @for chart in known {
+            figure {
+                figcaption { b { (chart.curve.style().title) } " " (chart.caption()) }
+                .plot { (canvas(|area| chart.draw(area, (axis, marks), "", &LOOK))) }
+            }
+        }
+        (axis.labels())
+        @if !unknown.is_empty() { p.note { "Not reported: " (unknown.join(", ")) "." } }
+    }
 }

@@ -119,10 +119,10 @@ fn gpus(all: &Explanation, zone: Zone) -> Markup {
                     li { i.down {} "not answering" }
                     (fault_legend())
                 }
-                @for (number, gpu) in gpus.iter().enumerate() {
+                @for gpu in &gpus {
                     .gpu {
                         h3 { (phrases::gpu(&gpu.id)) " " small { (facts(gpu)) } }
-                        @if let Some((span, axis)) = &charted { (charts(all, gpu, *span, axis, number)) }
+                        @if let Some((span, axis)) = &charted { (charts(all, gpu, *span, axis)) }
                     }
                 }
                 @if all.gpus.len() > gpus.len() {
@@ -145,13 +145,13 @@ fn facts(gpu: &GpuUse) -> String {
     facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
-fn charts(all: &Explanation, gpu: &GpuUse, span: Period, axis: &Axis, number: usize) -> Markup {
+fn charts(all: &Explanation, gpu: &GpuUse, span: Period, axis: &Axis) -> Markup {
     let timeline =
         GpuTimeline { faults: fault_marks(all, gpu, span), ..gpu.chart.view(span, MOST_POINTS) };
     html! {
         .charts {
             @if !timeline.faults.is_empty() { .marks { (marks(&timeline.faults, axis, true)) } }
-            (chart::charts(&timeline, axis, &format!("b{number}")))
+            (chart::charts(&timeline, axis))
         }
     }
 }

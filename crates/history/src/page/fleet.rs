@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Datelike, NaiveDateTime, TimeDelta, Timelike};
 use maud::{Markup, html};
-use plotters::coord::ranged1d::Ranged;
-use plotters::coord::types::RangedCoordf32;
+use plotters::prelude::{AreaSeries, LineSeries};
 
 use super::axis::Axis;
-use super::canvas::{Plane, Xy, drawing, paths};
+use super::canvas::{LOOK, canvas};
 use super::heat::colour_class;
 use super::usage::{HoursByUse, PARTS};
+use crate::plot::chart::{Ink, Look, Xy, axes};
 use crate::report::totals::Totals;
 use crate::words::counted;
 use model::periods::HOUR;
@@ -52,24 +52,24 @@ pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
     let axis = Axis::new(Period { start: from, end: to }, zone);
     let top = steps.iter().map(|step| step.gpus(PARTS.len()).max(step.peak_gpus as f32));
     let top = top.fold(1.0, f32::max).min(1e9) * 1.04;
-    let plane = Plane { time: axis.span, values: 0.0..top };
-    let mut ticks = RangedCoordf32::from(0.0..top).key_points(6);
-    ticks.retain(|tick| *tick <= top);
     let unbroken = || steps.chunk_by(|one, next| one.span.end == next.span.start);
-    // The tallest is drawn first and the others over it, which leaves no seams.
-    let mut layers = Vec::new();
-    for (position, (class, _)) in PARTS.iter().enumerate().rev() {
-        let outline = |steps: &[TimeStep]| {
-            let floor = [(steps[steps.len() - 1].span.end, 0.0), (steps[0].span.start, 0.0)];
-            [staircase(steps, |step| step.gpus(position + 1)), floor.to_vec()].concat()
-        };
-        if steps.iter().any(|step| step.hours.0[position] > 0.0) {
-            layers.push((*class, plane.polygons(unbroken().map(outline))));
+    let drawing = canvas(|area| {
+        let mut chart = axes(area, &axis, 0.0..top, "", &Look { y_ticks: 6, ..LOOK })?;
+        // The tallest is drawn first and the others over it, which leaves no seams.
+        for part in (0..PARTS.len()).rev() {
+            if steps.iter().any(|step| step.hours.0[part] > 0.0) {
+                for steps in unbroken() {
+                    let outline = staircase(steps, |step| step.gpus(part + 1));
+                    chart.draw_series(AreaSeries::new(outline, 0.0, Ink::Part(part).colour()))?;
+                }
+            }
         }
-    }
-    layers.push(("guide", plane.lines(ticks.iter().map(|&y| vec![(from, y), (to, y)]))));
-    let peaks = unbroken().map(|steps| staircase(steps, |step| step.peak_gpus as f32));
-    layers.push(("peak", plane.lines(peaks)));
+        for steps in unbroken() {
+            let peaks = staircase(steps, |step| step.peak_gpus as f32);
+            chart.draw_series(LineSeries::new(peaks, Ink::Text.colour()))?;
+        }
+        Ok(())
+    });
     let step = match step_hours {
         1 => "hour".to_owned(),
         24 => "day".to_owned(),
@@ -80,10 +80,7 @@ pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
         p.note { "The mean number of GPUs in each state, for each " (step) ". A dip in the total is time without logs." }
         (HoursByUse::of_gpus(&hourly.total).legend(html! { li { i.peak {} "most in use at once" } }))
         .charts {
-            .plot.stack {
-                (drawing(paths(&layers)))
-                @for tick in &ticks { span style={ "bottom:" ((tick / top * 100.0).round()) "%" } { (tick) } }
-            }
+            .plot.stack { (drawing) }
             (axis.labels())
         }
     })

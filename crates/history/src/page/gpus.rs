@@ -159,7 +159,7 @@ impl<'a> Gpus<'a> {
                 .charts {
                     @if !gpu.faults.is_empty() { .marks { (marks(&gpu.faults, &self.axis, true)) } }
                     @if !gpu.holdings.is_empty() { (lane(gpu, &self.axis, self.palette)) }
-                    (charts(gpu, &self.axis, &format!("b{h}-{g}")))
+                    (charts(gpu, &self.axis))
                 }
             }
         }

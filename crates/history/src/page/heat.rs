@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::axis::Axis;
-use super::canvas::{drawing, paths};
+use super::canvas::strip;
 use super::holders::{fault_legend, marks};
 use crate::plot::drawing::Host;
 use crate::words::shortened;
@@ -40,7 +40,7 @@ pub fn heat_map(hosts: &[Host], axis: &Axis, has_charts: impl Fn(usize) -> bool)
                     (shortened(&host.name, 64))
                 }
                 .strip {
-                    (drawing(paths(&cells(host, axis))))
+                    (cells(host, axis))
                     (marks(&host.faults, axis, false))
                 }
             }
@@ -49,7 +49,7 @@ pub fn heat_map(hosts: &[Host], axis: &Axis, has_charts: impl Fn(usize) -> bool)
 }
 
 /// One path for each level, with neighbouring cells joined.
-fn cells(host: &Host, axis: &Axis) -> Vec<(&'static str, String)> {
+fn cells(host: &Host, axis: &Axis) -> Markup {
     let seam = axis.span.millis() / 1000;
     let mut levels: [Vec<Period>; LEVELS.len()] = Default::default();
     for &(span, utilization) in &host.heat {
@@ -59,6 +59,5 @@ fn cells(host: &Host, axis: &Axis) -> Vec<(&'static str, String)> {
             _ => levels[level].push(span),
         }
     }
-    let drawn = levels.into_iter().map(|spans| axis.plane().bands(spans.into_iter()));
-    LEVELS.iter().map(|(class, ..)| *class).zip(drawn).collect()
+    strip(axis, LEVELS.iter().zip(&levels).map(|((class, ..), spans)| (*class, &spans[..])))
 }

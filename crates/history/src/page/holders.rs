@@ -3,10 +3,9 @@
 use maud::{Markup, html};
 
 use super::axis::Axis;
-use super::canvas::{drawing, paths};
+use super::canvas::strip;
 use crate::plot::drawing::{FaultMark, GpuTimeline, Holding};
 use crate::words::{counted, shortened};
-use model::periods::Period;
 use model::rows::UNKNOWN_USER;
 
 /// Okabe and Ito's colours, which readers of any colour vision can tell apart, are this many.
@@ -55,10 +54,9 @@ impl Palette {
 }
 
 pub fn lane(gpu: &GpuTimeline, axis: &Axis, palette: &Palette) -> Markup {
-    let bands = |spans: &[Period]| axis.plane().bands(spans.iter().copied());
     html! {
         .lane {
-            (drawing(paths(&[("empty", bands(&gpu.recorded)), ("others", bands(&gpu.others))])))
+            (strip(axis, [("empty", &gpu.recorded[..]), ("others", &gpu.others[..])]))
             @for holding in &gpu.holdings { (bar(holding, axis, palette)) }
         }
     }

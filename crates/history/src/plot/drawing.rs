@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::Curve;
 use crate::frames::Gpu;
 use model::block::Name;
 use model::periods::Period;
@@ -30,7 +31,9 @@ impl Timeline {
     /// Leaves each GPU its utilization, memory, power and temperature.
     pub fn keep_main_charts(&mut self) {
         for gpu in self.hosts.iter_mut().flat_map(|host| &mut host.gpus) {
-            (gpu.clock, gpu.sm_activity, gpu.tensor_activity) = Default::default();
+            for curve in [Curve::Clock, Curve::Sm, Curve::Tensor] {
+                gpu.series[curve as usize] = Series::default();
+            }
         }
     }
 }
@@ -47,13 +50,8 @@ pub struct Host {
 #[derive(Default)]
 pub struct GpuTimeline {
     pub id: Gpu,
-    pub utilization: Series,
-    pub memory: Series,
-    pub power: Series,
-    pub temperature: Series,
-    pub clock: Series,
-    pub sm_activity: Series,
-    pub tensor_activity: Series,
+    /// In the order of [`Curve::ALL`].
+    pub series: [Series; Curve::ALL.len()],
     /// Where there are readings, so that no holder means no process.
     pub recorded: Vec<Period>,
     /// Where processes that the filter leaves out had it open.
@@ -63,7 +61,13 @@ pub struct GpuTimeline {
     pub holdings: Vec<Holding>,
 }
 
-#[derive(Default)]
+impl GpuTimeline {
+    pub fn series(&self, curve: Curve) -> &Series {
+        &self.series[curve as usize]
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Series {
     /// Unbroken stretches, with a gap in the data between any two.
     pub lines: Vec<Vec<Point>>,
@@ -86,6 +90,8 @@ pub enum Shade {
     Throttled,
     /// Stalled, lost or failing.
     Down,
+    /// Singled out by whoever draws the chart, as for a finding.
+    Marked,
 }
 
 /// The faults of one step of time: the gravest of them, and how many there were.

@@ -3,7 +3,10 @@
 //! A [`Track`] keeps one GPU's readings, holders and faults in bins that widen as its history grows.
 //! [`History`] has a track for every GPU, and its `view` thins them to what a page has room for.
 
+pub mod axis;
 mod bins;
+pub mod chart;
+mod curve;
 pub mod drawing;
 mod events;
 mod holders;
@@ -20,8 +23,8 @@ use model::rows::{
     ActivityColumn, ActivityRow, EventRow, GpuColumn, GpuRow, ProcessColumn, ProcessRow, Table,
 };
 
+pub use self::curve::Curve;
 use self::drawing::Events;
-pub use self::readings::Curve;
 pub use self::track::{Track, readings_of};
 use crate::frames::{Fold, Frame, Roster, Stay, WHOLE_HOST};
 use crate::source::ColumnSet;

@@ -4,22 +4,7 @@ use super::bins::{Absorb, Bins, Spell, unseen_pause};
 use crate::frames::Entry;
 use crate::plot::drawing::{Point, Series};
 use model::periods::Period;
-use model::rows::{ActivityRow, GpuRow};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Curve {
-    Utilization,
-    Memory,
-    Power,
-    Temperature,
-    Clock,
-}
-
-#[derive(Clone, Copy)]
-pub enum ActivityCurve {
-    Sm,
-    Tensor,
-}
+use model::rows::{ActivityRow, GpuRow, RunRow};
 
 #[derive(Clone)]
 pub struct BinReadings<const CURVES: usize> {
@@ -27,10 +12,10 @@ pub struct BinReadings<const CURVES: usize> {
     levels: [Level; CURVES],
 }
 
-/// In the order of [`Curve`].
+/// Utilization, memory, power, temperature and clock.
 pub type GpuReadings = BinReadings<5>;
-/// In the order of [`ActivityCurve`].
-pub type ActivityReadings = BinReadings<2>;
+/// SM and tensor activity, or a run's CPU and RAM.
+pub type PairReadings = BinReadings<2>;
 
 /// NaN is unknown here, since `min` and `max` pass over it and a fleet has many bins.
 #[derive(Clone, Copy)]
@@ -90,11 +75,29 @@ impl GpuReadings {
     }
 }
 
-impl ActivityReadings {
+impl PairReadings {
     pub fn of_activity(row: Entry<'_, ActivityRow>, span: Period) -> Self {
         let values = [row.sm_active_pct(), row.tensor_active_pct()];
         let levels = values.map(|value| Level::new(span, value, None, None));
         Self { covered: Spell::throughout(span), levels }
+    }
+
+    pub fn of_run(row: Entry<'_, RunRow>, cpu_pct: Option<f64>, span: Period) -> Self {
+        let levels = [
+            Level::new(span, cpu_pct, None, row.cpu_limit_pct()),
+            Level::new(span, row.ram_mib(), row.ram_max_mib(), row.ram_limit_mib()),
+        ];
+        Self { covered: Spell::throughout(span), levels }
+    }
+}
+
+impl<const CURVES: usize> Bins<BinReadings<CURVES>> {
+    /// All the bins that share time with `period`, as one.
+    pub fn point_within(&self, curve: usize, period: Period) -> Option<Point> {
+        let mut within = self.values().filter(|bin| bin.covered.span.overlap(period) > 0).cloned();
+        let mut all = within.next()?;
+        within.for_each(|bin| all.absorb(bin));
+        all.point(curve)
     }
 }
 

@@ -59,7 +59,7 @@ fn minutes(span: Period) -> (i64, i64) {
 #[test]
 fn one_minutes_peak_survives_a_month_read_backwards() {
     let rows = (0..43_200).rev().map(|at| reading(at, if at == 20_000 { 99.0 } else { 10.0 }));
-    let lines = drawn(rows, [].into_iter()).utilization.lines;
+    let lines = drawn(rows, [].into_iter()).series(Curve::Utilization).lines.clone();
     assert_eq!(lines.len(), 1);
     assert!(lines[0].len() <= DETAIL.points);
     let peaks: Vec<_> = lines[0].iter().filter(|point| point.peak == 99.0).collect();
@@ -76,7 +76,7 @@ fn missing_rows_unknown_values_and_suspends_all_break_the_line() {
         70 => GpuRow { interval_start: minute(60), ..reading(at, 5.0) },
         _ => reading(at, 5.0),
     });
-    let lines = drawn(rows, [].into_iter()).utilization.lines;
+    let lines = drawn(rows, [].into_iter()).series(Curve::Utilization).lines.clone();
     let spans = lines.iter().map(|line| minutes(line[0].span.joined(line[line.len() - 1].span)));
     assert_eq!(spans.collect::<Vec<_>>(), [(0, 10), (20, 30), (40, 60), (70, 90)]);
 }

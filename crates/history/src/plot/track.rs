@@ -1,15 +1,16 @@
-//! One GPU's time series. Every chart and sparkline is drawn from one.
+//! The time series of one GPU, or of one run on a host. Every chart and sparkline is drawn from one.
 
 use std::sync::Arc;
 
 use model::block::Name;
 use model::periods::Period;
-use model::rows::{ActivityRow, GpuRow, ProcessRow};
+use model::rows::{ActivityRow, GpuRow, ProcessRow, RunRow};
 
-use super::bins::{Absorb, Bins, NARROWEST, Spell, wider_than};
+use super::bins::{Bins, NARROWEST, Spell, wider_than};
+use super::curve::Curve;
 use super::drawing::{FaultMark, Holder, Point, process_label};
 use super::holders::{HeldShare, Shares};
-use super::readings::{ActivityReadings, Curve, GpuReadings};
+use super::readings::{GpuReadings, PairReadings};
 use crate::frames::{Entry, Gpu};
 
 /// How many holders a track remembers, so that their bins share one copy.
@@ -23,7 +24,9 @@ pub struct Track {
     pub(super) width: i64,
     most_bins: usize,
     pub(super) readings: Bins<GpuReadings>,
-    pub(super) activity: Bins<ActivityReadings>,
+    pub(super) activity: Bins<PairReadings>,
+    /// The CPU and RAM of a run on one host.
+    pub(super) run: Bins<PairReadings>,
     pub(super) throttled: Bins<Spell>,
     pub(super) down: Bins<Spell>,
     pub(super) shares: Bins<Shares>,
@@ -60,6 +63,7 @@ impl Track {
             most_bins,
             readings,
             activity,
+            run: Bins::default(),
             throttled,
             down,
             shares,
@@ -95,9 +99,18 @@ impl Track {
 
     /// Under MIG the instances' rows share the bins, so the line is their mean.
     #[inline]
-    pub(super) fn add_activity(&mut self, row: Entry<'_, ActivityRow>, span: Period) {
+    pub fn add_activity(&mut self, row: Entry<'_, ActivityRow>, span: Period) {
         let width = self.make_room(span);
-        self.activity.spread(span, width, |piece, _| ActivityReadings::of_activity(row, piece));
+        self.activity.spread(span, width, |piece, _| PairReadings::of_activity(row, piece));
+    }
+
+    /// A run's CPU and RAM, over the `span` in which it ran.
+    pub fn add_run(&mut self, row: Entry<'_, RunRow>, span: Period) {
+        let width = self.make_room(span);
+        let seconds = row.duration_s().filter(|seconds| *seconds > 0.0);
+        let Some(seconds) = seconds else { return };
+        let cpu_pct = row.cpu_time_s().map(|cpu| cpu / seconds * 100.0);
+        self.run.spread(span, width, |piece, _| PairReadings::of_run(row, cpu_pct, piece));
     }
 
     #[inline]
@@ -125,11 +138,11 @@ impl Track {
 
     /// All of a curve's bins that share time with `period`, as one.
     pub fn point_within(&self, curve: Curve, period: Period) -> Option<Point> {
-        let within = self.readings.values().filter(|bin| bin.covered.span.overlap(period) > 0);
-        let mut within = within.cloned();
-        let mut all = within.next()?;
-        within.for_each(|bin| all.absorb(bin));
-        all.point(curve as usize)
+        match curve {
+            Curve::Sm | Curve::Tensor => self.activity.point_within(curve.position(), period),
+            Curve::Cpu | Curve::Ram => self.run.point_within(curve.position(), period),
+            _ => self.readings.point_within(curve.position(), period),
+        }
     }
 
     fn holder(&mut self, row: Entry<'_, ProcessRow>, commands: bool) -> Arc<Holder> {
@@ -170,6 +183,7 @@ impl Track {
         if self.width != before {
             self.readings = self.readings.widened(self.width);
             self.activity = self.activity.widened(self.width);
+            self.run = self.run.widened(self.width);
             self.throttled = self.throttled.widened(self.width);
             self.down = self.down.widened(self.width);
             self.shares = self.shares.widened(self.width);

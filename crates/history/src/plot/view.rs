@@ -2,9 +2,9 @@
 
 use super::bins::{Bins, Spell, unseen_pause, wider_than};
 use super::holders::{every_holder, main_holders};
-use super::readings::{ActivityCurve, Curve, series};
+use super::readings::series;
 use super::track::Track;
-use super::{History, HostTracks};
+use super::{Curve, History, HostTracks};
 use crate::plot::drawing::{Detail, FaultMark, GpuTimeline, Host, Shade, Timeline};
 use model::periods::Period;
 
@@ -68,7 +68,7 @@ impl Scale {
             readings.gather(&track.readings, cell);
             faults.gather(&track.faults, marks);
         }
-        let heat = readings.values().filter_map(|bin| bin.point(Curve::Utilization as usize));
+        let heat = readings.values().filter_map(|bin| bin.point(Curve::Utilization.position()));
         let mut gpus: Vec<_> = gpus.iter().map(|track| self.gpu(track, &whole.faults)).collect();
         gpus.retain(|gpu| !only_held || !gpu.holdings.is_empty());
         gpus.sort_by(|a, b| a.id.cmp(&b.id));
@@ -84,8 +84,12 @@ impl Scale {
         let step = self.step(self.detail.points);
         let readings = track.readings.widened(step);
         let activity = track.activity.widened(step);
-        let activity = |curve: ActivityCurve| series(&activity, curve as usize, step);
-        let series = |curve: Curve| series(&readings, curve as usize, step);
+        let run = track.run.widened(step);
+        let series = |curve: Curve| match curve {
+            Curve::Sm | Curve::Tensor => series(&activity, curve.position(), step),
+            Curve::Cpu | Curve::Ram => series(&run, curve.position(), step),
+            _ => series(&readings, curve.position(), step),
+        };
         let throttled = |spell: Spell| match spell.missing() * 2 > spell.span.millis() {
             true => Shade::PartlyThrottled,
             false => Shade::Throttled,
@@ -103,13 +107,7 @@ impl Scale {
         let column = self.step(self.detail.holdings);
         GpuTimeline {
             id: track.gpu.clone(),
-            utilization: series(Curve::Utilization),
-            memory: series(Curve::Memory),
-            power: series(Curve::Power),
-            temperature: series(Curve::Temperature),
-            clock: series(Curve::Clock),
-            sm_activity: activity(ActivityCurve::Sm),
-            tensor_activity: activity(ActivityCurve::Tensor),
+            series: Curve::ALL.map(series),
             recorded: recorded.collect(),
             others: others.into_iter().map(|(span, ())| span).collect(),
             shades,
