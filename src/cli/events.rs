@@ -1,5 +1,7 @@
+use clap::builder::PossibleValuesParser;
+
 use super::logs::LogArgs;
-use model::event::Severity;
+use model::event::{EventKind, Severity};
 
 /// The events in the logs, whole and in time order
 ///
@@ -12,12 +14,17 @@ pub struct EventsArgs {
     #[arg(long, value_name = "LEVEL", default_value = "info", ignore_case = true)]
     pub severity: Severity,
 
+    /// Only events of these names, such as xid,oom_kill
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(EventKind::ALL.iter().map(|it| it.name())))]
+    pub event: Vec<String>,
+
     /// A table for people, or CSV or JSON for programs
     #[arg(long, default_value = "table", ignore_case = true)]
     pub format: EventsFormat,
 
     /// Go on to print new events as they are logged, until Ctrl-C; JSON is then an object a line
-    #[arg(short, long, conflicts_with = "until")]
+    #[arg(short, long, conflicts_with_all = ["until", "at"])]
     pub follow: bool,
 
     #[command(flatten)]

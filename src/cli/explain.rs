@@ -1,6 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::logs::LogArgs;
+use history::output::format_named_by;
 use model::UsageError;
 
 /// What went wrong with a job, and who is wasting what, from the logs
@@ -44,17 +45,8 @@ pub enum ExplainFormat {
 
 impl ExplainArgs {
     pub fn format(&self) -> Result<ExplainFormat, UsageError> {
-        let extension = self.output.as_deref().and_then(Path::extension).unwrap_or_default();
-        match (self.format, extension.to_string_lossy().to_lowercase().as_str()) {
-            (Some(format), _) => Ok(format),
-            (None, "html" | "htm") => Ok(ExplainFormat::Html),
-            (None, "json") => Ok(ExplainFormat::Json),
-            (None, other @ ("csv" | "xlsx" | "parquet" | "pdf" | "gz")) => {
-                Err(UsageError(format!(
-                    "an explanation is text, .json or .html, not .{other}: choose one of those"
-                )))
-            }
-            (None, _) => Ok(ExplainFormat::Text),
-        }
+        use ExplainFormat::{Html, Json, Text};
+        let named = [("json", Json), ("html", Html), ("htm", Html)];
+        self.format.map_or_else(|| format_named_by(self.output.as_deref(), Text, &named), Ok)
     }
 }

@@ -1,11 +1,12 @@
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use super::logs::LogArgs;
+use history::output::format_named_by;
 use history::report::figure::Figure;
 use history::report::prices::{Bill, HourPrice, Prices, amount};
 use history::report::totals::By;
@@ -100,15 +101,9 @@ impl ReportArgs {
     }
 
     pub fn format(&self) -> Result<ReportFormat, UsageError> {
-        let extension = self.output.as_deref().and_then(Path::extension).unwrap_or_default();
-        match (self.format, extension.to_string_lossy().to_lowercase().as_str()) {
-            (Some(format), _) => Ok(format),
-            (None, "htm") => Ok(ReportFormat::Html),
-            (None, other @ ("parquet" | "npy" | "gz")) => Err(UsageError(format!(
-                "a report is a table, .csv, .json, .html or .xlsx: for .{other}, use gpulogd export"
-            ))),
-            (None, other) => Ok(ValueEnum::from_str(other, true).unwrap_or_default()),
-        }
+        use ReportFormat::{Csv, Html, Json, Table, Xlsx};
+        let named = [("csv", Csv), ("json", Json), ("html", Html), ("htm", Html), ("xlsx", Xlsx)];
+        self.format.map_or_else(|| format_named_by(self.output.as_deref(), Table, &named), Ok)
     }
 }
 

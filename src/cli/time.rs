@@ -25,13 +25,13 @@ pub struct TimeArgs {
     #[arg(long = "pid", id = "pid", value_name = "PID", conflicts_with = "command")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub pids: Vec<u32>,
-    /// Write the report here; - is stdout [default: stderr for text, otherwise stdout]
+    /// Write the report here, as its extension says: .txt, .csv, .json or .jsonl; - is stdout [default: stderr for text, otherwise stdout]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Add the report to that file, in the format that its extension implies; parallel runs may share it
+    /// Add the report to that file; parallel runs may share it
     #[arg(long, requires = "output")]
     pub append: bool,
-    /// The report's format [default: text]
+    /// The report's format [default: text, or by the extension of --output]
     #[arg(long, value_enum)]
     pub format: Option<RunFormat>,
     /// The same as --format json

@@ -1,8 +1,10 @@
-//! What `--since` and `--until` say.
+//! What `--since`, `--until` and `--at` say.
 
 use std::str::FromStr;
 
-use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
+use chrono::{
+    DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc, Weekday,
+};
 
 use model::range::Range;
 use model::units::parse_duration;
@@ -12,8 +14,10 @@ use model::zone::Zone;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TypedTime {
     Ago(TimeDelta),
-    /// The start of the day this many days before today.
-    DaysBack(u64),
+    /// A time on the day this many days before today.
+    DaysBack(u64, NaiveTime),
+    /// The latest such moment.
+    OnWeekday(Weekday, NaiveTime),
     OnTheClock(NaiveDateTime),
     /// With no date.
     TimeOfDay(NaiveTime),
@@ -24,7 +28,18 @@ impl TypedTime {
     pub fn resolve(self, now: DateTime<Utc>, zone: Zone) -> DateTime<Utc> {
         match self {
             Self::Ago(delta) => now - delta,
-            Self::DaysBack(days) => zone.start_of(zone.at(now).date_naive() - Days::new(days)),
+            Self::DaysBack(days, time) => {
+                zone.first_instant((zone.at(now).date_naive() - Days::new(days)).and_time(time))
+            }
+            Self::OnWeekday(weekday, time) => {
+                let days = zone.at(now).weekday().days_since(weekday).into();
+                let this_week = Self::DaysBack(days, time).resolve(now, zone);
+                if this_week <= now {
+                    this_week
+                } else {
+                    Self::DaysBack(7, time).resolve(now, zone)
+                }
+            }
             Self::OnTheClock(clock) => zone.first_instant(clock),
             Self::TimeOfDay(time) => latest_at(time, now, zone),
             Self::Exact(time) => time,
@@ -33,7 +48,7 @@ impl TypedTime {
 
     /// Whether it means another instant on another day.
     pub fn is_relative(self) -> bool {
-        matches!(self, Self::Ago(_) | Self::DaysBack(_) | Self::TimeOfDay(_))
+        !matches!(self, Self::OnTheClock(_) | Self::Exact(_))
     }
 
     pub fn depends_on_the_zone(self) -> bool {
@@ -57,6 +72,12 @@ pub fn range(
         }
         (Some(TypedTime::TimeOfDay(time)), Some(until)) => {
             range.since = Some(latest_at(time, resolve(until), zone));
+        }
+        // On a Tuesday, Monday to Friday is this week.
+        (Some(TypedTime::OnWeekday(..)), Some(until @ TypedTime::OnWeekday(..)))
+            if range.is_empty() =>
+        {
+            range.until = Some(until.resolve(now + Days::new(7), zone));
         }
         _ => {}
     }
@@ -82,11 +103,11 @@ impl FromStr for TypedTime {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        match text.to_ascii_lowercase().as_str() {
-            "now" => return Ok(Self::Ago(TimeDelta::zero())),
-            "today" => return Ok(Self::DaysBack(0)),
-            "yesterday" => return Ok(Self::DaysBack(1)),
-            _ => {}
+        if text.eq_ignore_ascii_case("now") {
+            return Ok(Self::Ago(TimeDelta::zero()));
+        }
+        if let Some(time) = on_a_named_day(&text.to_ascii_lowercase()) {
+            return Ok(time);
         }
         if let Ok(time) = DateTime::parse_from_rfc3339(text) {
             return Ok(Self::Exact(time.to_utc()));
@@ -102,9 +123,19 @@ impl FromStr for TypedTime {
         {
             return Ok(Self::Ago(delta));
         }
-        Err("expected 7d, 12h, today, yesterday, 03:00, 2026-03, 2026-03-01, \"2026-03-01 09:30\" \
-             or 2026-03-01T09:30:00Z"
+        Err("expected 7d, 12h, today, yesterday, tuesday, 03:00, \"tuesday 15:00\", 2026-03, \
+             2026-03-01, \"2026-03-01 09:30\" or 2026-03-01T09:30:00Z"
             .to_owned())
+    }
+}
+
+fn on_a_named_day(text: &str) -> Option<TypedTime> {
+    let (day, time) = text.split_once(' ').unwrap_or((text, "00:00"));
+    let time = time.trim().parse().ok()?;
+    match day {
+        "today" => Some(TypedTime::DaysBack(0, time)),
+        "yesterday" => Some(TypedTime::DaysBack(1, time)),
+        _ => Some(TypedTime::OnWeekday(day.parse().ok()?, time)),
     }
 }
 
@@ -131,6 +162,10 @@ mod tests {
             ("7d", "2026-03-22T23:30:00+00:00"),
             ("today", "2026-03-29T22:00:00+00:00"),
             ("yesterday", "2026-03-28T23:00:00+00:00"),
+            ("yesterday 15:00", "2026-03-29T13:00:00+00:00"),
+            ("monday", "2026-03-29T22:00:00+00:00"),
+            ("Mon 15:00", "2026-03-23T14:00:00+00:00"),
+            ("tuesday 15:00", "2026-03-24T14:00:00+00:00"),
             ("2026-03", "2026-02-28T23:00:00+00:00"),
             ("20260301", "2026-02-28T23:00:00+00:00"),
             ("2026-03-01 09:30", "2026-03-01T08:30:00+00:00"),
@@ -153,6 +188,8 @@ mod tests {
             ("23:00", "01:00", ["09 23:00", "10 01:00"]),
             ("2026-03-04", "03:30", ["04 00:00", "04 03:30"]),
             ("03:00", "2026-03-04 03:30", ["04 03:00", "04 03:30"]),
+            ("monday", "friday", ["09 00:00", "13 00:00"]),
+            ("friday", "monday 12:00", ["06 00:00", "09 12:00"]),
             ("7d", "03:00", ["03 03:15", "10 03:00"]),
         ] {
             let range = range(since.parse().ok(), until.parse().ok(), now, Zone::UTC);

@@ -96,7 +96,7 @@ fn history(logs: &Logs, asked: &Filter) -> Result<EventHistory> {
 /// As in `job slurm:4242`. `logged` has the full spelling of what may have been given as `4242`.
 fn subject(asked: &Filter, logged: &[&str]) -> String {
     let mut flags = asked.processes.flags();
-    flags.extend([asked.hosts.as_flag("host"), asked.gpus.as_flag("GPU")]);
+    flags.extend(asked.places());
     let mut parts = Vec::new();
     for flag in flags.iter().filter(|flag| !flag.given.is_empty()) {
         let mut values = Vec::new();

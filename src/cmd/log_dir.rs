@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::lock_holder::{self, LockHolder};
 use crate::cli::health::WhichRecorderArgs;
@@ -10,6 +10,7 @@ use crate::cli::settings::RecordArgs;
 use crate::config::{self, Config, DEMO_LOG_DIR};
 use crate::probe::host::procfs::ProcFs;
 use crate::store::lock;
+use history::source::HOW_TO_START;
 
 const USUAL_PLACES: [&str; 2] = ["./gpulogd-logs", "/var/log/gpulogd"];
 
@@ -22,10 +23,43 @@ pub fn find(flag: Option<&Path>) -> Result<PathBuf> {
             String::new()
         };
         format!(
-            "no logs in {}: name their directory with --log-dir{demo}",
+            "no logs in {}: name their directory with --log-dir{demo}; {HOW_TO_START}",
             USUAL_PLACES.join(" or ")
         )
     })
+}
+
+/// As [`find`], but where no recorder runs in the usual place, this user's own goes before it.
+pub fn for_reading(flag: Option<&Path>) -> Result<PathBuf> {
+    if let Some(dir) = named(flag) {
+        return Ok(dir);
+    }
+    let config = Config::load_for(&RecordArgs::default(), &["host", "proc_root"])?;
+    let is_in_use = |dir: &Path| {
+        [dir, &dir.join(&config.host)].iter().any(|dir| !lock_holder::running_hosts(dir).is_empty())
+    };
+    let usual = usual();
+    if let Some(dir) = usual.as_ref().filter(|dir| is_in_use(dir)) {
+        return Ok(dir.clone());
+    }
+    let mut own = lock_holder::own_recorders(&ProcFs::new(&config.monitor.proc_root), None);
+    // Made-up figures must not take the place of real ones.
+    let is_demo =
+        |recorder: &LockHolder| recorder.dir.ends_with(DEMO_LOG_DIR.trim_start_matches("./"));
+    if usual.is_some() || !own.iter().all(is_demo) {
+        own.retain(|recorder| !is_demo(recorder));
+    }
+    match (own.first(), usual) {
+        (Some(first), usual) if own.iter().all(|recorder| recorder.dir == first.dir) => {
+            if let Some(usual) = usual {
+                let usual = usual.display();
+                super::say(format_args!("no recorder is running in {usual}: name it to read it"));
+            }
+            Ok(first.dir.clone())
+        }
+        (Some(_), None) => bail!(lock_holder::several(&own)),
+        _ => find(None),
+    }
 }
 
 fn named(flag: Option<&Path>) -> Option<PathBuf> {

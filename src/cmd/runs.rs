@@ -14,7 +14,7 @@ use history::runs::{RunsFold, print};
 use model::rows::Table;
 
 pub fn run(args: &RunsArgs) -> Result<ExitCode> {
-    let mut logs = logs::find(&args.logs)?;
+    let mut logs = logs::find_whole_runs(&args.logs)?;
     let (asked, lists_processes) = (logs.filter().clone(), logs.has_table(Table::Processes));
     // A run that was on one of the GPUs asked for is listed with all that it had.
     logs.narrow(Filter { gpus: Default::default(), ..asked.clone() });

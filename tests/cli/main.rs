@@ -2,6 +2,7 @@
 
 mod archive;
 mod cards;
+mod choosing;
 mod explain;
 mod export;
 mod faults;

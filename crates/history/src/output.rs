@@ -118,6 +118,43 @@ impl Write for Output {
     }
 }
 
+/// The format that a file's name asks for: `text` for `.txt`, `.log` and no extension, or else one
+/// of `others`.
+pub fn format_named_by<T: Copy>(
+    path: Option<&Path>,
+    text: T,
+    others: &[(&str, T)],
+) -> Result<T, UsageError> {
+    /// The random end of a temporary file's name is longer.
+    const LONGEST_EXTENSION: usize = 8;
+    let extension = path.and_then(Path::extension).unwrap_or_default();
+    let extension = extension.to_string_lossy().to_lowercase();
+    if let Some((_, format)) = others.iter().find(|(name, _)| *name == extension) {
+        return Ok(*format);
+    }
+    // The end of `lr0.001` is part of a name.
+    let is_extension = extension.starts_with(|c: char| c.is_ascii_alphabetic())
+        && extension.chars().all(|c| c.is_ascii_alphanumeric())
+        && extension.len() <= LONGEST_EXTENSION;
+    let elsewhere = match extension.as_str() {
+        _ if !is_extension => return Ok(text),
+        "txt" | "log" => return Ok(text),
+        "png" | "jpg" | "jpeg" | "pdf" | "eps" | "svg" => {
+            "; gpulogd plot -o FILE.svg draws a picture"
+        }
+        "html" | "htm" => "; gpulogd report and gpulogd explain make pages",
+        "parquet" | "npy" | "gz" | "xlsx" | "csv" => {
+            "; for the rows themselves, use gpulogd export"
+        }
+        _ => "",
+    };
+    let written: Vec<_> = others.iter().map(|(name, _)| format!(".{name}")).collect();
+    Err(UsageError(format!(
+        "this command writes no .{extension}: end the name in {} or .txt{elsewhere}",
+        written.join(", ")
+    )))
+}
+
 /// The context of any failure to write `path`.
 pub fn cannot_write(path: &Path) -> String {
     match path.to_str() {

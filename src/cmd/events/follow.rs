@@ -32,6 +32,7 @@ pub fn run(args: &EventsArgs) -> Result<ExitCode> {
     }
     let (paths, mut options) = logs::paths_and_options(&args.logs)?;
     options.filter.is_live = true;
+    options.filter = logs::find_with(&paths, options.clone(), &args.logs)?.filter().clone();
     let (sizes, shown, hasher, warned) = Default::default();
     let listing = Listing::new(args);
     let mut follower = Follower { args, paths, options, listing, sizes, shown, hasher, warned };

@@ -23,8 +23,11 @@ pub fn with_events<T>(
     logs: &Logs,
     write: impl FnOnce(&Runs<'_>) -> Result<T>,
 ) -> Result<T> {
-    let keeps =
-        &|row: View<'_>| Severity::of_cell(row.typed::<EventRow>().severity()) >= args.severity;
+    let keeps = &|row: View<'_>| {
+        let event = row.typed::<EventRow>();
+        let is_named = args.event.is_empty() || args.event.iter().any(|it| **it == **event.event());
+        is_named && Severity::of_cell(event.severity()) >= args.severity
+    };
     let spool = Spool::packed_in(&scratch(None));
     let gathering = Gathering { tables: &[Table::Events], steps: None, keeps, spool };
     write(&logs::fold(logs, || Runs::new(&gathering))?)

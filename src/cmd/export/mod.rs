@@ -44,7 +44,7 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
     let (paths, mut options) = logs::paths_and_options(&args.logs)?;
     options.output = Some(args.output.clone());
     options.filter.only_held = args.logs.held && !plan.shape.is_joined();
-    let logs = Logs::find(&paths, options)?;
+    let logs = logs::find_with(&paths, options, &args.logs)?;
     let inputs = logs::inputs(&logs, &args.logs);
     // Opened first, so that a long read is not wasted on a bad name.
     let output = if args.partitioned { None } else { Some(Output::create(&args.output, &inputs)?) };
@@ -84,7 +84,7 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
 
 /// 0 where the files' sizes do not tell.
 fn rows_to_expect(gathering: &Gathering<'_>, logs: &Logs) -> u64 {
-    let is_narrowed = logs.filter().picks_processes() || !logs.filter().gpus.is_empty();
+    let is_narrowed = logs.filter().picks_processes() || logs.filter().picks_gpus();
     if gathering.steps.is_some() || is_narrowed || !logs.are_mostly_wanted() {
         return 0;
     }

@@ -130,5 +130,6 @@ pub fn widen_to_whole_days(args: &mut LogArgs) -> bool {
     let next_midnight = |time| midnight(time - TimeDelta::nanoseconds(1)) + Days::new(1);
     let (since, until) = (asked.since.map(midnight), asked.until.map(next_midnight));
     (args.since, args.until) = (since.map(TypedTime::Exact), until.map(TypedTime::Exact));
+    args.at = None;
     (since, until) != (asked.since, asked.until)
 }

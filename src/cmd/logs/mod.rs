@@ -1,8 +1,10 @@
 //! What every command that reads logs does around the reading: find them, show progress, warn.
 
+pub mod choose;
 mod earlier;
 #[allow(unsafe_code)]
 mod heap;
+mod hints;
 pub mod remarks;
 
 use std::collections::BTreeSet;
@@ -20,6 +22,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{log_dir, say, warn};
 use crate::cli::logs::LogArgs;
+use history::filter::Filter;
 use history::frames::Fold;
 use history::output::Inputs;
 use history::report::coverage::{Coverage, EarlierHost};
@@ -36,7 +39,35 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 pub fn find(args: &LogArgs) -> Result<Logs> {
     let (paths, options) = paths_and_options(args)?;
-    Logs::find(&paths, options)
+    find_with(&paths, options, args)
+}
+
+/// As [`find`], for a command that has adjusted what [`paths_and_options`] gave.
+pub fn find_with(paths: &[PathBuf], options: Options, args: &LogArgs) -> Result<Logs> {
+    let mut logs = Logs::find(paths, options)?;
+    if let Some(rows) = choose::rows_at(&logs)? {
+        choose::narrow_to(&mut logs, &rows);
+    }
+    if args.last || !args.run.is_empty() {
+        choose::narrow_to_runs(&mut logs, args, None)?;
+    }
+    Ok(logs)
+}
+
+/// As [`find`], for a command that is about runs: `--at` chooses those that were there, whole.
+pub fn find_whole_runs(args: &LogArgs) -> Result<Logs> {
+    let (paths, options) = paths_and_options(args)?;
+    if args.at.is_none() {
+        return find_with(&paths, options, args);
+    }
+    let mut logs = Logs::find(&paths, options)?;
+    let (at_the_moment, rows) = (logs.filter().clone(), choose::rows_at(&logs)?);
+    logs.narrow(Filter { at: None, ..at_the_moment.clone() });
+    if let (false, Some(rows)) = (choose::narrow_to_runs(&mut logs, args, rows.as_ref())?, &rows) {
+        logs.narrow(Filter { at: at_the_moment.at, ..logs.filter().clone() });
+        choose::narrow_to(&mut logs, rows);
+    }
+    Ok(logs)
 }
 
 pub fn paths_and_options(args: &LogArgs) -> Result<(Vec<PathBuf>, Options)> {
@@ -60,10 +91,13 @@ pub fn paths_and_options(args: &LogArgs) -> Result<(Vec<PathBuf>, Options)> {
         },
         ..Options::default()
     };
+    if let Some(hint) = args.paths.iter().find_map(|path| hints::for_missing(path)) {
+        bail!(hint);
+    }
     if !args.paths.is_empty() {
         return Ok((args.paths.clone(), options));
     }
-    let dir = log_dir::find(args.log_dir.as_deref())?;
+    let dir = log_dir::for_reading(args.log_dir.as_deref())?;
     say(format_args!("reading {}", dir.display()));
     Ok((vec![dir], options))
 }

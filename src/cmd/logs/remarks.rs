@@ -13,7 +13,8 @@ use history::source::{LogFile, Logs, WarningKind};
 use model::rows::Table;
 use model::text::list_some;
 
-pub const PROCESS_FLAGS: &str = "--user, --account, --job, --pod, --pid or --command";
+pub const PROCESS_FLAGS: &str =
+    "--run, --last, --user, --account, --job, --pod, --pid or --command";
 
 /// The flags of [`LogArgs`] that change nothing for these logs.
 pub fn idle_flags(logs: &Logs, args: &LogArgs) -> Vec<String> {
@@ -118,7 +119,7 @@ fn flags_put_to_the_test(logs: &Logs) -> Vec<FlagValues> {
     let is_read = |table: &Table| table.has_intervals() && filter.has_seen(*table);
     let read: Vec<_> = Table::ALL.into_iter().filter(is_read).collect();
     if !read.is_empty() {
-        flags.push(filter.gpus.as_flag("gpus"));
+        flags.extend([filter.gpus.as_flag("gpus"), filter.models.as_flag("model")]);
     }
     if read.iter().any(|table| table.has_owners()) {
         flags.extend(filter.processes.flags());
@@ -133,6 +134,7 @@ fn hint(flag: &str, value: &str) -> String {
         Some((job, _task)) if flag == "job" && is_number(job) => {
             format!(" (Slurm's raw ID is needed, which `sacct -X -j {id} -o JobIDRaw` gives)")
         }
+        _ if flag == "run" => " (gpulogd runs lists them)".to_owned(),
         _ => String::new(),
     }
 }
@@ -142,7 +144,7 @@ pub fn no_rows(logs: &Logs) -> Result<String> {
     let (zone, filter) = (logs.zone(), logs.filter());
     let Some((from, to)) = logs.first_and_last()? else {
         if !filter.range.is_all() {
-            let remedy = "the logs have no dates, so leave out --since and --until";
+            let remedy = "the logs have no dates, so leave out --since and --until, or --at";
             return Ok(format!("no rows match: {remedy}"));
         }
         return Ok(cause(logs));

@@ -11,6 +11,7 @@ use crate::analysis::run::report::RunReport;
 use crate::cli::time::{RunFormat, TimeArgs};
 use crate::cmd::{format, warn};
 use crate::render;
+use history::output::format_named_by;
 
 pub struct Destination {
     format: RunFormat,
@@ -35,7 +36,7 @@ enum ReportSink {
 
 impl Destination {
     pub fn open(args: &TimeArgs) -> Result<Self> {
-        let format = choose_format(args);
+        let format = choose_format(args)?;
         let sink = match args.output.as_deref() {
             None if format == RunFormat::Text => ReportSink::Stderr,
             Some(path) if path != "-" => {
@@ -87,28 +88,16 @@ impl Drop for Destination {
     }
 }
 
-fn choose_format(args: &TimeArgs) -> RunFormat {
-    let asked = if args.json { Some(RunFormat::Json) } else { args.format };
-    let path = args.output.as_deref().unwrap_or("-".as_ref());
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let (implied, flag) = match extension.as_str() {
-        "csv" => (RunFormat::Csv, "--format csv"),
-        "json" => (RunFormat::Jsonl, "--json"),
-        "jsonl" | "ndjson" => (RunFormat::Jsonl, "--format jsonl"),
-        _ => (RunFormat::Text, ""),
-    };
-    match asked {
-        // Few programs read several objects from one file, unless each is a line.
-        Some(RunFormat::Json) if args.append => RunFormat::Jsonl,
+fn choose_format(args: &TimeArgs) -> Result<RunFormat> {
+    use RunFormat::{Csv, Json, Jsonl, Text};
+    let named = [("csv", Csv), ("json", Json), ("jsonl", Jsonl), ("ndjson", Jsonl)];
+    let format = match args.format {
+        _ if args.json => Json,
         Some(format) => format,
-        None if args.append => implied,
-        None => {
-            if implied != RunFormat::Text {
-                warn(format!("{} will hold text; {flag} was probably meant", path.display()));
-            }
-            RunFormat::Text
-        }
-    }
+        None => format_named_by(args.output.as_deref(), Text, &named)?,
+    };
+    // Few programs read several objects from one file, unless each is a line.
+    Ok(if format == Json && args.append { Jsonl } else { format })
 }
 
 fn open_file(path: &Path, format: RunFormat, append: bool) -> Result<ReportSink> {

@@ -10,7 +10,7 @@ pub mod procfs;
 mod redact;
 mod tracked;
 mod usage_gauge;
-pub(super) mod users;
+pub mod users;
 mod view;
 
 use std::path::Path;

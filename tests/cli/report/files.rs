@@ -63,7 +63,10 @@ fn what_is_not_a_log_is_an_error_by_name_and_skipped_in_a_directory() {
 #[test]
 fn with_no_path_it_says_which_directory_it_reads() {
     let logs = Scratch::with(&format!("gpulogd-logs/{GPUS}"), csv(&gpu_rows()));
-    let finished = logs.run("");
+    // Other tests' recorders are this user's too, so it is shown no processes.
+    let mut command = gpulogd();
+    let finished =
+        run(command.arg("report").current_dir(logs.path()).env("GPULOGD_PROC_ROOT", logs.path()));
     assert_mentions(&finished.stderr, &["./gpulogd-logs"]);
     assert_mentions(&finished.stdout, &["Simulated GPU"]);
 }

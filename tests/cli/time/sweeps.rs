@@ -134,12 +134,20 @@ fn with_append_the_format_follows_the_extension() {
 }
 
 #[test]
-fn without_append_only_a_flag_chooses_the_format() {
+fn the_extension_chooses_the_format_unless_a_flag_does() {
     let machine = Machine::with_gpus(1);
     let time = |flags: &[&str]| run(machine.command(&["time"]).args(flags).arg("true"));
-    assert_mentions(&time(&["-o", "r.json"]).expect_code(0).stderr, &["--json was probably meant"]);
+    for (file, start) in
+        [("r.json", "{\n"), ("r.csv", HEADER), ("r.log", "Elapsed"), ("r", "Elapsed")]
+    {
+        assert_eq!(time(&["-o", file]).expect_code(0).stderr, "");
+        assert!(read(&machine, file).starts_with(start), "{file}");
+    }
+    time(&["-o", "r.json", "--format", "text"]).expect_code(0);
     assert!(read(&machine, "r.json").starts_with("Elapsed"));
-    assert!(!time(&["-o", "r.json", "--format", "text"]).stderr.contains("probably"));
+    let refused = run(machine.command(&["time", "-o", "r.html"]).args(["touch", "ran"]));
+    assert_mentions(&refused.expect_code(2).stderr, &["writes no .html", ".csv"]);
+    assert!(!machine.path("ran").exists() && !machine.path("r.html").exists());
     let table = time(&["--format", "csv"]).expect_code(0).stdout;
     assert!(table.starts_with(HEADER) && records(&table).len() == 1, "{table}");
     assert_eq!(time(&["--format", "jsonl"]).stdout.lines().count(), 1);

@@ -23,7 +23,7 @@ impl Scope {
     pub fn of(filter: &Filter) -> Self {
         if filter.picks_processes() {
             Self::Processes
-        } else if filter.hosts.is_empty() && filter.gpus.is_empty() {
+        } else if filter.hosts.is_empty() && !filter.picks_gpus() {
             Self::Review
         } else {
             Self::Place

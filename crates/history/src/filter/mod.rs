@@ -1,17 +1,21 @@
 //! Which rows a command that reads logs is about.
 
+mod runs;
 mod values;
 
+use std::fmt;
 use std::sync::Arc;
 
 use model::block::View;
 pub use model::host_pattern::HostPattern;
 use model::range::Range;
-use model::rows::{ABSENT, Table};
+use model::rows::{ABSENT, EventColumn, RunColumn, Table};
 use model::selection::GpuChoice;
 
+pub use self::runs::{RowsAt, RunSet};
 pub use self::values::{FlagValues, Seen, Values};
 use crate::frames::{AccountMap, Accounts};
+use crate::report::prices::has_words;
 use crate::source::ColumnSet;
 
 /// The range, the hosts and the GPUs decide which rows a fold is given. The filter on processes only
@@ -19,8 +23,12 @@ use crate::source::ColumnSet;
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub range: Range,
+    /// Of the rows that have intervals, only those that cover this instant.
+    pub at: Option<i64>,
     pub hosts: Values<HostPattern>,
     pub gpus: Values<GpuChoice>,
+    /// Words of a model's name.
+    pub models: Values<String>,
     pub processes: ProcessFilter,
     /// From `--account-map`.
     pub account_map: Arc<AccountMap>,
@@ -37,9 +45,19 @@ impl Filter {
         !self.processes.is_empty()
     }
 
+    pub fn picks_gpus(&self) -> bool {
+        !self.gpus.is_empty() || !self.models.is_empty()
+    }
+
+    /// The flags on hosts and GPUs, as a title names them.
+    pub fn places(&self) -> [FlagValues; 3] {
+        [self.hosts.as_flag("host"), self.gpus.as_flag("GPU"), self.models.as_flag("model")]
+    }
+
     /// The same hosts and GPUs, with everyone's processes, in `range`.
     pub fn of_everyone(&self, range: Range) -> Self {
-        Self { range, hosts: self.hosts.clone(), gpus: self.gpus.clone(), ..Self::default() }
+        let Self { hosts, gpus, models, .. } = self.clone();
+        Self { range, hosts, gpus, models, ..Self::default() }
     }
 
     /// For ruling out a file by its name. Unlike a row, that does not count as a match.
@@ -52,10 +70,14 @@ impl Filter {
         self.gpus.accept(|gpu| gpu.matches(index, uuid))
     }
 
+    pub fn accepts_model(&self, model: &str) -> bool {
+        self.models.accept(|words| has_words(model, words))
+    }
+
     pub fn takes_all(&self) -> bool {
         self.range.is_all()
             && self.hosts.is_empty()
-            && self.gpus.is_empty()
+            && !self.picks_gpus()
             && !self.picks_processes()
     }
 
@@ -64,11 +86,26 @@ impl Filter {
     }
 }
 
-/// Whose rows `--user`, `--account`, `--job`, `--pod`, `--pid` and `--command` choose.
+/// One value of `--run`, with the runs that it was found to mean.
+#[derive(Clone, Debug)]
+pub struct RunChoice {
+    pub name: String,
+    pub runs: Arc<RunSet>,
+}
+
+impl fmt::Display for RunChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// Whose rows `--run`, `--user`, `--job` and the like choose.
 #[derive(Clone, Debug, Default)]
 pub struct ProcessFilter {
+    pub runs: Values<RunChoice>,
     pub users: Values<String>,
     pub accounts: Values<String>,
+    pub partitions: Values<String>,
     pub jobs: Values<String>,
     pub pods: Values<String>,
     pub pids: Values<i64>,
@@ -77,14 +114,26 @@ pub struct ProcessFilter {
 
 impl ProcessFilter {
     pub fn is_empty(&self) -> bool {
-        let texts = [&self.users, &self.accounts, &self.jobs, &self.pods, &self.commands];
-        self.pids.is_empty() && texts.iter().all(|values| values.is_empty())
+        let texts =
+            [&self.users, &self.accounts, &self.partitions, &self.jobs, &self.pods, &self.commands];
+        self.runs.is_empty() && self.pids.is_empty() && texts.iter().all(|it| it.is_empty())
     }
 
     /// Adds the columns that [`Self::accepts`] looks at.
-    pub(crate) fn with_columns(&self, wanted: ColumnSet) -> ColumnSet {
+    pub(crate) fn with_columns(&self, mut wanted: ColumnSet) -> ColumnSet {
         let unless = |is_unused: bool, position| if is_unused { ABSENT } else { position };
-        let wanted = if self.accounts.is_empty() { wanted } else { Accounts::with_columns(wanted) };
+        if !self.accounts.is_empty() || !self.partitions.is_empty() {
+            wanted = Accounts::with_columns(wanted);
+        }
+        if !self.runs.is_empty() {
+            if wanted.has_table(Table::Runs) {
+                wanted = wanted.with(&[RunColumn::run_id]);
+            }
+            if wanted.has_table(Table::Events) {
+                wanted = wanted.with(&[EventColumn::process_id]);
+            }
+            wanted = wanted.with_common(|at| [at.job, at.pod, at.pid]);
+        }
         wanted.with_common(|at| {
             [
                 unless(self.users.is_empty(), at.user),
@@ -105,6 +154,8 @@ impl ProcessFilter {
         let has_account = row.table() != Table::Events || !text(at.user).is_empty();
         // Every flag sees the row, so that no value is blamed for what another ruled out.
         self.users.accept(|user| user == text(at.user))
+            & self.runs.accept(|choice| choice.runs.has(row))
+            & self.partitions.accept(|wanted| has_account && *wanted == **accounts.partition(row))
             & self.accounts.accept(|wanted| has_account && *wanted == **accounts.account(row))
             & self.jobs.accept(|wanted| is_spelling_of(wanted, text(at.job)))
             & self.pods.accept(|wanted| is_spelling_of(wanted, text(at.pod)))
@@ -117,8 +168,10 @@ impl ProcessFilter {
     /// Those that were given.
     pub fn flags(&self) -> Vec<FlagValues> {
         let mut flags = vec![
+            self.runs.as_flag("run"),
             self.users.as_flag("user"),
             self.accounts.as_flag("account"),
+            self.partitions.as_flag("partition"),
             self.jobs.as_flag("job"),
             self.pods.as_flag("pod"),
             self.pids.as_flag("pid"),

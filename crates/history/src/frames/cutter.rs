@@ -29,6 +29,8 @@ pub struct Cutter<'a, 'r> {
     /// Only where the filter chooses some rows by where its processes were.
     stays: Option<ChosenStays>,
     gaps: Gaps,
+    /// By GPU: its model when the filter was last asked about it, and the answer.
+    models: Vec<(Name, bool)>,
 }
 
 /// Twice the middle, which is whole.
@@ -44,7 +46,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
             wanted = ChosenStays::with_columns(wanted);
         }
         wanted = filter.processes.with_columns(wanted);
-        if wanted.has_table(Table::Gpus) {
+        if wanted.has_table(Table::Gpus) || !filter.models.is_empty() {
             wanted = wanted.with(&[GpuColumn::gpu_name]);
         }
         wanted.with_common(|at| [at.host, at.gpu_index, at.gpu_uuid])
@@ -59,6 +61,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
             accounts: Accounts::new(&filter.account_map),
             stays: follows_processes(reading.columns, filter).then(ChosenStays::default),
             gaps: Gaps::default(),
+            models: Vec::new(),
             host,
         }
     }
@@ -114,7 +117,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
 
     /// Gives `fold` every frame of the loaded rows that ends before `limit`.
     fn cut(&mut self, limit: i64, is_dated: bool, fold: &mut dyn Fold) -> Result<()> {
-        let Self { reading, host, loaded, roster, accounts, stays, gaps } = self;
+        let Self { reading, host, loaded, roster, accounts, stays, gaps, models } = self;
         loaded.iter_mut().for_each(|pieces| copies::leave_out(pieces, reading));
         let filter = reading.logs.filter();
         let (range, picks_processes) = (filter.range.in_millis(), filter.picks_processes());
@@ -133,10 +136,16 @@ impl<'a, 'r> Cutter<'a, 'r> {
                             && period.end > range.start
                         {
                             let rows = rows.map(|at| block.row(at).typed::<GpuRow>());
-                            let asked_for =
-                                rows.filter(|it| filter.accepts_gpu(it.gpu_index(), it.gpu_uuid()));
+                            let asked_for = rows.filter(|it| {
+                                filter.accepts_gpu(it.gpu_index(), it.gpu_uuid())
+                                    && filter.accepts_model(it.gpu_name())
+                            });
                             asked_for.for_each(|row| fold.pass_over(row, period));
                         }
+                    } else if block.table.has_intervals()
+                        && filter.at.is_some_and(|at| !(period.start..period.end).contains(&at))
+                    {
+                        continue;
                     } else if place.is_adrift {
                         cursor.has_adrift_rows = true;
                     } else {
@@ -165,6 +174,9 @@ impl<'a, 'r> Cutter<'a, 'r> {
             }
             if !filter.gpus.is_empty() {
                 tables.iter_mut().for_each(|rows| rows.retain(|it| has_gpu(filter, it, roster)));
+            }
+            if !filter.models.is_empty() {
+                keep_models(&mut tables, models, roster, filter);
             }
             if picks_processes {
                 let owned = Table::ALL.iter().zip(&mut tables).filter(|(it, _)| it.has_owners());
@@ -212,6 +224,25 @@ fn has_gpu(filter: &Filter, entry: &Entry<'_>, roster: &Roster) -> bool {
     }
     let (gpu, at) = (&roster[entry.gpu], entry.table().common());
     filter.accepts_gpu(entry.integer_at(at.gpu_index).or(gpu.index), &gpu.uuid)
+}
+
+/// Keeps the rows of the filter's models, and those of a whole host that has one.
+fn keep_models(
+    tables: &mut [Vec<Entry<'_>>],
+    known: &mut Vec<(Name, bool)>,
+    roster: &Roster,
+    filter: &Filter,
+) {
+    known.resize(roster.gpus().len(), Default::default());
+    for (gpu, known) in roster.gpus().iter().zip(known.iter_mut()) {
+        if gpu.model != known.0 {
+            *known = (gpu.model.clone(), filter.accepts_model(&gpu.model));
+        }
+    }
+    let has_any = known.iter().any(|(_, is_accepted)| *is_accepted);
+    for rows in tables {
+        rows.retain(|row| if row.gpu == WHOLE_HOST { has_any } else { known[row.gpu].1 });
+    }
 }
 
 struct Cursor<'l, 'a> {

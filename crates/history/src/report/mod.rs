@@ -358,7 +358,7 @@ impl Fold for Report<'_> {
         self.groupings
             .iter_mut()
             .flat_map(|(_, tables)| tables)
-            .for_each(|table| table.end(roster, self.logs.filter().gpus.is_empty()));
+            .for_each(|table| table.end(roster, !self.logs.filter().picks_gpus()));
         for model in roster.gpus().iter().map(model_of) {
             self.models.entry(model.clone()).or_insert((Ok(0.0), false));
         }

@@ -73,8 +73,13 @@ impl FromStr for HourPrice {
 
 impl HourPrice {
     pub fn fits(&self, model: &str) -> bool {
-        words(&self.model).is_subset(&words(model))
+        has_words(model, &self.model)
     }
+}
+
+/// Whether each of the `wanted` words is a whole word of a model's name, in either case.
+pub fn has_words(model: &str, wanted: &str) -> bool {
+    words(wanted).is_subset(&words(model))
 }
 
 pub fn amount(text: &str) -> Result<f64, String> {

@@ -274,7 +274,7 @@ fn run_of(positions: &[usize], hosts: &[RunHost], asked: &Filter) -> Run {
     Run {
         label,
         // A row of `runs` does not say which GPUs it had.
-        is_chosen: asked.gpus.is_empty() && parts().any(|part| part.is_chosen),
+        is_chosen: !asked.picks_gpus() && parts().any(|part| part.is_chosen),
         span,
         is_running,
         outcome: outcomes.max_by_key(|outcome| outcome.rank()),

@@ -39,6 +39,8 @@ pub(crate) use self::warning::Warnings;
 pub use self::warning::{Warning, WarningKind};
 use crate::filter::Filter;
 
+pub const HOW_TO_START: &str = "to start recording, run: nohup gpulogd --interval 60s &";
+
 /// What the user asks of a reading.
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -161,7 +161,7 @@ fn scope(page: &mut SummarySheet, bill: &BillContents) -> Result<()> {
         page.fact("Time covered by the logs", Cell::Decimal(share), percent)?;
     }
     let mut flags = filter.processes.flags();
-    flags.extend([filter.hosts.as_flag("host"), filter.gpus.as_flag("GPU")]);
+    flags.extend(filter.places());
     for flag in flags.iter().filter(|flag| !flag.given.is_empty()) {
         let given = flag.given.join(", ");
         page.fact(&format!("Only {}", flag.name), Cell::Text(&given), Format::new())?;

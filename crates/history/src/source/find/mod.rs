@@ -22,7 +22,7 @@ use rayon::prelude::*;
 use super::file::{Form, LogFile};
 use super::parquet::UNKNOWN_TABLE;
 use super::warning::Warnings;
-use super::{decode, open, parquet, recorded};
+use super::{HOW_TO_START, decode, open, parquet, recorded};
 use crate::filter::Filter;
 use crate::source::Options;
 use crate::source::import::{Hints, KNOWN_FORMATS, Refusal, Survey};
@@ -56,7 +56,7 @@ pub fn files(
                 "found no logs but the output itself, which is never read: give -o another place"
             );
         }
-        bail!("found no logs in {}; {KNOWN_FORMATS}{skipped}", places.join(", "));
+        bail!("found no logs in {}; {KNOWN_FORMATS}; {HOW_TO_START}{skipped}", places.join(", "));
     }
     Ok((measured(files), passed_over))
 }

@@ -1,0 +1,135 @@
+//! `--run`, `--last` and `--at`, which take a first reading to become a filter on rows.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use model::block::{Name, View};
+use model::periods::Period;
+use model::rows::{EventRow, RunRow, Table};
+
+use super::is_spelling_of;
+use crate::frames::{Fold, Frame, NOTICED_WITHIN};
+use crate::runs::{Label, Run, Runs};
+use crate::source::ColumnSet;
+
+/// Some runs, in a form that tells whether a row is theirs.
+#[derive(Debug, Default)]
+pub struct RunSet {
+    /// Each with a host that it was on.
+    labels: Vec<(Name, Label)>,
+    /// Their GPU processes, each with its host and the time of its rows.
+    pids: HashMap<i64, Vec<(Name, Period)>>,
+}
+
+impl RunSet {
+    /// If the logs are live, a run that has not ended keeps its processes in the rows to come.
+    pub fn of<'a>(all: &Runs, chosen: impl IntoIterator<Item = &'a Run>, is_live: bool) -> Self {
+        let mut set = Self::default();
+        for run in chosen {
+            for part in all.hosts_of(run) {
+                set.labels.push((part.host.clone(), run.label.clone()));
+                for &(pid, mut period) in &part.pids {
+                    if is_live && run.is_running {
+                        period.end = i64::MAX;
+                    }
+                    set.pids.entry(pid).or_default().push((part.host.clone(), period));
+                }
+            }
+        }
+        set
+    }
+
+    pub(super) fn has(&self, row: View<'_>) -> bool {
+        let at = row.table().common();
+        // Another tool's log may name no host.
+        let is_here = |host: &Name| host == row.name_at(at.host) || row.name_at(at.host).is_empty();
+        let mut labels = self.labels.iter().filter(|(host, _)| is_here(host)).map(|(_, it)| it);
+        let had_pid = |period: Period| {
+            let mut known =
+                self.pids.get(&row.integer_at(at.pid).unwrap_or(-1)).into_iter().flatten();
+            known.any(|(host, own)| {
+                is_here(host) && own.start <= period.end && period.start <= own.end
+            })
+        };
+        let scheduled = row.name_at(at.job).or(row.name_at(at.pod));
+        match (row.table(), row.period()) {
+            (Table::Runs, _) => labels.any(|it| it.id == *row.typed::<RunRow>().run_id()),
+            (Table::Events, Some(period)) => {
+                let event = row.typed::<EventRow>();
+                labels.any(|label| label.owns(event))
+                    || event.pid().is_some()
+                        && had_pid(Period { start: period.start - NOTICED_WITHIN, ..period })
+            }
+            _ if !scheduled.is_empty() => labels.any(|label| label.id == *scheduled),
+            (Table::Processes, Some(period)) => had_pid(period),
+            _ => false,
+        }
+    }
+}
+
+impl Label {
+    /// Whether an event names its job or its launcher.
+    pub(crate) fn owns(&self, event: View<'_, EventRow>) -> bool {
+        !self.job.is_empty() && self.job == *event.job()
+            || self.launcher() == Some(&**event.process_id())
+    }
+}
+
+impl Runs {
+    /// Those that a value of `--run` means. A name or an ID goes before a PID.
+    pub fn called(&self, value: &str) -> Vec<&Run> {
+        let is_named =
+            |run: &&Run| *run.label.name == *value || is_spelling_of(value, &run.label.id);
+        let named: Vec<_> = self.all.iter().filter(is_named).collect();
+        let (true, Ok(pid)) = (named.is_empty(), value.parse::<i64>()) else { return named };
+        let has_pid = |run: &&Run| {
+            run.label.launcher_pid() == Some(pid)
+                || self.hosts_of(run).any(|part| part.pids.iter().any(|(own, _)| *own == pid))
+        };
+        self.all.iter().filter(has_pid).collect()
+    }
+
+    /// Whether a run had one of the chosen GPUs in the rows that cover a moment.
+    pub fn was_there(&self, run: &Run, rows: &RowsAt) -> bool {
+        self.stays_of(run).filter(|stay| stay.is_chosen).any(|stay| {
+            let period = rows.by_host.get(&self.hosts[stay.host].host);
+            period.is_some_and(|period| stay.periods().meet(*period))
+        })
+    }
+}
+
+/// Finds the time of the rows that a filter's `at` leaves.
+pub struct RowsAt {
+    table: Table,
+    by_host: BTreeMap<Name, Period>,
+}
+
+impl RowsAt {
+    pub fn of(table: Table) -> Self {
+        Self { table, by_host: BTreeMap::new() }
+    }
+
+    pub fn span(&self) -> Option<Period> {
+        self.by_host.values().copied().reduce(Period::joined)
+    }
+}
+
+impl Fold for RowsAt {
+    fn wanted(&self) -> ColumnSet {
+        ColumnSet::default().with_table(self.table)
+    }
+
+    fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
+        for row in frame.table(self.table) {
+            let period = self.by_host.entry(frame.host.clone()).or_insert(row.period);
+            *period = period.joined(row.period);
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, other: Self) -> Result<()> {
+        self.by_host.extend(other.by_host);
+        Ok(())
+    }
+}
