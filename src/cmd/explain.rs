@@ -1,23 +1,30 @@
 //! `gpulogd explain`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use chrono::Utc;
+use chrono::{DateTime, TimeDelta, Utc};
 
-use super::logs::{self, remarks};
+use super::logs::{self, earlier, remarks};
 use super::warn;
 use crate::cli::explain::{ExplainArgs, ExplainFormat};
-use history::explain::{self, DevicesFold, EventHistory, Explanation, JoinPlan, Scope, StaysFold};
+use history::explain::{
+    self, Evidence, ExplainFold, Explanation, Hindsight, HostEvents, MOST_GPUS_CHARTED_IN_REVIEW,
+    Scope,
+};
 use history::filter::Filter;
-use history::frames::Extent;
+use history::frames::{Extent, Fold};
 use history::output::{Output, cannot_write};
-use history::source::Logs;
+use history::source::{ColumnSet, LogFile, Logs};
 use model::UsageError;
-use model::periods::Period;
+use model::range::Range;
 use model::rows::Table;
+
+/// How long before a run a fault that is still open is looked for. For a host there is no limit.
+const RUNS_LOOK_BACK: TimeDelta = TimeDelta::days(30);
 
 pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
     let format = args.format()?;
@@ -33,7 +40,7 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
         bail!(UsageError("a page is for a browser: add -o explain.html".to_owned()));
     }
     let mut remarks = remarks::idle_flags(&logs, &args.logs);
-    let mut explanation = read(&mut logs, &asked, &mut remarks)?;
+    let mut explanation = read(&mut logs, &asked, end_asked(args, &asked), &mut remarks)?;
     if args.hide_others {
         explain::hide_others(&mut explanation);
     }
@@ -55,10 +62,18 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
     Ok(status)
 }
 
-fn read(logs: &mut Logs, asked: &Filter, remarks: &mut Vec<String>) -> Result<Explanation> {
+fn read(
+    logs: &mut Logs,
+    asked: &Filter,
+    until: Option<i64>,
+    remarks: &mut Vec<String>,
+) -> Result<Explanation> {
     let scope = Scope::of(asked);
     if scope == Scope::Processes {
-        let extent = logs::fold(logs, Extent::of_processes_and_reservations)?;
+        let extent = logs::fold(logs, || {
+            let tables = [Table::Processes, Table::Reservations, Table::Runs];
+            Extent::of(tables.into_iter().fold(ColumnSet::default(), ColumnSet::with_table))
+        })?;
         if extent.hosts.is_empty() {
             remarks.push(remarks::no_rows(logs)?);
             return Ok(Explanation::new(scope, subject(asked, &[])));
@@ -68,19 +83,23 @@ fn read(logs: &mut Logs, asked: &Filter, remarks: &mut Vec<String>) -> Result<Ex
         logs.narrow(Filter { gpus: Default::default(), ..extent.surroundings(asked) });
     }
     let lists_processes = logs.has_table(Table::Processes);
-    let stays = logs::fold(logs, || StaysFold::new(asked, lists_processes))?.finish();
-    let plan = JoinPlan::new(&stays, scope);
-    let devices = logs::fold(logs, || DevicesFold::new(&plan))?;
-    let subject = subject(asked, &stays.chosen_jobs_and_pods());
-    let history =
-        if scope == Scope::Review { EventHistory::default() } else { history(logs, asked)? };
-    let explanation = explain::conclude(devices, history, subject, closed_range(asked));
-    if explanation.is_empty() && stays.has_undated_rows {
+    let hosts: BTreeSet<_> = logs.files_to_read().iter().filter_map(LogFile::only_host).collect();
+    let is_charted = scope != Scope::Review || hosts.len() <= MOST_GPUS_CHARTED_IN_REVIEW;
+    let seen = logs::fold(logs, || ExplainFold::new(asked, lists_processes, is_charted))?.finish();
+    let owners = seen.runs.chosen().flat_map(|run| [&*run.label.job, &*run.label.pod]);
+    let (subject, has_undated_rows) =
+        (subject(asked, &Vec::from_iter(owners)), seen.runs.has_undated_rows);
+    let known = hindsight(logs, asked, until, &seen)?;
+    let explanation = explain::conclude(seen, known, scope, subject)?;
+    if explanation.is_empty() && has_undated_rows {
         let remedy = "log the date and time too, or sum this log up with gpulogd report";
         remarks.push(format!("processes cannot be explained without dates: {remedy}"));
     } else if explanation.is_empty() && scope == Scope::Processes {
         remarks.push("only display or MPS servers match, and they are not judged".to_owned());
-    } else if explanation.is_empty() {
+    } else if explanation.gpus.is_empty()
+        && explanation.events.is_empty()
+        && scope != Scope::Processes
+    {
         remarks.push(remarks::no_rows(logs)?);
     } else if scope != Scope::Processes {
         remarks.extend(remarks::unmatched_values(logs));
@@ -88,9 +107,42 @@ fn read(logs: &mut Logs, asked: &Filter, remarks: &mut Vec<String>) -> Result<Ex
     Ok(explanation)
 }
 
-fn history(logs: &Logs, asked: &Filter) -> Result<EventHistory> {
-    let filter = EventHistory::filter(logs.filter(), asked);
-    logs.subset(logs.files_of(Table::Events, filter.range)?, filter).fold(EventHistory::default)
+/// Reads the events from before the rows that were read, and where hosts' logs end.
+fn hindsight(
+    logs: &Logs,
+    asked: &Filter,
+    until: Option<i64>,
+    seen: &Evidence,
+) -> Result<Hindsight> {
+    let (scope, read) = (Scope::of(asked), logs.filter());
+    let since = asked.range.since.map(|since| since.timestamp_millis());
+    let mut known = Hindsight { since, until, ..Hindsight::default() };
+    let events_in = |range: Range| -> Result<HostEvents> {
+        let filter = Filter { models: Default::default(), ..read.of_everyone(range) };
+        logs.subset(logs.files_of(Table::Events, range)?, filter).fold(HostEvents::default)
+    };
+    if let Some(start) = read.range.since {
+        let since = start.checked_sub_signed(RUNS_LOOK_BACK).filter(|_| scope == Scope::Processes);
+        let before = Range { since, until: Some(start) };
+        known.events = events_in(before)?;
+        if scope != Scope::Processes {
+            known.absent = earlier::last_rows(logs, read.of_everyone(before), &seen.hosts())?;
+        }
+    }
+    // A review has read every host to the end.
+    let cut = seen.first_cut(scope, &known.absent, Utc::now().timestamp_millis());
+    if let (Some(cut), false) = (cut, scope == Scope::Review) {
+        let after = Range { since: DateTime::from_timestamp_millis(cut), until: asked.range.until };
+        known.later = earlier::last_rows(
+            logs,
+            Filter { range: after, ..Filter::default() },
+            &BTreeSet::new(),
+        )?;
+        if read.range.until != asked.range.until {
+            known.events.merge(events_in(Range { since: read.range.until, ..after })?)?;
+        }
+    }
+    Ok(known)
 }
 
 /// As in `job slurm:4242`. `logged` has the full spelling of what may have been given as `4242`.
@@ -113,7 +165,10 @@ fn subject(asked: &Filter, logged: &[&str]) -> String {
     if parts.is_empty() { "all jobs".to_owned() } else { parts.join(", ") }
 }
 
-fn closed_range(asked: &Filter) -> Option<Period> {
-    let (since, until) = (asked.range.since?, asked.range.until?.min(Utc::now()));
-    Some(Period { start: since.timestamp_millis(), end: until.timestamp_millis() })
+/// `--since 7d` asks about the days up to now. After a date, the logs end where they end.
+fn end_asked(args: &ExplainArgs, asked: &Filter) -> Option<i64> {
+    let now = Utc::now();
+    let until =
+        asked.range.until.or(args.logs.since.filter(|since| since.is_relative()).and(Some(now)));
+    until.map(|until| until.min(now).timestamp_millis())
 }

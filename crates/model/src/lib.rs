@@ -7,6 +7,7 @@
 //! - **Readings.** A [`poll::Poll`] is what the probe saw at one moment, made of the types in
 //!   [`reading`], [`health`], [`activity`], [`reservation`] and [`run`].
 //! - **Events.** An [`event::Event`] keeps its facts typed until it is written as a row.
+//! - **Rules.** The few that are judged both live and from the logs are in [`rules`].
 //! - **Time.** A [`moment::Moment`] is a reading of two clocks, for the recorder. A
 //!   [`periods::Period`] is a span of milliseconds, for the readers.
 //!
@@ -33,6 +34,7 @@ pub mod range;
 pub mod reading;
 pub mod reservation;
 pub mod rows;
+pub mod rules;
 pub mod run;
 pub mod selection;
 pub mod state;

@@ -19,12 +19,24 @@ const WEEK: TimeDelta = TimeDelta::days(7);
 pub fn hosts(logs: &Logs, present: &BTreeSet<Name>) -> Result<Vec<EarlierHost>> {
     let Some(since) = logs.filter().range.since else { return Ok(Vec::new()) };
     let week = Range { since: since.checked_sub_signed(WEEK), until: Some(since) };
-    let files = logs.files_of(Table::Gpus, week)?;
-    let before = logs.filter().of_everyone(Range { since: None, ..week });
-    let earlier =
-        logs.subset(last_files(&files, logs.filter(), present, since).into_iter().cloned(), before);
-    let mut hosts = earlier.fold(LastRows::default)?.0;
-    hosts.retain(|host| !present.contains(&host.name) && since - host.last_end <= WEEK);
+    let mut hosts = last_rows(logs, logs.filter().of_everyone(week), present)?;
+    hosts.retain(|host| since - host.last_end <= WEEK);
+    Ok(hosts)
+}
+
+/// The last row before the end of a filter's range, of each host that is not `present` and that has
+/// files in that range.
+pub fn last_rows(
+    logs: &Logs,
+    mut filter: Filter,
+    present: &BTreeSet<Name>,
+) -> Result<Vec<EarlierHost>> {
+    let files = logs.files_of(Table::Gpus, filter.range)?;
+    let end = filter.range.until.unwrap_or(DateTime::<Utc>::MAX_UTC);
+    let last = last_files(&files, &filter, present, end);
+    filter.range.since = None;
+    let mut hosts = logs.subset(last.into_iter().cloned(), filter).fold(LastRows::default)?.0;
+    hosts.retain(|host| !present.contains(&host.name));
     Ok(hosts)
 }
 

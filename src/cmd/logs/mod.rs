@@ -1,7 +1,7 @@
 //! What every command that reads logs does around the reading: find them, show progress, warn.
 
 pub mod choose;
-mod earlier;
+pub mod earlier;
 #[allow(unsafe_code)]
 mod heap;
 mod hints;

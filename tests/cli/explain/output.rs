@@ -85,8 +85,8 @@ fn the_page_is_titled_after_its_subject_and_keeps_text_as_text() {
 fn a_healthy_job_gets_a_line_that_says_so_and_an_unknown_one_a_warning() {
     let site = Scene::of(&[TRAINING]).write();
     let text = site.text("--job 4242");
-    let verdict =
-        "Job slurm:4242: no problems found. 1 GPU, 2026-03-01 01:40 to 03:12 (UTC)\n\nGPUs";
+    let verdict = "Job slurm:4242: no problems found. 1 GPU, 2026-03-01 01:40 to 03:12 (UTC)\n\
+         Not checked: no CPU or RAM figures, and its ending is unknown.\n\nGPUs";
     assert!(text.starts_with(verdict), "{text}");
     let unknown = run(&mut site.command("explain", "--job 1")).expect_code(0);
     assert_eq!(unknown.stdout, "");

@@ -129,7 +129,7 @@ fn a_host_and_a_time_show_whatever_ran_there_and_where_the_logs_stop() {
     scene.rows.gpus.retain(|row| row.interval_start < at(192));
     let flags = "--host node-07 --since 2026-03-01T03:00 --until 2026-03-01T03:30";
     let site = scene.write();
-    assert_eq!(site.kinds(flags), "no_data 0, throttled 0");
+    assert_eq!(site.kinds(flags), "host_lost null, host_lost null, throttled 0");
     assert_mentions(
         &site.text(flags),
         &["Host node-07", "Who ran there", "job slurm:4242 of ada", "for 18 minutes"],
@@ -143,9 +143,9 @@ fn a_crash_of_the_host_under_a_job_is_found_though_no_row_of_it_follows() {
     scene.rows.gpus.retain(|row| !(at(192)..at(222)).contains(&row.interval_start));
     scene.add_event(0, 222, "warning", "unclean_shutdown");
     let site = scene.write();
-    assert_eq!([site.kinds("--job 4242"), site.kinds("--job 7")], ["no_data 0", ""]);
+    assert_eq!([site.kinds("--job 4242"), site.kinds("--job 7")], ["host_lost null", ""]);
     assert_mentions(&site.text("--job 4242"), &["30 minutes", "killed or lost power"]);
-    assert_eq!(site.kinds(""), "no_data 0, no_data 1");
+    assert_eq!(site.kinds(""), "host_lost null");
     // The recorder was stopped, and crashed only in a later run.
     scene.add_event(0, 200, "info", "started");
     assert_eq!(scene.write().kinds("--job 4242"), "");

@@ -11,8 +11,10 @@ pub struct Alarm {
     pub at: i64,
     pub cause: AlarmCause,
     pub severity: Severity,
-    /// It came before the workload that it is told of, and had not cleared.
+    /// It came before the run that it is told of, and had not cleared.
     pub is_standing: bool,
+    /// It was there in the first row that was read, and no event says when it came.
+    pub may_be_older: bool,
 }
 
 /// Of two alarms of one severity, the cause that is listed first says more.
@@ -20,6 +22,8 @@ pub struct Alarm {
 pub enum AlarmCause {
     Xid(u32),
     GpuLost,
+    /// With its SXid, and whether it was fatal.
+    SwitchError(Option<i64>, bool),
     UncorrectedMemoryError,
     GpuStalled,
     DriverLost,
@@ -28,6 +32,8 @@ pub enum AlarmCause {
     MemoryDegraded,
     LinkDegraded,
     CorrectedMemoryError,
+    /// No event says so: the host's rows stop.
+    HostLost,
 }
 
 impl AlarmCause {
@@ -41,8 +47,16 @@ impl AlarmCause {
         !is_notice
             && !matches!(
                 self,
-                Self::CorrectedMemoryError | Self::MemoryDegraded | Self::LinkDegraded
+                Self::CorrectedMemoryError
+                    | Self::MemoryDegraded
+                    | Self::LinkDegraded
+                    | Self::SwitchError(_, false)
             )
+    }
+
+    /// Whether the GPU gives no readings while it lasts.
+    pub fn is_a_loss(self) -> bool {
+        matches!(self, Self::GpuLost | Self::GpuStalled | Self::DriverLost)
     }
 
     pub fn is_a_programs_own(self) -> bool {
@@ -51,6 +65,10 @@ impl AlarmCause {
 }
 
 impl Alarm {
+    pub fn new(at: i64, cause: AlarmCause, severity: Severity) -> Self {
+        Self { at, cause, severity, is_standing: false, may_be_older: false }
+    }
+
     pub fn of(event: &EventRow) -> Option<Self> {
         let mut severity = Severity::of_cell(&event.severity);
         let cause = match event.event.as_str() {
@@ -58,6 +76,7 @@ impl Alarm {
                 Some(Ok(number)) => AlarmCause::Xid(number),
                 _ => AlarmCause::XidWithoutNumber,
             },
+            "switch_error" => AlarmCause::SwitchError(event.code, severity == Severity::Error),
             "gpu_lost" => AlarmCause::GpuLost,
             "gpu_stalled" => AlarmCause::GpuStalled,
             "driver_lost" => AlarmCause::DriverLost,
@@ -77,6 +96,6 @@ impl Alarm {
         if severity == Severity::Info {
             return None;
         }
-        Some(Self { at: event.timestamp?.timestamp_millis(), cause, severity, is_standing: false })
+        Some(Self::new(event.timestamp?.timestamp_millis(), cause, severity))
     }
 }

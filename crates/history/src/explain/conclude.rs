@@ -1,104 +1,207 @@
-//! Puts the figures of both folds to the rules, and gathers what they find.
+//! Puts the evidence to the rules, and gathers what they find.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::attribution::{self, AttributedAlarms};
-use super::devices::{Device, DevicesFold};
-use super::explanation::{Caveat, Explanation, Scope};
+use anyhow::Result;
+
+use super::attribution::AttributedAlarms;
+use super::evidence::{Evidence, Sharer};
+use super::explanation::{Explanation, HostUse, Scope};
 use super::failing::failing;
-use super::finding::{Finding, FindingKind, Neighbour};
+use super::finding::{Facts, Finding, FindingKind, Neighbour};
 use super::gpu_use::GpuUse;
-use super::history::{self, EventHistory};
-use super::memory::raise;
-use super::readings::Readings;
-use super::rules::{self, Case, LEAST_JUDGED, Sharer};
-use super::stay::{LOADING, StayFigures};
-use crate::frames::Gpu;
+use super::hosts::{Hindsight, Problem, Silence};
+use super::rules::{self, Case, HostCase, RunCase};
+use super::stay::{StayFigures, Visit, after_loading};
+use super::unchecked::blind_spots;
+use crate::frames::{Fold, Gpu};
+use crate::runs::{Label, Run, RunStay, raise};
 use model::mean::accumulate;
 use model::periods::{Period, Periods};
+use model::rows::EventRow;
 
-/// `asked` is the range of time, if both its ends were given. A review has no `history`.
-pub fn conclude(
-    mut fold: DevicesFold,
-    history: EventHistory,
-    subject: String,
-    asked: Option<Period>,
-) -> Explanation {
-    let plan = fold.plan;
-    let (stays, mut all) = (plan.stays, Explanation::new(plan.scope, subject));
-    let ids: Vec<_> = stays.gpus.all.iter().cloned().map(Arc::new).collect();
-    let mut devices: Vec<_> =
-        (0..ids.len()).map(|gpu| fold.devices.remove(&gpu).unwrap_or_default()).collect();
-    let history = history.in_time_order();
-    let of_review =
-        stays.events.iter().filter(|_| plan.scope == Scope::Review).map(|(event, _)| event);
-    history::note_crashes(&stays.gpus, &mut devices, of_review.chain(&history));
-    let mut alarms = attribution::alarms(stays, &devices);
-    for problem in history::health_problems(&stays.gpus, &history) {
-        alarms.add_standing(stays, &problem);
-    }
-    judge_workloads(&fold, &devices, &ids, &alarms, &mut all);
-    if plan.scope != Scope::Processes {
-        let unheld = judge_unheld_time(plan.scope, &devices, &ids, &alarms, asked, &all.findings);
-        all.findings.extend(unheld);
-        all.failing = failing(&ids, &alarms.by_gpu, &all.findings);
-    }
-    rank(&mut all.findings, plan.scope);
-    all.workloads = plan.stays.workloads.len();
-    all.caveat = caveat(&fold, &devices);
-    all.span = span(&fold, &devices);
-    all.gpus = gpu_uses(&fold, devices);
-    all.events.clone_from(&stays.events);
-    all
+/// The evidence, and what follows from it for all runs alike.
+struct Court<'a> {
+    seen: &'a Evidence,
+    scope: Scope,
+    ids: Vec<Arc<Gpu>>,
+    alarms: AttributedAlarms,
+    silences: Vec<Silence>,
 }
 
-fn judge_workloads(
-    fold: &DevicesFold,
-    devices: &[Device],
-    ids: &[Arc<Gpu>],
-    alarms: &AttributedAlarms,
-    all: &mut Explanation,
-) {
-    let (stays, no_readings) = (fold.plan.stays, Readings::default());
-    let case = |position: usize| {
-        let stay: &StayFigures = &stays.all[position];
+pub fn conclude(
+    mut seen: Evidence,
+    mut known: Hindsight,
+    scope: Scope,
+    subject: String,
+) -> Result<Explanation> {
+    let mut events = std::mem::take(&mut known.events);
+    events.merge(std::mem::take(&mut seen.host_events))?;
+    let mut problems = seen.problems(&events);
+    let alarms = AttributedAlarms::of(&seen, &mut problems, scope);
+    let ids = seen.runs.gpus.all.iter().cloned().map(Arc::new).collect();
+    let court = Court { seen: &seen, scope, ids, alarms, silences: seen.silences(&events, &known) };
+
+    let mut all = Explanation::new(scope, subject);
+    court.judge_runs(&mut all);
+    if scope != Scope::Processes {
+        court.judge_hosts(&problems, &mut all.findings);
+        court.judge_unheld_time(&known, &mut all.findings);
+        all.failing = failing(&court.ids, &court.alarms.by_gpu, &all.findings);
+    }
+    rank(&mut all.findings, scope);
+    all.runs = seen.runs.chosen().map(|run| seen.runs.summary(run)).collect();
+    all.blind_spots = blind_spots(&seen);
+    for device in &seen.devices {
+        let rows = device.span().filter(|_| scope != Scope::Processes);
+        all.span = Period::around(all.span, Period::around(device.presence.span(), rows));
+    }
+    all.gpus = gpu_uses(&mut seen, scope);
+    all.hosts = host_uses(&mut seen);
+    all.events.extend(seen.events);
+    all.events.sort_by_key(|(event, _)| event.timestamp);
+    Ok(all)
+}
+
+impl Court<'_> {
+    fn case<'a>(&'a self, visit: Visit<'a>, gpu: usize) -> Case<'a> {
         Case {
-            stay,
-            after_loading: &fold.plan.after_loading[position],
-            readings: fold.readings.get(&position).map_or(&no_readings, Box::as_ref),
-            gpu: &ids[stay.gpu],
-            device: &devices[stay.gpu],
-            alarms: alarms.by_stay.get(&position).map_or(&[], Vec::as_slice),
-            sharers: attribution::sharers(stays, position),
-        }
-    };
-    let mut neighbours = BTreeMap::new();
-    for team in &fold.plan.teams {
-        let mut cases: Vec<_> = team.iter().copied().map(case).collect();
-        all.findings.extend(rules::findings(&cases));
-        cases.retain(|case| case.stay.is_chosen);
-        for neighbour in cases.iter().flat_map(|case| neighbours_to_list(case, all.scope)) {
-            let key = (neighbour.gpu.clone(), neighbour.workload.key.clone());
-            let known = neighbours.entry(key).or_insert_with(|| neighbour.clone());
-            known.when = known.when.joined(neighbour.when);
+            visit,
+            after_loading: after_loading(&visit.held),
+            readings: &visit.figures.readings,
+            gpu: &self.ids[gpu],
+            device: &self.seen.devices[gpu],
+            alarms: &[],
+            sharers: Vec::new(),
         }
     }
-    all.neighbours = neighbours.into_values().collect();
+
+    fn run_case<'a>(&'a self, run: &'a Run) -> RunCase<'a> {
+        let seen = self.seen;
+        let gpus = run.stays.iter().map(|&position| Case {
+            alarms: self.alarms.by_stay.get(&position).map_or(&[], Vec::as_slice),
+            sharers: seen.sharers(position),
+            ..self.case(seen.visit(position), seen.runs.stays[position].gpu)
+        });
+        let hosts = run.hosts.iter().map(|&position| {
+            let part = &seen.runs.hosts[position];
+            let is_its_own = |event: &&EventRow| part.is_named_by(&run.label, event);
+            let mut silences = self.silences.iter().filter(|silence| silence.host == part.host);
+            HostCase {
+                position,
+                part,
+                usage: &seen.usages[position],
+                oom_kills: seen.oom_kills.iter().filter(is_its_own).collect(),
+                silence: silences.find(|silence| part.was_cut_at(silence.period.start)),
+            }
+        });
+        RunCase { run, gpus: gpus.collect(), hosts: hosts.collect() }
+    }
+
+    fn judge_runs(&self, all: &mut Explanation) {
+        let mut neighbours = BTreeMap::new();
+        for run in self.seen.runs.chosen() {
+            let case = self.run_case(run);
+            all.findings.extend(rules::findings(&case));
+            for neighbour in case.chosen().flat_map(|case| neighbours_to_list(case, self.scope)) {
+                let key = (neighbour.gpu.clone(), neighbour.run.key.clone());
+                let known = neighbours.entry(key).or_insert_with(|| neighbour.clone());
+                known.when = known.when.joined(neighbour.when);
+            }
+            // A filter cannot tell that such an event is a pod's, or that it concerns a `--pid`.
+            for event in case.hosts.iter().flat_map(|host| &host.oom_kills) {
+                if self.scope == Scope::Processes
+                    && !self.seen.events.iter().any(|(it, _)| it == *event)
+                {
+                    all.events.push(((*event).clone(), true));
+                }
+            }
+        }
+        all.neighbours = neighbours.into_values().collect();
+    }
+
+    /// The hosts that went silent, and the faults that are still open.
+    fn judge_hosts(&self, problems: &[Problem], findings: &mut Vec<Finding>) {
+        for silence in &self.silences {
+            let mut gpus = self.seen.runs.gpus.of_host(&silence.host);
+            // A run that was there tells of it or, if it went on, shows that the host was not lost.
+            let last_row = Period::at(silence.period.start);
+            let is_told = gpus.any(|gpu| !self.seen.touching(gpu, last_row).is_empty());
+            if silence.is_open || !is_told {
+                let facts = Facts::HostLost { cause: silence.cause };
+                let finding = Finding::of_host(facts, &silence.host, silence.period);
+                findings.push(Finding { is_open: silence.is_open, ..finding });
+            }
+        }
+        let mut by_gpu: BTreeMap<Arc<Gpu>, Vec<_>> = BTreeMap::new();
+        for Problem { gpu, alarm, .. } in problems.iter().filter(|it| it.until.is_none()) {
+            let listed = self.seen.runs.gpus.position(gpu).filter(|_| !gpu.is_whole_host());
+            let gpu = listed.map_or_else(|| Arc::new(gpu.clone()), |it| self.ids[it].clone());
+            by_gpu.entry(gpu).or_default().push(*alarm);
+        }
+        for (gpu, mut alarms) in by_gpu {
+            alarms.sort_by_key(|alarm| (Reverse(alarm.severity), alarm.cause, alarm.at));
+            let (when, facts) =
+                (Period::at(alarms[0].at), Facts::Fault { alarms, left_then: false });
+            let finding = Finding::of_host(facts, &gpu.host, when);
+            findings.push(Finding { gpu, is_open: true, ..finding });
+        }
+    }
+
+    fn judge_unheld_time(&self, known: &Hindsight, findings: &mut Vec<Finding>) {
+        let mut holes_told: BTreeMap<Arc<Gpu>, Periods> = BTreeMap::new();
+        for finding in findings.iter().filter(|finding| finding.kind() == FindingKind::NoData) {
+            holes_told
+                .entry(finding.gpu.clone())
+                .or_default()
+                .add(finding.when.unwrap_or_default());
+        }
+        let (stay, figures, label) = (RunStay::default(), StayFigures::default(), Label::default());
+        let no_one = Visit { stay: &stay, figures: &figures, label: &label };
+        for (position, device) in self.seen.devices.iter().enumerate() {
+            let (readings, alarms) = (&device.unheld, &self.alarms.unclaimed[position][..]);
+            let case = Case { readings, alarms, ..self.case(no_one, position) };
+            let results = [rules::fault(&case), rules::throttled(&case), rules::memory_full(&case)];
+            findings.extend(results.into_iter().flatten());
+            let Some(mut span) = device.covered.span() else { continue };
+            // A row's worth at either end is only rounding.
+            if let (Some(since), Some(until), Scope::Place) = (known.since, known.until, self.scope)
+            {
+                if span.start - since > device.longest_row {
+                    span.start = since;
+                }
+                if until - span.end > device.longest_row {
+                    span.end = until;
+                }
+            }
+            let mut told = holes_told.remove(case.gpu).unwrap_or_default();
+            for silence in self.silences.iter().filter(|silence| silence.host == case.gpu.host) {
+                let is_lost = |it: &Finding| {
+                    matches!(it.facts, Facts::HostLost { .. })
+                        && it.gpu.host == silence.host
+                        && it.when.is_some_and(|when| when.start == silence.period.start)
+                };
+                if findings.iter().any(is_lost) {
+                    told.add(silence.period);
+                }
+            }
+            findings.extend(rules::no_data_outside_runs(&case, span, &told));
+        }
+    }
 }
 
 fn neighbours_to_list(case: &Case, scope: Scope) -> Vec<Neighbour> {
-    let (own, mut listed) = (&case.stay.workload, Vec::new());
-    if scope == Scope::Place && !own.is_nameless() && !case.stay.held.is_empty() {
-        listed.push(case.neighbour(&Sharer { stay: case.stay, together: case.stay.held.clone() }));
+    let (own, mut listed) = (case.visit, Vec::new());
+    if scope == Scope::Place && !own.label.is_nameless() && !own.held.is_empty() {
+        listed.push(case.neighbour(&Sharer { visit: own, together: own.held.clone() }));
     }
     for sharer in &case.sharers {
-        let other = &sharer.stay.workload;
         let is_listed = match scope {
-            Scope::Processes => !sharer.stay.is_chosen && own.key != other.key,
+            Scope::Processes => !sharer.visit.is_chosen && own.run != sharer.visit.run,
             Scope::Place => false,
-            Scope::Review => own.is_someone_elses(other),
+            Scope::Review => own.label.is_someone_elses(sharer.visit.label),
         };
         if is_listed {
             listed.push(case.neighbour(sharer));
@@ -107,108 +210,29 @@ fn neighbours_to_list(case: &Case, scope: Scope) -> Vec<Neighbour> {
     listed
 }
 
-fn judge_unheld_time(
-    scope: Scope,
-    devices: &[Device],
-    ids: &[Arc<Gpu>],
-    alarms: &AttributedAlarms,
-    asked: Option<Period>,
-    of_workloads: &[Finding],
-) -> Vec<Finding> {
-    let mut holes_told: BTreeMap<&Gpu, Periods> = BTreeMap::new();
-    for finding in of_workloads.iter().filter(|finding| finding.kind() == FindingKind::NoData) {
-        holes_told.entry(&finding.gpu).or_default().add(finding.when.unwrap_or_default());
-    }
-    let (no_one, never, mut findings) = (StayFigures::default(), Periods::default(), Vec::new());
-    for (position, gpu) in ids.iter().enumerate() {
-        let device = &devices[position];
-        let case = Case {
-            stay: &no_one,
-            after_loading: &never,
-            readings: &device.unheld,
-            gpu,
-            device,
-            alarms: &alarms.unclaimed[position],
-            sharers: Vec::new(),
-        };
-        let results = [rules::fault(&case), rules::throttled(&case), rules::memory_full(&case)];
-        findings.extend(results.into_iter().flatten());
-        let Some(mut span) = device.covered.span() else { continue };
-        // A host that died in the range has a hole at its end. A row's worth is only rounding.
-        if let (Some(asked), Scope::Place) = (asked, scope) {
-            if span.start - asked.start > device.longest_row {
-                span.start = asked.start;
-            }
-            if asked.end - span.end > device.longest_row {
-                span.end = asked.end;
-            }
-        }
-        let told = holes_told.get(&**gpu).unwrap_or(&never);
-        findings.extend(rules::no_data_outside_workloads(&case, span, told));
-    }
-    findings
-}
-
+/// What is still open comes first, and then how a run ended. A review goes by hours alone.
 fn rank(findings: &mut [Finding], scope: Scope) {
     findings.sort_by_cached_key(|finding| {
-        let severity = if scope == Scope::Review { None } else { Some(finding.severity()) };
+        let weight = (finding.is_open, finding.tells_the_ending(), finding.severity());
+        let weight = if scope == Scope::Review { None } else { Some(weight) };
         let gpu_seconds = (finding.gpu_hours * 3600.0).round() as i64;
-        (Reverse((severity, gpu_seconds)), finding.kind(), finding.gpu.clone())
+        (Reverse((weight, gpu_seconds)), finding.kind(), finding.gpu.clone(), finding.when)
     });
 }
 
-fn caveat(fold: &DevicesFold, devices: &[Device]) -> Option<Caveat> {
-    let stays = fold.plan.stays;
-    let chosen = || stays.workloads.iter().cloned().flatten();
-    if stays.workloads.is_empty() {
-        if fold.has_undated_rows {
-            return Some(Caveat::NoDates);
-        }
-        let has_util = devices.iter().any(|gpu| gpu.usage.util_pct.get().is_some());
-        return if has_util { None } else { Some(Caveat::NoUtilization) };
-    }
-    let is_long = |position: usize| {
-        let stay = &stays.all[position];
-        stay.periods().millis() >= LOADING + LEAST_JUDGED
-    };
-    let has_load = |position: usize| {
-        let stay = &stays.all[position];
-        let of_gpu = fold.readings.get(&position).and_then(|readings| readings.util_pct.get());
-        of_gpu.is_some() || stay.knows_idleness || stay.held.is_empty()
-    };
-    if !chosen().any(is_long) {
-        Some(Caveat::TooShort)
-    } else if !chosen().any(has_load) {
-        Some(Caveat::NoUtilization)
-    } else {
-        None
-    }
-}
-
-fn span(fold: &DevicesFold, devices: &[Device]) -> Option<Period> {
-    let mut spans: Vec<_> = fold.plan.presence.iter().map(Periods::span).collect();
-    if fold.plan.scope != Scope::Processes {
-        for gpu in devices {
-            spans.extend([gpu.covered.span(), gpu.down.span()]);
-        }
-    }
-    spans.into_iter().flatten().reduce(Period::joined)
-}
-
-fn gpu_uses(fold: &DevicesFold, devices: Vec<Device>) -> Vec<GpuUse> {
+fn gpu_uses(seen: &mut Evidence, scope: Scope) -> Vec<GpuUse> {
     let mut uses = Vec::new();
-    for (position, device) in devices.into_iter().enumerate() {
-        let mut usage = GpuUse { id: fold.plan.stays.gpus.all[position].clone(), ..device.usage };
-        let (presence, has_readings) = (
-            &fold.plan.presence[position],
-            usage.seconds.is_some() || usage.util_pct.get().is_some(),
-        );
-        match presence.span() {
-            Some(span) if fold.plan.scope == Scope::Processes || !has_readings => {
-                usage.seconds = Some(presence.seconds());
-                take_own_figures(fold, position, span, &mut usage);
+    for position in 0..seen.devices.len() {
+        let id = seen.runs.gpus.all[position].clone();
+        let mut usage = GpuUse { id, ..std::mem::take(&mut seen.devices[position].usage) };
+        let device = &seen.devices[position];
+        let has_readings = usage.seconds.is_some() || usage.util_pct.get().is_some();
+        match device.presence.span() {
+            Some(span) if scope == Scope::Processes || !has_readings => {
+                usage.seconds = Some(device.presence.seconds());
+                take_own_figures(seen, position, span, &mut usage);
             }
-            None if fold.plan.scope == Scope::Processes || !device.has_rows => continue,
+            None if scope == Scope::Processes || !device.has_rows => continue,
             _ => {}
         }
         uses.push(usage);
@@ -218,15 +242,43 @@ fn gpu_uses(fold: &DevicesFold, devices: Vec<Device>) -> Vec<GpuUse> {
 }
 
 /// Puts the chosen processes' memory and energy in place of the whole GPU's.
-fn take_own_figures(fold: &DevicesFold, gpu: usize, span: Period, usage: &mut GpuUse) {
-    let (stays, mut instance_mib) = (fold.plan.stays, None);
-    (usage.peak_memory_mib, usage.energy_j) = (stays.peaks[gpu].at_least_mib, None);
-    for position in stays.touching(gpu, span).into_iter().filter(|it| stays.all[*it].is_chosen) {
-        let stay = &stays.all[position];
-        accumulate(&mut usage.energy_j, stay.energy_j);
-        if let (false, Some(readings)) = (stay.mig_uuid.is_empty(), fold.readings.get(&position)) {
-            raise(&mut instance_mib, readings.memory_total_mib);
+fn take_own_figures(seen: &Evidence, gpu: usize, span: Period, usage: &mut GpuUse) {
+    (usage.peak_memory_mib, usage.energy_j) = (seen.devices[gpu].chosen_peak.at_least_mib, None);
+    let mut instance_mib = None;
+    for visit in seen.touching(gpu, span).into_iter().map(|it| seen.visit(it)) {
+        if visit.is_chosen {
+            accumulate(&mut usage.energy_j, visit.energy_j);
+            if !visit.mig_uuid.is_empty() {
+                raise(&mut instance_mib, visit.figures.readings.memory_total_mib);
+            }
         }
     }
     usage.memory_total_mib = instance_mib.or(usage.memory_total_mib);
+}
+
+/// Only the runs that are the subject have charts.
+fn host_uses(seen: &mut Evidence) -> Vec<HostUse> {
+    let mut uses = Vec::new();
+    for run in seen.runs.chosen() {
+        for &position in &run.hosts {
+            let usage = &mut seen.usages[position];
+            let Some(chart) = usage.chart.take() else { continue };
+            if usage.cpu_pct.get().or(usage.peak_ram_mib).is_some() {
+                uses.push(HostUse {
+                    run: run.label.clone(),
+                    host: seen.runs.hosts[position].host.clone(),
+                    cpu_pct: usage.cpu_pct.get(),
+                    cpu_limit_pct: usage.cpu_limit_pct,
+                    host_cpu_pct: usage.host_cpu_count.map(|count| 100.0 * count as f64),
+                    peak_ram_mib: usage.peak_ram_mib,
+                    ram_limit_mib: usage.ram_limit_mib,
+                    host_ram_mib: usage.host_ram_mib,
+                    is_of_gpu_processes: !usage.is_from_runs,
+                    is_ram_a_lower_bound: usage.is_ram_a_lower_bound || !usage.is_from_runs,
+                    chart: *chart,
+                });
+            }
+        }
+    }
+    uses
 }

@@ -3,7 +3,11 @@
 use super::failing::FailingGpu;
 use super::finding::{Finding, Neighbour};
 use super::gpu_use::GpuUse;
+use super::unchecked::Blind;
 use crate::filter::Filter;
+use crate::plot::Track;
+use crate::runs::{Label, Summary};
+use model::block::Name;
 use model::periods::Period;
 use model::rows::EventRow;
 
@@ -36,10 +40,12 @@ pub struct Explanation {
     /// As in `job slurm:4242`.
     pub subject: String,
     pub span: Option<Period>,
-    /// How many jobs, pods and processes outside both were put to the rules.
-    pub workloads: usize,
-    /// The worst first; in a review, those with the most GPU-hours.
+    /// Those that were put to the rules, by their start.
+    pub runs: Vec<Summary>,
+    /// How a run ended first, and then the worst; in a review, those with the most GPU-hours.
     pub findings: Vec<Finding>,
+    /// Only where runs are the subject.
+    pub hosts: Vec<HostUse>,
     pub gpus: Vec<GpuUse>,
     /// Of some processes, whoever else was on their GPUs. Of a place, everyone who was there. In a
     /// review, those who met someone else.
@@ -47,36 +53,45 @@ pub struct Explanation {
     /// In time order, each with whether it names the subject.
     pub events: Vec<(EventRow, bool)>,
     pub failing: Vec<FailingGpu>,
-    pub caveat: Option<Caveat>,
+    pub blind_spots: Vec<Blind>,
 }
 
 impl Explanation {
     pub fn new(scope: Scope, subject: String) -> Self {
-        let (span, workloads, findings, gpus, neighbours, events, failing, caveat) =
+        let (span, runs, findings, hosts, gpus, neighbours, events, failing, blind_spots) =
             Default::default();
         Self {
             scope,
             subject,
             span,
-            workloads,
+            runs,
             findings,
+            hosts,
             gpus,
             neighbours,
             events,
             failing,
-            caveat,
+            blind_spots,
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.gpus.is_empty() && self.events.is_empty()
+        self.gpus.is_empty() && self.events.is_empty() && self.findings.is_empty()
     }
 }
 
-/// Why the rules about waste had nothing to go on, so that their silence means little.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Caveat {
-    NoDates,
-    TooShort,
-    NoUtilization,
+/// One run's CPU and RAM on one host. 100 is one core.
+pub struct HostUse {
+    pub run: Label,
+    pub host: Name,
+    pub cpu_pct: Option<f64>,
+    pub cpu_limit_pct: Option<f64>,
+    pub host_cpu_pct: Option<f64>,
+    pub peak_ram_mib: Option<f64>,
+    pub ram_limit_mib: Option<f64>,
+    pub host_ram_mib: Option<f64>,
+    /// The logs have no `runs`, so its other processes are left out.
+    pub is_of_gpu_processes: bool,
+    pub is_ram_a_lower_bound: bool,
+    pub chart: Track,
 }

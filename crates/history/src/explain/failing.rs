@@ -18,8 +18,8 @@ pub struct FailingGpu {
     /// Occasions, leaving out the faults of programs and the errors that were corrected.
     pub faults: usize,
     pub causes: BTreeSet<AlarmCause>,
-    /// How many workloads it was throttled or straggling in.
-    pub slowed_workloads: usize,
+    /// How many runs it was throttled or straggling in.
+    pub slowed_runs: usize,
     pub latest: i64,
 }
 
@@ -32,8 +32,8 @@ pub fn failing(gpus: &[Arc<Gpu>], alarms: &[Vec<Alarm>], found: &[Finding]) -> V
             Facts::Throttled { .. } | Facts::Straggler { .. } => true,
             _ => false,
         };
-        if is_slowed && let (Some(workload), Some(when)) = (&finding.workload, finding.when) {
-            slowed.entry(&finding.gpu).or_default().insert(&workload.key, when.end);
+        if is_slowed && let (Some(run), Some(when)) = (&finding.run, finding.when) {
+            slowed.entry(&finding.gpu).or_default().insert(&run.key, when.end);
         }
     }
     let mut failing = Vec::new();
@@ -44,18 +44,21 @@ pub fn failing(gpus: &[Arc<Gpu>], alarms: &[Vec<Alarm>], found: &[Finding]) -> V
             causes.insert(alarm.cause);
         }
         let slowed = slowed.remove(&**gpu).unwrap_or_default();
-        let (faults, slowed_workloads) = (occasions.iter().count(), slowed.len());
-        if faults.max(slowed_workloads) >= LEAST_OCCASIONS {
+        let (faults, slowed_runs) = (occasions.iter().count(), slowed.len());
+        if faults.max(slowed_runs) >= LEAST_OCCASIONS {
             let ends = occasions.iter().map(|occasion| occasion.end).chain(slowed.into_values());
             let latest = ends.max().unwrap_or_default();
-            failing.push(FailingGpu { gpu: gpu.clone(), faults, causes, slowed_workloads, latest });
+            failing.push(FailingGpu { gpu: gpu.clone(), faults, causes, slowed_runs, latest });
         }
     }
-    failing.sort_by_key(|gpu| (Reverse((gpu.faults, gpu.slowed_workloads)), gpu.gpu.clone()));
+    failing.sort_by_key(|gpu| (Reverse((gpu.faults, gpu.slowed_runs)), gpu.gpu.clone()));
     failing
 }
 
 fn is_the_gpus(cause: AlarmCause) -> bool {
     !cause.is_a_programs_own()
-        && !matches!(cause, AlarmCause::CorrectedMemoryError | AlarmCause::DriverLost)
+        && !matches!(
+            cause,
+            AlarmCause::CorrectedMemoryError | AlarmCause::DriverLost | AlarmCause::SwitchError(..)
+        )
 }

@@ -3,29 +3,76 @@
 use std::sync::Arc;
 
 use super::alarm::{Alarm, AlarmCause};
-use super::stay::Workload;
+use super::hosts::SilenceCause;
 use crate::frames::Gpu;
+use crate::runs::Label;
 use model::block::Name;
 use model::event::Severity;
 use model::periods::Period;
+use model::rules::ending::{Fullness, Outcome, RamShortage};
+use model::rules::waiting::Bottleneck;
 
+#[derive(Clone)]
 pub struct Finding {
     pub facts: Facts,
-    /// `None` where no process was on the GPU.
-    pub workload: Option<Workload>,
+    /// With its own process on this GPU. `None` where it concerns no run.
+    pub run: Option<Label>,
+    /// It has only a host where the finding is about no one GPU.
     pub gpu: Arc<Gpu>,
     pub mig_uuid: Name,
     /// From its first moment to its last.
     pub when: Option<Period>,
     /// How long it lasted on the clock.
     pub seconds: f64,
-    /// The same, by the workload's share of the GPU.
+    /// The same, by the run's share of the GPU.
     pub gpu_hours: f64,
-    /// For time without work: the fault, on any GPU of the run, with which it began.
+    /// The part of those that the user could have saved, and that no other finding has.
+    pub at_stake_gpu_hours: f64,
+    /// For time without work: the fault, anywhere in the run, with which it began.
     pub after_fault: Option<AlarmCause>,
+    /// It is about a host or a GPU, and had not cleared by the end of the range.
+    pub is_open: bool,
 }
 
+#[derive(Clone)]
 pub enum Facts {
+    HostLost {
+        cause: SilenceCause,
+    },
+    OutOfRam {
+        count: i64,
+        shortage: RamShortage,
+        ended_then: bool,
+    },
+    OutOfMemory {
+        memory: Fullness,
+        /// Set if others had taken much of it. Empty if the logs do not list them.
+        others: Option<Vec<Neighbour>>,
+        outcome: Option<Outcome>,
+    },
+    Crashed {
+        outcome: Outcome,
+    },
+    Hang {
+        stretches: usize,
+        power_w: Option<f64>,
+        is_from_the_start: bool,
+        end: HangEnd,
+        /// The rank that stands out, which may be this one.
+        awaited: Option<Box<Neighbour>>,
+    },
+    Starved {
+        util_pct: f64,
+        bottleneck: Bottleneck,
+    },
+    RamGrowth {
+        from_mib: f64,
+        to_mib: f64,
+        /// Its own, or else all the host's RAM.
+        limit_mib: Option<f64>,
+        has_ended: bool,
+        is_grave: bool,
+    },
     /// The gravest alarm is first.
     Fault {
         alarms: Vec<Alarm>,
@@ -56,6 +103,9 @@ pub enum Facts {
     LowActivity {
         util_pct: f64,
         low_sm_active_pct: Option<f64>,
+        /// Set if it spun for much of that time.
+        spinning_s: Option<f64>,
+        has_pauses: bool,
     },
     Oversized {
         util_pct: f64,
@@ -81,9 +131,15 @@ pub enum Facts {
     },
     NoData {
         holes: usize,
-        /// The last hole began with the workload still there, and ended in an unclean shutdown.
-        ends_in_crash: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HangEnd {
+    WentOn,
+    Left,
+    /// The logs end first.
+    Unseen,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,63 +154,90 @@ pub enum SlowdownCause {
     },
 }
 
-/// Another workload on the same GPU or MIG instance at the same time.
+/// Another run on the same GPU or MIG instance at the same time.
 #[derive(Clone)]
 pub struct Neighbour {
-    pub workload: Workload,
+    pub run: Label,
     pub gpu: Arc<Gpu>,
     pub when: Period,
     pub peak_memory_mib: Option<f64>,
 }
 
-/// In the order in which they are worth reading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum FindingKind {
-    Fault,
-    Straggler,
-    Throttled,
-    UnusedGpu,
-    Idle,
-    LowActivity,
-    Oversized,
-    MemoryGrowth,
-    MemoryFull,
-    Neighbour,
-    NoData,
+macro_rules! kinds {
+    ($($kind:ident = $name:literal,)+) => {
+        /// In the order in which they are worth reading.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum FindingKind { $($kind),+ }
+
+        impl FindingKind {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$kind => $name),+ }
+            }
+        }
+
+        impl Facts {
+            fn kind(&self) -> FindingKind {
+                match self { $(Self::$kind { .. } => FindingKind::$kind),+ }
+            }
+        }
+    };
 }
 
-impl FindingKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Fault => "fault",
-            Self::Straggler => "straggler",
-            Self::Throttled => "throttled",
-            Self::UnusedGpu => "unused_gpu",
-            Self::Idle => "idle",
-            Self::LowActivity => "low_activity",
-            Self::Oversized => "oversized",
-            Self::MemoryGrowth => "memory_growth",
-            Self::MemoryFull => "memory_full",
-            Self::Neighbour => "neighbour",
-            Self::NoData => "no_data",
-        }
-    }
+kinds! {
+    HostLost = "host_lost",
+    Fault = "fault",
+    OutOfRam = "out_of_ram",
+    OutOfMemory = "out_of_memory",
+    Crashed = "crashed",
+    Hang = "hang",
+    Straggler = "straggler",
+    Throttled = "throttled",
+    UnusedGpu = "unused_gpu",
+    Idle = "idle",
+    Starved = "starved",
+    LowActivity = "low_activity",
+    Oversized = "oversized",
+    MemoryGrowth = "memory_growth",
+    RamGrowth = "ram_growth",
+    MemoryFull = "memory_full",
+    Neighbour = "neighbour",
+    NoData = "no_data",
 }
 
 impl Finding {
+    /// One about a whole host, which concerns no run and no GPU's hours.
+    pub fn of_host(facts: Facts, host: &Name, when: Period) -> Self {
+        Self {
+            facts,
+            run: None,
+            gpu: Arc::new(Gpu { host: host.clone(), ..Gpu::default() }),
+            mig_uuid: Name::default(),
+            when: Some(when),
+            seconds: when.seconds(),
+            gpu_hours: 0.0,
+            at_stake_gpu_hours: 0.0,
+            after_fault: None,
+            is_open: false,
+        }
+    }
+
     pub fn kind(&self) -> FindingKind {
         match self.facts {
-            Facts::Fault { .. } => FindingKind::Fault,
-            Facts::Throttled { .. } => FindingKind::Throttled,
-            Facts::Straggler { .. } => FindingKind::Straggler,
-            Facts::UnusedGpu { .. } => FindingKind::UnusedGpu,
-            Facts::Idle { .. } => FindingKind::Idle,
-            Facts::LowActivity { .. } => FindingKind::LowActivity,
-            Facts::Oversized { .. } => FindingKind::Oversized,
-            Facts::MemoryFull { .. } => FindingKind::MemoryFull,
-            Facts::MemoryGrowth { .. } => FindingKind::MemoryGrowth,
-            Facts::Neighbour { .. } => FindingKind::Neighbour,
-            Facts::NoData { .. } => FindingKind::NoData,
+            Facts::HostLost { cause: SilenceCause::Stopped } => FindingKind::NoData,
+            _ => self.facts.kind(),
+        }
+    }
+
+    /// Whether it says why its run ended.
+    pub fn tells_the_ending(&self) -> bool {
+        match self.facts {
+            Facts::HostLost { .. } | Facts::OutOfMemory { .. } | Facts::Crashed { .. } => {
+                self.run.is_some()
+            }
+            Facts::Fault { left_then: has_ended, .. }
+            | Facts::OutOfRam { ended_then: has_ended, .. } => has_ended,
+            Facts::Hang { end, .. } => end == HangEnd::Left,
+            _ => false,
         }
     }
 
@@ -165,10 +248,16 @@ impl Finding {
                 Severity::Error
             }
             Facts::Fault { alarms, .. } => alarms[0].severity,
-            Facts::NoData { ends_in_crash: true, .. } => Severity::Warning,
-            Facts::Oversized { .. } | Facts::Neighbour { .. } | Facts::NoData { .. } => {
-                Severity::Info
-            }
+            Facts::HostLost { cause: SilenceCause::Stopped }
+            | Facts::RamGrowth { is_grave: false, .. }
+            | Facts::Oversized { .. }
+            | Facts::MemoryFull { .. }
+            | Facts::Neighbour { .. }
+            | Facts::NoData { .. } => Severity::Info,
+            Facts::HostLost { .. }
+            | Facts::OutOfRam { .. }
+            | Facts::Crashed { .. }
+            | Facts::OutOfMemory { outcome: Some(_), .. } => Severity::Error,
             _ => Severity::Warning,
         }
     }

@@ -1,9 +1,9 @@
 //! One GPU's figures for the time that the subject was on it.
 
-use super::memory::raise;
 use crate::frames::Entry;
 use crate::frames::Gpu;
 use crate::plot::Track;
+use crate::runs::raise;
 use model::mean::{Mean, accumulate};
 use model::periods::Period;
 use model::rows::{ActivityRow, GpuRow};
@@ -19,6 +19,8 @@ pub struct GpuUse {
     pub sm_active_pct: Mean,
     pub tensor_active_pct: Mean,
     pub sm_clock_mhz: Mean,
+    pub power_w: Mean,
+    pub power_limit_w: Option<f64>,
     pub peak_memory_mib: Option<f64>,
     pub memory_total_mib: Option<f64>,
     pub energy_j: Option<f64>,
@@ -47,6 +49,8 @@ impl GpuUse {
         self.util_pct.add(row.gpu_util_pct(), weight);
         self.sm_clock_mhz.add(row.sm_clock_mhz().map(|mhz| mhz as f64), weight);
         raise(&mut self.peak_memory_mib, row.memory_used_max_mib().or(row.memory_used_mib()));
+        self.power_w.add(row.power_w(), weight);
+        raise(&mut self.power_limit_w, row.power_limit_w());
         raise(&mut self.memory_total_mib, row.memory_total_mib());
     }
 

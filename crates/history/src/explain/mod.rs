@@ -1,24 +1,30 @@
-//! Says what went wrong with a job, or with whatever ran somewhere.
+//! Says what went wrong with a run, or with whatever ran somewhere.
 //!
-//! A job's GPUs are compared across hosts, so the logs are read in two steps, which keep no rows:
+//! ```text
+//! frames ──ExplainFold──> Evidence ──conclude──> rules ──> Explanation ──print──> text, JSON, page
+//! ```
 //!
-//! 1. [`StaysFold`]: who was on each GPU and when, and the events that concern them.
-//! 2. [`DevicesFold`]: what each GPU did while each of them was there.
+//! [`ExplainFold`] reads the logs once and keeps no rows. It lets [`crate::runs`] say whose each row
+//! is, and keeps figures beside that: for each run on each GPU (`stay`, `readings`), for each run on
+//! each host (`usage`), and for each GPU (`device`).
 //!
-//! With a subject, [`EventHistory`] also reads the events of its hosts from before and after it.
-//! [`conclude`] then puts those figures to the rules.
+//! What lies outside the rows that were read is a [`Hindsight`]: earlier and later events, and where
+//! other hosts' logs end. From that, `hosts` tells which hosts went silent and which faults are open.
+//!
+//! [`conclude`] puts each run's figures to the `rules`, which give typed [`Finding`]s. Their words
+//! are made in [`print`].
 
 mod alarm;
 mod attribution;
 mod conclude;
-mod devices;
+mod device;
+mod evidence;
 mod explanation;
 mod failing;
 mod finding;
+mod fold;
 mod gpu_use;
-mod history;
-mod join_plan;
-mod memory;
+mod hosts;
 mod power_limit;
 pub mod print;
 mod privacy;
@@ -26,18 +32,17 @@ mod readings;
 mod rules;
 mod slices;
 mod stay;
-mod stays;
-mod teams;
+mod unchecked;
+mod usage;
 
 pub use self::alarm::{Alarm, AlarmCause};
 pub use self::conclude::conclude;
-pub use self::devices::DevicesFold;
-pub use self::explanation::{Caveat, Explanation, MOST_GPUS_CHARTED_IN_REVIEW, Scope};
+pub use self::evidence::Evidence;
+pub use self::explanation::{Explanation, HostUse, MOST_GPUS_CHARTED_IN_REVIEW, Scope};
 pub use self::failing::FailingGpu;
-pub use self::finding::{Facts, Finding, FindingKind, Neighbour, SlowdownCause};
+pub use self::finding::{Facts, Finding, FindingKind, HangEnd, Neighbour, SlowdownCause};
+pub use self::fold::ExplainFold;
 pub use self::gpu_use::GpuUse;
-pub use self::history::EventHistory;
-pub use self::join_plan::JoinPlan;
+pub use self::hosts::{Hindsight, HostEvents, SilenceCause};
 pub use self::privacy::hide_others;
-pub use self::stay::Workload;
-pub use self::stays::{Stays, StaysFold};
+pub use self::unchecked::Blind;

@@ -3,11 +3,12 @@
 use super::alarm::Alarm;
 use super::explanation::Explanation;
 use super::finding::Facts;
-use super::stay::Workload;
+use crate::runs::Label;
 use model::rows::EventRow;
 
 /// Events whose messages never name a user, a process or a command.
-const IMPERSONAL_EVENTS: [&str; 14] = [
+const IMPERSONAL_EVENTS: [&str; 15] = [
+    "switch_error",
     "gpu_lost",
     "gpu_stalled",
     "gpu_recovered",
@@ -27,11 +28,13 @@ const IMPERSONAL_EVENTS: [&str; 14] = [
 pub fn hide_others(explanation: &mut Explanation) {
     let mut neighbours: Vec<_> = explanation.neighbours.iter_mut().collect();
     for finding in &mut explanation.findings {
-        if let Facts::Neighbour { others, .. } = &mut finding.facts {
+        if let Facts::Neighbour { others, .. } | Facts::OutOfMemory { others: Some(others), .. } =
+            &mut finding.facts
+        {
             neighbours.extend(others);
         }
     }
-    neighbours.into_iter().for_each(|neighbour| neighbour.workload = Workload::default());
+    neighbours.into_iter().for_each(|neighbour| neighbour.run = Label::default());
     explanation.events.retain_mut(|(event, is_own)| make_private(event, *is_own));
 }
 

@@ -1,16 +1,16 @@
 //! What a GPU did during one stay, or while no one held it.
 
-use super::memory::raise;
 use super::power_limit::{Capped, PowerLimits};
-use super::slices::{SliceTotal, Slices};
-use crate::frames::Entry;
-use crate::frames::ROW_JITTER;
+use super::slices::Slices;
+use crate::frames::{Entry, ROW_JITTER};
+use crate::plot::bins::Absorb;
+use crate::runs::raise;
 use model::mean::Mean;
-use model::periods::{MINUTE, Period, Periods};
+use model::periods::{Period, Periods, SECOND};
 use model::rows::GpuRow;
+use model::rules::ending::{FULL_SHARE, Fullness, MemoryWatch};
+use model::rules::spin::LONGEST_UNKNOWN_S;
 
-/// A GPU is close to its total from this share of the memory that programs can have.
-pub const FULL_SHARE: f64 = 0.95;
 /// Below this utilization a GPU counts as idle.
 const IDLE_BELOW_PCT: f64 = 0.5;
 /// Below this utilization a GPU lowers its clock by choice, so the clock says nothing.
@@ -18,18 +18,23 @@ const CLOCK_COUNTS_FROM_PCT: f64 = 10.0;
 /// A row that was slowed for this share of its time is more than a blip.
 const SUSTAINED_SHARE: f64 = 0.25;
 
+/// Memory is judged in no more slices than this, which smooths over the steps of a long run.
+pub const MOST_LEVELS: i64 = 120;
+
 #[derive(Default)]
 pub struct Readings {
     pub seconds: f64,
-    /// After loading: the busiest of the cores, the video encoder and the decoder.
+    /// After loading: the busiest of the cores, the video encoder and the decoder. Spinning is 0.
     pub util_pct: Mean,
-    /// The same, over time.
-    pub util_curve: UtilCurve,
     /// After loading.
     pub sm_active_pct: Mean,
     pub did_video_work: bool,
     /// Kept only where the processes' own rows do not say.
     pub idle: Periods,
+    pub spinning: Periods,
+    pub spinning_power_w: Mean,
+    pub knows_spinning: bool,
+    pub watch: MemoryWatch,
     pub memory_total_mib: Option<f64>,
     /// Everyone's, and only from rows that lie wholly in the stay.
     pub memory_peak_mib: Option<f64>,
@@ -41,28 +46,30 @@ pub struct Readings {
     /// Most stays have none.
     pub slowdown: Option<Box<Slowdown>>,
     pub power_limits: PowerLimits,
-    /// Kept only for teams with several GPUs.
-    pub clocks: Option<Slices<ClockTotal>>,
+    pub slices: Slices<Totals>,
 }
 
-pub struct UtilCurve(pub Slices<UtilTotal>);
-
-impl Default for UtilCurve {
-    fn default() -> Self {
-        Self(Slices::new(30 * MINUTE, 32))
-    }
+/// Each figure times seconds.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    /// From the rows after loading.
+    pub util_s: f32,
+    pub util_pct: f32,
+    /// That of its own processes.
+    mib: f32,
+    pub clock: ClockTotal,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct UtilTotal {
-    pub seconds: f32,
-    pub pct_seconds: f32,
-}
-
-impl SliceTotal for UtilTotal {
-    fn add(&mut self, other: Self) {
-        self.seconds += other.seconds;
-        self.pct_seconds += other.pct_seconds;
+impl Absorb for Totals {
+    #[inline]
+    fn absorb(&mut self, other: Self) {
+        self.util_s += other.util_s;
+        self.util_pct += other.util_pct;
+        self.mib += other.mib;
+        self.clock.seconds += other.clock.seconds;
+        self.clock.mhz += other.clock.mhz;
+        self.clock.util_pct += other.clock.util_pct;
+        self.clock.power_capped_s += other.clock.power_capped_s;
     }
 }
 
@@ -99,15 +106,6 @@ impl ClockTotal {
 
     pub fn mean_util_pct(self) -> f64 {
         f64::from(self.util_pct / self.seconds)
-    }
-}
-
-impl SliceTotal for ClockTotal {
-    fn add(&mut self, other: Self) {
-        self.seconds += other.seconds;
-        self.mhz += other.mhz;
-        self.util_pct += other.util_pct;
-        self.power_capped_s += other.power_capped_s;
     }
 }
 
@@ -168,21 +166,19 @@ impl Readings {
 
     #[inline]
     pub fn add_clock(&mut self, row: Entry<'_, GpuRow>, period: Period) {
-        let (Some(clocks), Some(mhz), Some(util_pct)) =
-            (&mut self.clocks, row.sm_clock_mhz(), row.gpu_util_pct())
-        else {
-            return;
-        };
+        let (Some(mhz), Some(util_pct)) = (row.sm_clock_mhz(), row.gpu_util_pct()) else { return };
         if util_pct >= CLOCK_COUNTS_FROM_PCT && mhz > 0 {
             let (mhz, util_pct) = (mhz as f32, util_pct as f32);
             let capped_s = (row.throttle_sw_power_cap_s().unwrap_or(0.0) - slowed_s(row)).max(0.0);
             let capped_share = (capped_s / period.seconds()) as f32;
-            clocks.add(period, |seconds| ClockTotal {
+            let clock = |seconds| ClockTotal {
                 seconds,
                 mhz: mhz * seconds,
                 util_pct: util_pct * seconds,
                 power_capped_s: capped_share * seconds,
-            });
+            };
+            self.slices
+                .add(period, |seconds| Totals { clock: clock(seconds), ..Totals::default() });
         }
     }
 
@@ -205,8 +201,12 @@ impl Readings {
         if let Some(period) = overlap.period
             && overlap.after_loading_s >= 0.99 * overlap.row_s
         {
-            let total = |seconds| UtilTotal { seconds, pct_seconds: util_pct as f32 * seconds };
-            self.util_curve.0.add(period, total);
+            let pct = util_pct as f32;
+            self.slices.add(period, |util_s| Totals {
+                util_s,
+                util_pct: pct * util_s,
+                ..Totals::default()
+            });
         }
         if notes_idleness
             && util_pct < IDLE_BELOW_PCT
@@ -216,38 +216,71 @@ impl Readings {
         }
     }
 
+    /// Takes the place of its load and its clock. `goes_on` is whether the stretch began earlier.
+    pub fn add_spin(
+        &mut self,
+        row: Entry<'_, GpuRow>,
+        period: Period,
+        overlap: Overlap,
+        goes_on: bool,
+    ) {
+        let gap = if goes_on { LONGEST_UNKNOWN_S as i64 * SECOND } else { 0 };
+        self.spinning.add_bridging(period, gap);
+        self.spinning_power_w.add(row.power_w(), period.seconds());
+        self.add_load(Some(0.0), overlap, false);
+    }
+
+    /// Comes after the GPU's own row.
     #[inline]
-    pub fn add_memory(&mut self, memory: MemoryReading, overlap: Overlap) {
-        let Some(total_mib) = memory.total_mib.filter(|mib| *mib > 0.0) else { return };
-        let usable_mib = total_mib - memory.reserved_mib.unwrap_or(0.0);
-        raise(&mut self.memory_total_mib, Some(total_mib));
+    pub fn add_sm_activity(&mut self, pct: Option<f64>, overlap: Overlap) {
+        let has_spun = overlap.period.is_some_and(|period| self.spinning.meet(period));
+        self.sm_active_pct
+            .add(pct.map(|pct| if has_spun { 0.0 } else { pct }), overlap.after_loading_s);
+    }
+
+    #[inline]
+    pub fn add_held_memory(&mut self, period: Period, mib: Option<f64>) {
+        if let Some(mib) = mib {
+            self.slices
+                .add(period, |seconds| Totals { mib: seconds * mib as f32, ..Totals::default() });
+        }
+    }
+
+    #[inline]
+    pub fn add_memory(&mut self, memory: Fullness, overlap: Overlap) {
+        let usable_mib = memory.total_mib - memory.reserved_mib;
+        raise(&mut self.memory_total_mib, Some(memory.total_mib));
         raise(&mut self.memory_usable_mib, Some(usable_mib));
-        if !overlap.is_whole() {
+        if !overlap.is_whole() || memory.used_mib == 0.0 {
             return;
         }
-        raise(&mut self.memory_peak_mib, memory.peak_mib);
-        if memory.peak_mib >= Some(FULL_SHARE * usable_mib) {
+        raise(&mut self.memory_peak_mib, Some(memory.used_mib));
+        if memory.used_mib >= FULL_SHARE * usable_mib {
             self.full_s += overlap.held_s;
             self.full_span = Period::around(self.full_span, overlap.period);
         }
     }
-}
 
-/// Of a GPU or of a MIG instance.
-#[derive(Clone, Copy)]
-pub struct MemoryReading {
-    pub peak_mib: Option<f64>,
-    pub reserved_mib: Option<f64>,
-    pub total_mib: Option<f64>,
-}
-
-impl MemoryReading {
-    #[inline]
-    pub fn of_gpu(row: Entry<'_, GpuRow>) -> Self {
-        Self {
-            peak_mib: row.memory_used_max_mib().or(row.memory_used_mib()),
-            reserved_mib: row.memory_reserved_mib(),
-            total_mib: row.memory_total_mib(),
+    /// The mean MiB of its own processes in each slice that is mostly within `held`.
+    pub fn memory_levels(&self, held: &Periods) -> Vec<(Period, f64)> {
+        let mut levels = Vec::new();
+        for (slice, totals) in self.slices.at_most(MOST_LEVELS).iter() {
+            let millis = held.millis_within(slice);
+            if totals.mib > 0.0 && 2 * millis >= slice.millis() {
+                levels.push((slice, f64::from(totals.mib) * 1e3 / millis as f64));
+            }
         }
+        levels
+    }
+
+    /// The mean over the slices that are wholly within `periods`.
+    pub fn util_within(&self, periods: &Periods) -> Option<f64> {
+        let mut sum = Totals::default();
+        for (slice, totals) in self.slices.iter() {
+            if periods.millis_within(slice) == slice.millis() {
+                sum.absorb(*totals);
+            }
+        }
+        if sum.util_s > 0.0 { Some(f64::from(sum.util_pct / sum.util_s)) } else { None }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{Index, Range};
 use foldhash::HashMap;
 use model::block::{Block, Name, View};
 use model::periods::Period;
-use model::rows::{ABSENT, Table};
+use model::rows::{ABSENT, EventRow, Table};
 
 use super::WHOLE_HOST;
 
@@ -20,6 +20,16 @@ pub struct Gpu {
 }
 
 impl Gpu {
+    /// The GPU that an event names, or its whole host.
+    pub fn named_by(event: &EventRow) -> Self {
+        let (host, uuid) = (Name::new(&event.host), Name::new(&event.gpu_uuid));
+        Self { host, index: event.gpu_index, uuid, model: Name::default() }
+    }
+
+    pub fn is_whole_host(&self) -> bool {
+        self.uuid.is_empty() && self.index.is_none()
+    }
+
     /// By UUID where both have one. Other tools often log only the index, and then two models are
     /// two GPUs. Both must be of one host.
     pub fn is(&self, other: &Self) -> bool {
@@ -71,8 +81,9 @@ impl Roster {
         &self.gpus
     }
 
-    pub fn has_rows(&self, position: usize) -> bool {
-        self.last_rows[position].is_some()
+    /// The end of the latest row of any of them.
+    pub fn last_row(&self) -> Option<i64> {
+        self.last_rows.iter().flatten().copied().max()
     }
 
     /// Learns of the GPUs in the first rows of `gpus`, since another tool's log of the processes may

@@ -104,8 +104,14 @@ impl Stay {
     }
 
     /// Whether an event of its GPU or its host happened while it was there or, if that is a warning
-    /// or an error, just after it left.
+    /// or an error, just after it left. One about a run concerns only those whom it names.
     fn is_concerned_by(&self, event: Entry<'_, EventRow>, at: i64) -> bool {
+        if [EventKind::OomKill, EventKind::RunEnded, EventKind::Phase]
+            .iter()
+            .any(|it| event.is(*it))
+        {
+            return false;
+        }
         let is_info = Severity::of_cell(event.severity()) == Severity::Info;
         let delay = if is_info { ROUNDING } else { NOTICED_WITHIN };
         let just_before = Period { start: at - delay, end: at + ROUNDING };

@@ -20,7 +20,6 @@ pub fn charts(gpu: &GpuTimeline, axis: &Axis) -> Markup {
 
 /// A chart for each curve that any of the named `timelines` has, with a line for each of them. A
 /// timeline may be a GPU's, or have a run's CPU and RAM. Each of `spans` is shaded, and named above.
-#[allow(dead_code)]
 pub fn overlaid(
     timelines: &[(String, GpuTimeline)],
     spans: &[(Period, String)],
@@ -65,7 +64,9 @@ fn set(timelines: &[&GpuTimeline], marks: &Marks, axis: &Axis) -> Markup {
     };
     let (known, unknown): (Vec<_>, Vec<_>) =
         Curve::ALL.map(chart).into_iter().partition(|chart| !chart.lines.is_empty());
-    let unknown = unknown.iter().filter(|chart| USUAL.contains(&chart.curve));
+    // A run's CPU and RAM come without a GPU's curves.
+    let is_of_a_run = known.iter().any(|chart| matches!(chart.curve, Curve::Cpu | Curve::Ram));
+    let unknown = unknown.iter().filter(|chart| USUAL.contains(&chart.curve) && !is_of_a_run);
     let unknown: Vec<_> = unknown.map(|chart| chart.curve.style().title.to_lowercase()).collect();
     html! {
         @for chart in known {

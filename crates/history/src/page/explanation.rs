@@ -1,5 +1,7 @@
 //! An explanation as a page to attach to a ticket.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use maud::{Markup, html};
 
 use super::axis::Axis;
@@ -12,8 +14,11 @@ use crate::explain::print::phrases;
 use crate::explain::print::tables::{
     event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus,
 };
-use crate::explain::print::verdict::{extent, failing_gpu, title, verdict};
-use crate::explain::{Explanation, Facts, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Scope};
+use crate::explain::print::verdict::{caveat, extent, failing_gpu, title, verdict};
+use crate::explain::{
+    Explanation, Facts, FindingKind, GpuUse, HostUse, MOST_GPUS_CHARTED_IN_REVIEW, Scope,
+};
+use crate::frames::Gpu;
 use crate::plot::drawing::{FaultMark, GpuTimeline};
 use crate::words::{counted, figure, shortened};
 use model::event::Severity;
@@ -23,9 +28,14 @@ use model::zone::Zone;
 /// These keep the page small enough to mail.
 const MOST_ENTRIES: usize = 2000;
 const MOST_GPUS: usize = 64;
+const MOST_OVERLAID: usize = 32;
+const MOST_HOSTS: usize = 8;
+const MOST_MARKED: usize = 6;
 const MOST_LISTED: usize = 200;
 const MOST_POINTS: usize = 300;
 const WIDEST_MESSAGE: usize = 1024;
+/// A GPU whose mean utilization is this far from the median has charts of its own.
+const OTHER_LOAD_PCT: f64 = 20.0;
 
 pub fn explanation_page(all: &Explanation, warnings: &[String], zone: Zone) -> String {
     let title = title(all);
@@ -39,9 +49,11 @@ pub fn explanation_page(all: &Explanation, warnings: &[String], zone: Zone) -> S
             }
             h1 { (title) }
             p { (phrases::capitalized(&verdict(all))) " · " (extent(all, zone)) }
+            @if let Some(caveat) = caveat(all) { p.note { (caveat) } }
         }
         main {
             (findings(all, zone))
+            @if all.scope == Scope::Processes { (together(all, zone)) }
             @if !all.failing.is_empty() {
                 section.warnings #hardware {
                     h2 { "Hardware that keeps failing" }
@@ -92,41 +104,125 @@ fn findings(all: &Explanation, zone: Zone) -> Markup {
             (left_out(entries.len(), most))
         }
     };
-    if all.findings.is_empty() {
-        return html! {};
+    let [open, entries] = entries(all);
+    html! {
+        @if !open.is_empty() { section #hosts { h2 { "Hosts that need attention" } (list(&open, MOST_ENTRIES)) } }
+        @if all.scope == Scope::Review {
+            @let users = by_user(entries);
+            @for user in &users {
+                section { h2 { (user.heading()) } (list(&user.entries, (MOST_ENTRIES / users.len()).max(1))) }
+            }
+        } @else if !entries.is_empty() {
+            section #findings { h2 { "Findings" } (list(&entries, MOST_ENTRIES)) }
+        }
     }
-    if all.scope != Scope::Review {
-        let entries = entries(&all.findings);
-        return html! { section #findings { h2 { "Findings" } (list(&entries, MOST_ENTRIES)) } };
+}
+
+/// The subject's GPUs laid over each other, with its CPU and RAM, and the time of each finding.
+fn together(all: &Explanation, zone: Zone) -> Markup {
+    let Some(span) = all.span else { return html! {} };
+    let (axis, mut gpus) = (Axis::new(span, zone), shown_gpus(all, MOST_OVERLAID));
+    gpus.sort_by_key(|gpu| &gpu.id);
+    let of_gpus: Vec<_> =
+        gpus.iter().map(|gpu| (phrases::gpu(&gpu.id), timeline(all, gpu, span))).collect();
+    let hosts = &all.hosts[all.hosts.len().saturating_sub(MOST_HOSTS)..];
+    let name = |host: &HostUse| match all.runs.len() {
+        1 => phrases::host(&host.host),
+        _ => format!("{} on {}", phrases::run(&host.run), phrases::host(&host.host)),
+    };
+    let of_hosts: Vec<_> =
+        hosts.iter().map(|host| (name(host), host.chart.view(span, MOST_POINTS))).collect();
+    let spans = marked_spans(all, span);
+    html! {
+        section #together {
+            h2 { (if all.gpus.len() == 1 { "Its GPU" } else { "Its GPUs together" }) }
+            @if let [gpu] = gpus[..] { p { (facts(gpu)) } }
+            (legend())
+            (chart::overlaid(&of_gpus, &spans, &axis))
+            @if all.gpus.len() > gpus.len() { p.note { "These are " (gpus.len()) " of " (all.gpus.len()) " GPUs." } }
+        }
+        @if !hosts.is_empty() {
+            section #usage {
+                h2 { "Its CPU and RAM" }
+                @for host in hosts {
+                    @let figures = [phrases::cpu_use(host).map(|it| it + " on average"), phrases::ram_use(host).map(|it| it + " at the peak")];
+                    p { b { (name(host)) } " " (figures.into_iter().flatten().collect::<Vec<_>>().join(" · ")) }
+                }
+                @if hosts.iter().any(|host| host.is_of_gpu_processes) {
+                    p.note { "These logs have only the processes that were on the GPUs. The RAM is that of the largest." }
+                }
+                (chart::overlaid(&of_hosts, &spans, &axis))
+            }
+        }
     }
-    let users = by_user(&all.findings);
-    let most = (MOST_ENTRIES / users.len()).max(1);
-    html! { @for user in &users { section { h2 { (user.heading()) } (list(&user.entries, most)) } } }
+}
+
+/// The time of each warning and error. One that is an instant has a mark's width.
+fn marked_spans(all: &Explanation, span: Period) -> Vec<(Period, String)> {
+    let [_, entries] = entries(all);
+    let mut spans = Vec::new();
+    for entry in entries.iter().filter(|entry| entry.severity() > Severity::Info) {
+        // A fault has a mark of its own.
+        let lasting = entry.findings().iter().filter(|it| !matches!(it.facts, Facts::Fault { .. }));
+        let first_kind = lasting.clone().map(|finding| finding.kind()).min();
+        let times = lasting.filter(|it| Some(it.kind()) == first_kind).filter_map(|it| it.when);
+        if let Some(when) = times.reduce(Period::joined) {
+            let [start, end] = [when.start, when.end].map(|at| at.clamp(span.start, span.end));
+            spans.push((Period { start, end }, entry.title()));
+        }
+    }
+    spans.truncate(MOST_MARKED);
+    spans
+}
+
+fn legend() -> Markup {
+    html! {
+        p.note { "The charts are of the whole GPU, whoever else was on it." }
+        ul.legend {
+            li { i.limit {} "total or limit" }
+            li { i.throttled {} "slowed by heat or the hardware" }
+            li { i.partly {} "slowed under half the time" }
+            li { i.down {} "not answering" }
+            (fault_legend())
+        }
+    }
+}
+
+/// The subject's GPUs that have a finding which most of the others lack, or a load of their own.
+fn differing(all: &Explanation) -> Vec<&GpuUse> {
+    let mut by_kind: BTreeMap<FindingKind, BTreeSet<&Gpu>> = BTreeMap::new();
+    let mut odd = BTreeSet::new();
+    for finding in all.findings.iter().filter(|finding| finding.severity() > Severity::Info) {
+        by_kind.entry(finding.kind()).or_default().insert(&finding.gpu);
+        if let Facts::Hang { awaited: Some(rank), .. } = &finding.facts {
+            odd.insert(&*rank.gpu);
+        }
+    }
+    odd.extend(by_kind.into_values().filter(|gpus| 2 * gpus.len() <= all.gpus.len()).flatten());
+    let mut loads: Vec<_> = all.gpus.iter().filter_map(|gpu| gpu.util_pct.get()).collect();
+    loads.sort_by(f64::total_cmp);
+    let is_apart = |pct: f64| (pct - loads[loads.len() / 2]).abs() > OTHER_LOAD_PCT;
+    let differs = |gpu: &&GpuUse| odd.contains(&gpu.id) || gpu.util_pct.get().is_some_and(is_apart);
+    all.gpus.iter().filter(|_| all.gpus.len() > 1).filter(differs).collect()
 }
 
 fn gpus(all: &Explanation, zone: Zone) -> Markup {
-    let gpus = shown_gpus(all, MOST_GPUS);
+    let is_subject = all.scope == Scope::Processes;
+    let mut gpus = if is_subject { differing(all) } else { shown_gpus(all, usize::MAX) };
+    let left_out = gpus.split_off(gpus.len().min(MOST_GPUS)).len();
     let charted = all.span.map(|span| (span, Axis::new(span, zone)));
     html! {
         @if !gpus.is_empty() {
             section #gpus {
-                h2 { "Each GPU" }
-                p.note { "The charts are of the whole GPU, whoever else was on it." }
-                ul.legend {
-                    li { i.limit {} "total or limit" }
-                    li { i.throttled {} "slowed by heat or the hardware" }
-                    li { i.partly {} "slowed under half the time" }
-                    li { i.down {} "not answering" }
-                    (fault_legend())
-                }
+                @if is_subject { h2 { "The GPUs that differ" } } @else { h2 { "Each GPU" } (legend()) }
                 @for gpu in &gpus {
                     .gpu {
                         h3 { (phrases::gpu(&gpu.id)) " " small { (facts(gpu)) } }
                         @if let Some((span, axis)) = &charted { (charts(all, gpu, *span, axis)) }
                     }
                 }
-                @if all.gpus.len() > gpus.len() {
-                    p.note { "There is no room for " (counted((all.gpus.len() - gpus.len()) as u64, "more GPU")) "." }
+                @if left_out > 0 {
+                    p.note { "There is no room for " (counted(left_out as u64, "more GPU")) "." }
                 }
             }
         }
@@ -146,14 +242,17 @@ fn facts(gpu: &GpuUse) -> String {
 }
 
 fn charts(all: &Explanation, gpu: &GpuUse, span: Period, axis: &Axis) -> Markup {
-    let timeline =
-        GpuTimeline { faults: fault_marks(all, gpu, span), ..gpu.chart.view(span, MOST_POINTS) };
+    let timeline = timeline(all, gpu, span);
     html! {
         .charts {
             @if !timeline.faults.is_empty() { .marks { (marks(&timeline.faults, axis, true)) } }
             (chart::charts(&timeline, axis))
         }
     }
+}
+
+fn timeline(all: &Explanation, gpu: &GpuUse, span: Period) -> GpuTimeline {
+    GpuTimeline { faults: fault_marks(all, gpu, span), ..gpu.chart.view(span, MOST_POINTS) }
 }
 
 /// One for each finding of a fault, at its gravest alarm.

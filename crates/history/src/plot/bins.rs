@@ -90,6 +90,15 @@ impl<T: Absorb> Bins<T> {
         wide
     }
 
+    /// Each with its start, in time order.
+    pub fn iter(&self) -> impl Iterator<Item = (i64, &T)> {
+        self.0.iter().map(|(start, value)| (*start, value))
+    }
+
+    pub fn get(&self, start: i64) -> Option<&T> {
+        Some(&self.0[self.0.binary_search_by_key(&start, |(start, _)| *start).ok()?].1)
+    }
+
     /// In time order.
     pub fn values(&self) -> impl Iterator<Item = &T> {
         self.0.iter().map(|(_, value)| value)

@@ -4,7 +4,7 @@
 //! [`History`] has a track for every GPU, and its `view` thins them to what a page has room for.
 
 pub mod axis;
-mod bins;
+pub(crate) mod bins;
 pub mod chart;
 mod curve;
 pub mod drawing;
@@ -25,6 +25,7 @@ use model::rows::{
 
 pub use self::curve::Curve;
 use self::drawing::Events;
+pub use self::readings::Usage;
 pub use self::track::{Track, readings_of};
 use crate::frames::{Fold, Frame, Roster, Stay, WHOLE_HOST};
 use crate::source::ColumnSet;

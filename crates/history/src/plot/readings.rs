@@ -17,6 +17,30 @@ pub type GpuReadings = BinReadings<5>;
 /// SM and tensor activity, or a run's CPU and RAM.
 pub type PairReadings = BinReadings<2>;
 
+/// A run's CPU and RAM in one row.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub cpu_pct: Option<f64>,
+    pub cpu_limit_pct: Option<f64>,
+    pub ram_mib: Option<f64>,
+    pub ram_max_mib: Option<f64>,
+    pub ram_limit_mib: Option<f64>,
+}
+
+impl Usage {
+    #[inline]
+    pub fn of_run(row: Entry<'_, RunRow>) -> Self {
+        let seconds = row.duration_s().filter(|seconds| *seconds > 0.0);
+        Self {
+            cpu_pct: row.cpu_time_s().zip(seconds).map(|(cpu, seconds)| cpu / seconds * 100.0),
+            cpu_limit_pct: row.cpu_limit_pct(),
+            ram_mib: row.ram_mib(),
+            ram_max_mib: row.ram_max_mib(),
+            ram_limit_mib: row.ram_limit_mib(),
+        }
+    }
+}
+
 /// NaN is unknown here, since `min` and `max` pass over it and a fleet has many bins.
 #[derive(Clone, Copy)]
 struct Level {
@@ -82,10 +106,10 @@ impl PairReadings {
         Self { covered: Spell::throughout(span), levels }
     }
 
-    pub fn of_run(row: Entry<'_, RunRow>, cpu_pct: Option<f64>, span: Period) -> Self {
+    pub fn of_usage(usage: Usage, span: Period) -> Self {
         let levels = [
-            Level::new(span, cpu_pct, None, row.cpu_limit_pct()),
-            Level::new(span, row.ram_mib(), row.ram_max_mib(), row.ram_limit_mib()),
+            Level::new(span, usage.cpu_pct, None, usage.cpu_limit_pct),
+            Level::new(span, usage.ram_mib, usage.ram_max_mib, usage.ram_limit_mib),
         ];
         Self { covered: Spell::throughout(span), levels }
     }

@@ -10,7 +10,7 @@ use super::bins::{Bins, NARROWEST, Spell, wider_than};
 use super::curve::Curve;
 use super::drawing::{FaultMark, Holder, Point, process_label};
 use super::holders::{HeldShare, Shares};
-use super::readings::{GpuReadings, PairReadings};
+use super::readings::{GpuReadings, PairReadings, Usage};
 use crate::frames::{Entry, Gpu};
 
 /// How many holders a track remembers, so that their bins share one copy.
@@ -106,11 +106,14 @@ impl Track {
 
     /// A run's CPU and RAM, over the `span` in which it ran.
     pub fn add_run(&mut self, row: Entry<'_, RunRow>, span: Period) {
+        if row.duration_s() > Some(0.0) {
+            self.add_usage(Usage::of_run(row), span);
+        }
+    }
+
+    pub fn add_usage(&mut self, usage: Usage, span: Period) {
         let width = self.make_room(span);
-        let seconds = row.duration_s().filter(|seconds| *seconds > 0.0);
-        let Some(seconds) = seconds else { return };
-        let cpu_pct = row.cpu_time_s().map(|cpu| cpu / seconds * 100.0);
-        self.run.spread(span, width, |piece, _| PairReadings::of_run(row, cpu_pct, piece));
+        self.run.spread(span, width, |piece, _| PairReadings::of_usage(usage, piece));
     }
 
     #[inline]

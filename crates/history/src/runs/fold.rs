@@ -9,6 +9,9 @@ use model::rows::{
     RunRow, Table,
 };
 
+use model::rules::ending::Outcome;
+use model::run::Ending;
+
 use super::label::{Label, program};
 use super::{Run, RunHost, RunStay, Runs};
 use crate::filter::Filter;
@@ -269,15 +272,20 @@ fn run_of(positions: &[usize], hosts: &[RunHost], asked: &Filter) -> Run {
     // `run_start` may lie before the range.
     span.start = span.start.max(asked.range.in_millis().start).min(span.end);
     // Hosts close their rows at different moments, and one of them may have died.
-    let is_running = parts().any(|part| part.is_running() && part.span.end + MINUTE >= span.end);
+    let goes_on = |part: &RunHost| part.is_running() && !part.is_outlasted;
+    let is_running = parts().any(|part| goes_on(part) && part.span.end + MINUTE >= span.end);
     let outcomes = parts().filter_map(|part| part.outcome).filter(|_| !is_running);
+    // Of a job's hosts, the one that failed says most: the others were ended because of it.
+    let weight = |it: &Outcome| {
+        (it.ending == Ending::OomKill, it.is_failure(), it.ending != Ending::Completed)
+    };
     Run {
         label,
         // A row of `runs` does not say which GPUs it had.
         is_chosen: !asked.picks_gpus() && parts().any(|part| part.is_chosen),
         span,
         is_running,
-        outcome: outcomes.max_by_key(|outcome| outcome.rank()),
+        outcome: outcomes.max_by_key(weight),
         stays: Vec::new(),
         hosts: positions.to_vec(),
     }
@@ -322,6 +330,9 @@ impl Fold for RunsFold<'_> {
     }
 
     fn end(&mut self, roster: &Roster) -> Result<()> {
+        for part in &mut self.runs.hosts {
+            part.is_outlasted = roster.last_row() > Some(part.span.end + ROW_JITTER);
+        }
         self.runs.gpus.extend(roster.gpus().iter().cloned());
         Ok(())
     }

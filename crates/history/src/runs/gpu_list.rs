@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use model::block::Name;
-use model::rows::EventRow;
 
 use crate::frames::Gpu;
 
@@ -34,13 +33,11 @@ impl GpuList {
         alike.min_by_key(|position| self.all[*position].uuid != gpu.uuid)
     }
 
-    /// The GPU that an event names, or all of its host's if it names none.
-    pub fn concerned_by(&self, event: &EventRow) -> Range<usize> {
-        let (host, uuid) = (Name::new(&event.host), Name::new(&event.gpu_uuid));
-        if uuid.is_empty() && event.gpu_index.is_none() {
-            return self.of_host(&host);
+    /// One GPU, or all of its host's if it names none.
+    pub fn named_by(&self, gpu: &Gpu) -> Range<usize> {
+        if gpu.is_whole_host() {
+            return self.of_host(&gpu.host);
         }
-        let position = self.position(&Gpu { host, index: event.gpu_index, uuid, ..Gpu::default() });
-        position.map_or(0..0, |position| position..position + 1)
+        self.position(gpu).map_or(0..0, |position| position..position + 1)
     }
 }

@@ -35,6 +35,49 @@ impl Label {
         !self.user.is_empty() && &*self.user != UNKNOWN_USER
     }
 
+    /// Where runs are only guessed, any two of a user's may be one.
+    pub fn may_be_one_run_with(&self, other: &Self) -> bool {
+        self.key == other.key
+            || self.is_guessed
+                && other.is_guessed
+                && self.has_known_user()
+                && self.user == other.user
+    }
+
+    /// Pods often all run as one user, such as root, so each pod counts as someone else.
+    pub fn is_someone_elses(&self, other: &Self) -> bool {
+        if self.key == other.key {
+            return false;
+        }
+        let are_both_pods = !self.pod.is_empty() && !other.pod.is_empty();
+        are_both_pods || self.has_known_user() && other.has_known_user() && self.user != other.user
+    }
+
+    /// Whether the name of its program, module or script is that of something that serves requests.
+    pub fn is_a_server(&self) -> bool {
+        const SIGNS: [&str; 11] = [
+            "serve",
+            "server",
+            "serving",
+            "vllm",
+            "sglang",
+            "tritonserver",
+            "torchserve",
+            "ollama",
+            "uvicorn",
+            "gunicorn",
+            "lmdeploy",
+        ];
+        let words = self.command.or(&self.process_name).split(' ');
+        // The rest are its arguments.
+        let names =
+            words.take_while(|word| !word.starts_with("--")).filter(|word| !word.starts_with('-'));
+        let mut parts = names.take(3).flat_map(|word| {
+            word.rsplit('/').next().unwrap_or(word).split(|letter: char| !letter.is_alphanumeric())
+        });
+        parts.any(|part| SIGNS.iter().any(|sign| sign.eq_ignore_ascii_case(part)))
+    }
+
     /// The `process_id` of its launcher, unless it is a job, a pod or a container.
     pub fn launcher(&self) -> Option<&str> {
         self.id.strip_prefix("run:")

@@ -28,11 +28,12 @@ use model::block::{Name, View};
 use model::mean::{Mean, accumulate};
 use model::periods::Period;
 use model::rows::ProcessRow;
+use model::rules::ending::Outcome;
 
 pub use self::fold::{Placed, RunsFold};
 pub use self::gpu_list::GpuList;
 pub use self::label::Label;
-pub use self::parts::{Outcome, PeakTogether, RunHost, RunStay, raise};
+pub use self::parts::{PeakTogether, RunHost, RunStay, raise};
 
 #[derive(Default)]
 pub struct Runs {

@@ -5,11 +5,12 @@ use std::ops::Deref;
 use model::block::Name;
 use model::mean::{Mean, accumulate};
 use model::periods::Period;
-use model::rows::{GpuRow, ProcessRow, RunRow};
+use model::rows::{EventRow, GpuRow, ProcessRow, RunRow};
+use model::rules::ending::Outcome;
 use model::run::Ending;
 
 use super::label::{Label, best_user};
-use crate::frames::{Entry, Stay};
+use crate::frames::{Entry, NOTICED_WITHIN, ROW_JITTER, Stay};
 
 /// Keeps the higher of two figures, either of which may be unknown.
 #[inline]
@@ -67,33 +68,6 @@ impl RunStay {
     }
 }
 
-/// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Outcome {
-    pub ending: Ending,
-    pub exit_code: Option<i64>,
-}
-
-impl Outcome {
-    fn of(row: Entry<'_, RunRow>) -> Option<Self> {
-        let endings = [Ending::Completed, Ending::Failed, Ending::Signal, Ending::OomKill];
-        let ending = endings.into_iter().find(|ending| *ending.name() == **row.ending())?;
-        Some(Self { ending, exit_code: row.exit_code() })
-    }
-
-    /// Whether it went wrong, rather than ended well or was asked to stop.
-    pub fn is_failure(self) -> bool {
-        // SIGINT and SIGTERM, which a launcher may also catch and then exit with.
-        let was_stopped = matches!(self.exit_code, Some(130 | 143));
-        self.ending == Ending::OomKill || self.ending != Ending::Completed && !was_stopped
-    }
-
-    /// Of a job's hosts, the highest says most: the others were ended because of it.
-    pub(super) fn rank(self) -> (bool, bool, bool) {
-        (self.ending == Ending::OomKill, self.is_failure(), self.ending != Ending::Completed)
-    }
-}
-
 /// One run on one host.
 #[derive(Default)]
 pub struct RunHost {
@@ -106,6 +80,8 @@ pub struct RunHost {
     pub span: Period,
     /// The end of the last row that had it still there.
     pub(super) running_at: Option<i64>,
+    /// Whether its host has rows after its last.
+    pub(super) is_outlasted: bool,
     /// Its GPU processes, each with the time of its rows.
     pub pids: Vec<(i64, Period)>,
     /// Its memory on each GPU, by position in the host's roster.
@@ -120,6 +96,25 @@ impl RunHost {
     /// Whether it was still there in its last row.
     pub fn is_running(&self) -> bool {
         self.running_at >= Some(self.span.end) && self.outcome.is_none()
+    }
+
+    /// Whether it was still there when its host's rows stopped at this time.
+    pub fn was_cut_at(&self, at: i64) -> bool {
+        self.is_running() && (self.span.end - at).abs() <= ROW_JITTER
+    }
+
+    /// Whether an event about a run, which has this `label`, is about this part of it.
+    pub fn is_named_by(&self, label: &Label, event: &EventRow) -> bool {
+        let Some(at) = event.timestamp.map(|time| time.timestamp_millis()) else { return false };
+        let just_before = Period { start: at - NOTICED_WITHIN, end: at };
+        let is_it = match label.launcher() {
+            _ if !event.job.is_empty() || !label.job.is_empty() => *label.job == *event.job,
+            Some(launcher) if launcher == event.process_id => true,
+            // Events have no column for a pod or a container, but their words have its ID.
+            None if !label.id.is_empty() && event.message.contains(&*label.id) => true,
+            _ => event.pid.is_some_and(|pid| self.had_pid(pid, just_before)),
+        };
+        is_it && *self.host == *event.host
     }
 
     pub fn had_pid(&self, pid: i64, period: Period) -> bool {
@@ -160,8 +155,11 @@ impl RunHost {
             }
             self.see(Period { start: born.min(period.start), ..period }, is_running, row.user());
         }
+        let endings = [Ending::Completed, Ending::Failed, Ending::Signal, Ending::OomKill];
+        let ending = endings.into_iter().find(|ending| *ending.name() == **row.ending());
+        let outcome = ending.map(|ending| Outcome { ending, exit_code: row.exit_code() });
         // A job that was queued again has not ended after all.
-        self.outcome = Outcome::of(row).or(self.outcome.filter(|_| !is_running));
+        self.outcome = outcome.or(self.outcome.filter(|_| !is_running));
         self.label.name = row.name().or(&self.label.name).clone();
         self.label.command = row.command().or(&self.label.command).clone();
         accumulate(&mut self.cpu_time_s, row.cpu_time_s());
@@ -197,6 +195,12 @@ impl PeakTogether {
         self.highest_mib += highest_mib;
         self.reach(self.running_mib.max(highest_mib), self.end);
         raise(&mut self.at_most_mib, Some(self.highest_mib));
+    }
+
+    /// The sum of their peaks in the latest interval.
+    #[inline]
+    pub fn latest(&self) -> Option<f64> {
+        Some(self.highest_mib).filter(|_| self.end != 0)
     }
 
     #[inline]

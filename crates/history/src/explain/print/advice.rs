@@ -1,15 +1,53 @@
 //! What to do about a finding.
 
-use crate::explain::{AlarmCause, Facts, Finding, SlowdownCause, Workload};
+use crate::explain::{AlarmCause, Facts, Finding, HangEnd, SilenceCause, SlowdownCause};
+use crate::runs::Label;
 use model::event::xid_catalog::{XidAction, XidOrigin};
+use model::rules::ending::gpu_memory_advice;
+use model::rules::spin::HANG_ADVICE;
+use model::rules::waiting::LOW_UTIL_ADVICE;
 
 pub fn advice(finding: &Finding) -> String {
-    let is_scheduled = finding.workload.as_ref().is_some_and(Workload::is_scheduled);
+    let is_scheduled = finding.run.as_ref().is_some_and(Label::is_scheduled);
+    let is_a_server = finding.run.as_ref().is_some_and(Label::is_a_server);
     let advice = match &finding.facts {
         Facts::Fault { alarms, .. } => return after_fault(alarms[0].cause, finding),
         _ if finding.after_fault.is_some() => {
             "The fault is the likely cause, not the program. If the run is still waiting, end it and \
              start it again."
+        }
+        Facts::HostLost { cause: SilenceCause::Stopped } => {
+            "Start gpulogd there again, unless the host was retired."
+        }
+        Facts::HostLost { .. } if finding.run.is_some() => {
+            "The program is not at fault. Run it again from its last checkpoint, and ask the \
+             administrator to read that host's system log."
+        }
+        Facts::HostLost { cause: SilenceCause::Crashed } => "Read that host's system log.",
+        Facts::HostLost { .. } => {
+            "Check whether the host is up, whether gpulogd runs there, and whether its logs still \
+             arrive."
+        }
+        Facts::OutOfRam { shortage, .. } => shortage.advice(),
+        Facts::OutOfMemory { others, .. } => gpu_memory_advice(others.is_some()),
+        Facts::Crashed { outcome } => outcome.advice(),
+        Facts::Hang { end: HangEnd::WentOn, .. }
+        | Facts::LowActivity { spinning_s: Some(_), .. } => {
+            "Find what one rank does alone while the others wait, such as saving a checkpoint or \
+             evaluating. Do it less often, in the background, or on all ranks."
+        }
+        Facts::Hang { .. } => HANG_ADVICE,
+        Facts::Starved { bottleneck, .. } => bottleneck.advice(),
+        Facts::RamGrowth { is_grave: false, .. } => {
+            "Nothing, unless a longer run would reach its limit."
+        }
+        Facts::RamGrowth { .. } => {
+            "Look for something that is kept from each step, or that each loader worker copies. If \
+             it needs that much, ask for more RAM."
+        }
+        Facts::Idle { .. } | Facts::LowActivity { .. } if is_a_server => {
+            "A server waits for requests. If it is often this quiet, stop it or scale it down in \
+             those hours, or let it share a GPU."
         }
         Facts::Throttled { cause: SlowdownCause::LoweredPowerLimit { .. }, .. } => {
             "Ask the administrator whether this GPU's power limit was meant to be lowered."
@@ -46,14 +84,10 @@ pub fn advice(finding: &Finding) -> String {
             "Its kernels are too small to fill this GPU, or wait on other GPUs. Try larger batches, \
              or fewer GPUs."
         }
-        Facts::LowActivity { .. } => {
-            "The GPU mostly waits. Look at data loading and other work on the CPU, and try larger \
-             batches."
-        }
+        Facts::LowActivity { .. } => LOW_UTIL_ADVICE,
         Facts::Oversized { .. } => "It would fit a much smaller GPU or a MIG slice: ask for one.",
         Facts::MemoryFull { .. } => {
-            "If it ran out of memory, use smaller batches or a larger GPU. Some frameworks take \
-             nearly all of it on purpose."
+            "Nothing, for that alone: many frameworks take nearly all of it on purpose."
         }
         Facts::MemoryGrowth { .. } => {
             "Look for something that is kept from each step, such as tensors in a list, or a cache \
@@ -62,10 +96,6 @@ pub fn advice(finding: &Finding) -> String {
         Facts::Neighbour { .. } => {
             "Sharing takes time and memory from both. If the GPU was not meant to be shared, tell \
              the administrator."
-        }
-        Facts::NoData { ends_in_crash: true, .. } => {
-            "If the run failed then, the machine probably crashed or lost power. Ask the \
-             administrator to read its system log, and run it again."
         }
         Facts::NoData { .. } => {
             "Figures leave that time out, and a fault in it may have gone unseen. `gpulogd events` \
@@ -94,12 +124,21 @@ fn after_fault(cause: AlarmCause, finding: &Finding) -> String {
         }
         (_, Some(meaning)) if meaning.action == XidAction::ReadKernelLog => "read the kernel log",
         (_, Some(meaning)) => meaning.action.advice(),
+        (AlarmCause::SwitchError(_, false), _) => {
+            return "It was not fatal. Tell the administrator if it recurs.".to_owned();
+        }
+        (AlarmCause::SwitchError(..), _) => {
+            "read the kernel log, and reset the GPUs and NVSwitches"
+        }
         (AlarmCause::LinkDegraded, _) => "check the card's seating and links",
         (AlarmCause::DriverLost | AlarmCause::XidWithoutNumber, _) => "read the kernel log",
         _ => "read the kernel log, and reset or drain the GPU",
     };
+    if finding.is_open {
+        return format!("{}.", super::phrases::capitalized(remedy));
+    }
     let mut advice = format!("Ask the administrator to {remedy}.");
-    if finding.workload.is_some() {
+    if finding.run.is_some() {
         let may_be_the_programs =
             cause.xid_meaning().is_some_and(|meaning| meaning.origin != XidOrigin::Hardware);
         advice += match may_be_the_programs {

@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 use super::advice::advice;
 use super::message::message;
 use super::verdict::failing_gpu;
-use crate::explain::{Explanation, FailingGpu, Finding, GpuUse, Neighbour, Workload};
+use crate::explain::{Explanation, FailingGpu, Finding, GpuUse, HostUse, Neighbour};
 use crate::frames::Gpu;
+use crate::runs::Label;
+use crate::runs::print::json_run;
 use model::column::{Cell, Field};
 use model::json_line::{json_object, json_row, json_value};
 use model::zone::Zone;
@@ -24,6 +26,17 @@ pub fn json(
 ) -> io::Result<()> {
     let (from, to) = (time(all.span.map(|span| span.start)), time(all.span.map(|span| span.end)));
     write!(out, "{{\"from\": {from}, \"to\": {to}, \"subject\": {}", text(&all.subject))?;
+    let mut unchecked: Vec<_> = all.blind_spots.iter().flat_map(|blind| blind.hides()).collect();
+    unchecked.retain(|kind| all.findings.iter().all(|finding| finding.kind() != **kind));
+    unchecked.sort();
+    unchecked.dedup();
+    write!(
+        out,
+        ",\n \"unchecked\": {}",
+        json!(Vec::from_iter(unchecked.iter().map(|it| it.name())))
+    )?;
+    list("runs", all.runs.iter().map(json_run), out)?;
+    list("run_hosts", all.hosts.iter().map(host).map(json_object), out)?;
     list("gpus", all.gpus.iter().map(gpu).map(json_object), out)?;
     list("neighbours", all.neighbours.iter().map(neighbour).map(json_object), out)?;
     list("events", all.events.iter().map(|(event, _)| json_row(event)), out)?;
@@ -59,12 +72,24 @@ fn place(id: &Gpu) -> Members {
     vec![("host", text(&id.host)), ("gpu_index", json!(id.index)), ("gpu_uuid", text(&id.uuid))]
 }
 
-fn owner(workload: &Workload) -> Members {
+fn owner(run: &Label) -> Members {
     vec![
-        ("user", text(&workload.user)),
-        ("job", text(&workload.job)),
-        ("pod", text(&workload.pod)),
-        ("pid", json!(workload.pid)),
+        ("run_id", text(&run.id)),
+        ("user", text(&run.user)),
+        ("job", text(&run.job)),
+        ("pod", text(&run.pod)),
+        ("pid", json!(run.pid)),
+    ]
+}
+
+fn host(host: &HostUse) -> Members {
+    vec![
+        ("run_id", text(&host.run.id)),
+        ("host", text(&host.host)),
+        ("mean_cpu_pct", number(host.cpu_pct)),
+        ("cpu_limit_pct", number(host.cpu_limit_pct)),
+        ("peak_ram_mib", number(host.peak_ram_mib)),
+        ("ram_limit_mib", number(host.ram_limit_mib)),
     ]
 }
 
@@ -76,6 +101,7 @@ fn gpu(gpu: &GpuUse) -> Members {
         ("mean_sm_active_pct", number(gpu.sm_active_pct.get())),
         ("mean_tensor_active_pct", number(gpu.tensor_active_pct.get())),
         ("mean_sm_clock_mhz", number(gpu.sm_clock_mhz.get())),
+        ("mean_power_w", number(gpu.power_w.get())),
         ("peak_gpu_memory_mib", number(gpu.peak_memory_mib)),
         ("memory_total_mib", number(gpu.memory_total_mib)),
         ("energy_kwh", number(gpu.energy_kwh())),
@@ -90,7 +116,7 @@ fn neighbour(neighbour: &Neighbour) -> Members {
         ("from", time(Some(neighbour.when.start))),
         ("to", time(Some(neighbour.when.end))),
     ];
-    [place(&neighbour.gpu), owner(&neighbour.workload), figures].concat()
+    [place(&neighbour.gpu), owner(&neighbour.run), figures].concat()
 }
 
 fn finding(finding: &Finding, zone: Zone) -> Members {
@@ -101,17 +127,18 @@ fn finding(finding: &Finding, zone: Zone) -> Members {
         ("from", time(finding.when.map(|when| when.start))),
         ("to", time(finding.when.map(|when| when.end))),
         ("gpu_hours", number(Some(finding.gpu_hours))),
+        ("at_stake_gpu_hours", number(Some(finding.at_stake_gpu_hours))),
+        ("open", json!(finding.is_open)),
         ("message", text(&message(finding, zone))),
         ("advice", text(&advice(finding))),
     ];
-    [kind, owner(&finding.workload.clone().unwrap_or_default()), place(&finding.gpu), facts]
-        .concat()
+    [kind, owner(&finding.run.clone().unwrap_or_default()), place(&finding.gpu), facts].concat()
 }
 
 fn failing(failing: &FailingGpu, zone: Zone) -> Members {
     let facts = vec![
         ("faults", json!(failing.faults)),
-        ("slowed_runs", json!(failing.slowed_workloads)),
+        ("slowed_runs", json!(failing.slowed_runs)),
         ("latest", time(Some(failing.latest))),
         ("message", text(&failing_gpu(failing, zone))),
     ];

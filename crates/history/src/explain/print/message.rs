@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::phrases::{self, length, listed, memory, percent};
-use crate::explain::{Alarm, Facts, Finding, Neighbour, SlowdownCause, Workload};
+use crate::explain::{
+    Alarm, AlarmCause, Facts, Finding, HangEnd, Neighbour, SilenceCause, SlowdownCause,
+};
+use crate::runs::Label;
 use model::zone::Zone;
 
 const MOST_NAMED: usize = 3;
@@ -23,7 +26,7 @@ struct Setting {
 pub fn message(finding: &Finding, zone: Zone) -> String {
     let facts = facts(finding, zone);
     match finding.after_fault.map(phrases::alarm) {
-        Some(fault) => format!("{facts} That began when a GPU of the run had {fault}."),
+        Some(fault) => format!("{facts} That began with {fault}."),
         None => facts,
     }
 }
@@ -31,7 +34,116 @@ pub fn message(finding: &Finding, zone: Zone) -> String {
 fn facts(finding: &Finding, zone: Zone) -> String {
     let setting = setting(finding, zone);
     let Setting { who, gpu, under, lasted, when } = &setting;
+    let host = phrases::host(&finding.gpu.host);
+    let period = finding.when.unwrap_or_default();
     match &finding.facts {
+        Facts::HostLost { cause } => host_lost(&setting, *cause, finding, zone),
+        Facts::OutOfRam { count, shortage, ended_then } => {
+            let victims =
+                if *count == 1 { "a process".to_owned() } else { format!("{count} processes") };
+            let run = finding.run.as_ref().map(phrases::run).unwrap_or_default();
+            let then = if *ended_then {
+                format!("The run ended then, after {lasted}")
+            } else {
+                "The run went on".to_owned()
+            };
+            let at = phrases::instant(zone, period.end);
+            format!("The kernel of {host} killed {victims} of {run} at {at}, {shortage}. {then}.")
+        }
+        Facts::OutOfMemory { memory: last, others, outcome } => {
+            let (used, total) = (memory(last.used_mib.min(last.total_mib)), memory(last.total_mib));
+            let ending = outcome
+                .map_or("left the GPU".to_owned(), |outcome| format!("ended with {outcome}"));
+            let mut message = format!(
+                "{who} probably ran out of memory on {gpu}. Memory in use reached {used} of {total} in \
+                 its last minutes, and the run {ending} at {}.",
+                phrases::instant(zone, period.end)
+            );
+            if let (Some(others), Some(taken), Some(own)) =
+                (others, last.crowding_mib(), last.own_mib)
+            {
+                let names: Vec<_> =
+                    others.iter().map(|it| phrases::run_and_user(&it.run)).collect();
+                let names = if names.is_empty() {
+                    "something else".to_owned()
+                } else {
+                    listed(names, MOST_NAMED)
+                };
+                message += &format!(
+                    " It had {} itself, and {names} had taken {}.",
+                    memory(own),
+                    memory(taken)
+                );
+            }
+            message
+        }
+        Facts::Crashed { outcome } => {
+            format!(
+                "{who} ended with {outcome} at {}, after {lasted}.",
+                phrases::instant(zone, period.end)
+            )
+        }
+        Facts::Hang { stretches, power_w, is_from_the_start, end, awaited } => {
+            if let Some(rank) = awaited.as_ref().filter(|rank| rank.gpu == finding.gpu) {
+                let process = rank.run.pid.map(|pid| format!(" (PID {pid})")).unwrap_or_default();
+                return format!(
+                    "{gpu}{process} did next to nothing for {lasted}{under}{when}, while the run's other \
+                     GPUs spun. It is probably the rank that they waited for."
+                );
+            }
+            let power =
+                power_w.map(|watts| format!(", and drew only {watts:.0} W")).unwrap_or_default();
+            let stretches =
+                if *stretches > 1 { format!(", in {stretches} stretches") } else { String::new() };
+            let mut message = format!(
+                "{gpu} looked busy and did no work for {lasted}{stretches}{under}{when}. It read full \
+                 utilization, but moved no memory{power}."
+            );
+            if *is_from_the_start {
+                message += " That began before its first step.";
+            }
+            message += match end {
+                HangEnd::WentOn => " It came out of that later.",
+                HangEnd::Left => " That lasted until it left the GPU.",
+                HangEnd::Unseen => " It was still so in its last row.",
+            };
+            if let Some(rank) = awaited {
+                let process = rank.run.pid.map(|pid| format!(" (PID {pid})")).unwrap_or_default();
+                let how = if rank.when.end < period.start.midpoint(period.end) {
+                    "had stopped"
+                } else {
+                    "did not spin"
+                };
+                message += &format!(
+                    " The rank on {}{process} {how}, so the others probably waited for it.",
+                    phrases::gpu(&rank.gpu)
+                );
+            }
+            message
+        }
+        Facts::Starved { util_pct, bottleneck } => {
+            let util = percent(*util_pct);
+            format!(
+                "{who} kept {gpu} at {util} utilization for {lasted}{when}. The GPU waited {bottleneck}."
+            )
+        }
+        Facts::RamGrowth { from_mib, to_mib, limit_mib, has_ended, is_grave } => {
+            let (from, to) = (memory(*from_mib), memory(*to_mib));
+            let of_limit =
+                limit_mib.map(|mib| format!(", of the {} that it could have", memory(mib)));
+            let outlook = match limit_mib.filter(|limit| limit > to_mib) {
+                _ if *has_ended && *is_grave => " Then it ended.".to_owned(),
+                Some(limit) if !has_ended => {
+                    let left = length((limit - to_mib) / (to_mib - from_mib) * finding.seconds);
+                    format!(" At that rate it would run out in another {left}.")
+                }
+                _ => String::new(),
+            };
+            let of_limit = of_limit.unwrap_or_default();
+            format!(
+                "{who} grew steadily from {from} to {to} of RAM on {host}{of_limit}, in {lasted}{when}.{outlook}"
+            )
+        }
         Facts::Fault { alarms, left_then } => fault(&setting, alarms, *left_then, finding, zone),
         Facts::Throttled { cause, mhz, usual_mhz, celsius } => {
             let cause = slowdown_cause(*cause, *celsius);
@@ -45,14 +157,11 @@ fn facts(finding: &Finding, zone: Zone) -> String {
             format!("{cause} slowed {gpu}{clocks} for {lasted}{under}{when}.")
         }
         Facts::Straggler { mhz, others_mhz, is_power_capped, is_among_processes } => {
-            let others = match finding.workload.as_ref().filter(|of| !of.is_nameless()) {
-                Some(workload) if *is_among_processes => {
-                    format!(
-                        "the GPUs of the processes that started with {}",
-                        phrases::workload(workload)
-                    )
+            let others = match finding.run.as_ref().filter(|of| !of.is_nameless()) {
+                Some(run) if *is_among_processes => {
+                    format!("the GPUs of the processes that started with {}", phrases::run(run))
                 }
-                Some(workload) => format!("the other GPUs of {}", phrases::workload(workload)),
+                Some(run) => format!("the other GPUs of {}", phrases::run(run)),
                 None => "the host's other busy GPUs".to_owned(),
             };
             let cause = if *is_power_capped { " It was at its power limit." } else { "" };
@@ -79,12 +188,18 @@ fn facts(finding: &Finding, zone: Zone) -> String {
             let (held, with) = (length(*held_s), with.unwrap_or_default());
             format!("{who} held {gpu} for {held}, and did no work there{part}{when}{with}.")
         }
-        Facts::LowActivity { util_pct, low_sm_active_pct } => {
+        Facts::LowActivity { util_pct, low_sm_active_pct, spinning_s, has_pauses } => {
             let util = percent(*util_pct);
             let worked = format!("{who} worked on {gpu} for {lasted}{when} at {util} utilization");
-            match low_sm_active_pct.map(percent) {
-                Some(sm) => format!("{worked}, with only {sm} of its cores (SMs) busy."),
-                None => format!("{worked}."),
+            match (spinning_s, low_sm_active_pct.map(percent)) {
+                (Some(spun), _) => format!(
+                    "{gpu} only spun for {} out of {lasted}{under}{when}, as a GPU does while it \
+                     waits for another. That leaves {util} utilization.",
+                    length(*spun)
+                ),
+                (None, Some(sm)) => format!("{worked}, with only {sm} of its cores (SMs) busy."),
+                (None, None) if *has_pauses => format!("{worked}, its pauses included."),
+                (None, None) => format!("{worked}."),
             }
         }
         Facts::Oversized { util_pct, sm_active_pct, peak_mib, total_mib } => {
@@ -129,14 +244,8 @@ fn facts(finding: &Finding, zone: Zone) -> String {
             };
             format!("{who} shared {gpu} for {lasted}{when} with {others}.")
         }
-        Facts::NoData { holes, ends_in_crash } => {
+        Facts::NoData { holes } => {
             let holes = if *holes > 1 { format!(", in {holes} holes") } else { String::new() };
-            if *ends_in_crash {
-                return format!(
-                    "The logs have no readings of {gpu} for {lasted}{holes}{when}. {who} was still \
-                     there when the recorder was killed or lost power, and was not seen again."
-                );
-            }
             format!("The logs have no readings of {gpu} for {lasted}{under}{holes}{when}.")
         }
     }
@@ -155,6 +264,30 @@ pub fn sequel(finding: &Finding, zone: Zone) -> String {
     }
 }
 
+fn host_lost(of: &Setting, cause: SilenceCause, finding: &Finding, zone: Zone) -> String {
+    let (host, period) = (phrases::host(&finding.gpu.host), finding.when.unwrap_or_default());
+    let (Setting { who, lasted, .. }, at) = (of, phrases::instant(zone, period.start));
+    let what = match cause {
+        SilenceCause::Stopped => format!(
+            "The recorder of {host} was stopped at {at}, and has written nothing for {lasted}."
+        ),
+        SilenceCause::Crashed => {
+            format!(
+                "The rows of {host} stop at {at} for {lasted}, because its recorder was killed or lost power."
+            )
+        }
+        SilenceCause::Unknown => {
+            format!(
+                "The rows of {host} stop at {at} with no word of why, and it has been silent for {lasted}."
+            )
+        }
+    };
+    match finding.run {
+        Some(_) => format!("{what} {who} was still on it, and probably died with it."),
+        None => what,
+    }
+}
+
 fn slowdown_cause(cause: SlowdownCause, celsius: Option<i64>) -> String {
     match (cause, celsius) {
         (SlowdownCause::Heat, Some(celsius)) => format!("Heat (up to {celsius} °C)"),
@@ -168,15 +301,15 @@ fn slowdown_cause(cause: SlowdownCause, celsius: Option<i64>) -> String {
 }
 
 fn setting(finding: &Finding, zone: Zone) -> Setting {
-    let (nameless, gpu) = (Workload::default(), phrases::gpu(&finding.gpu));
-    let workload = finding.workload.as_ref().unwrap_or(&nameless);
+    let (nameless, gpu) = (Label::default(), phrases::gpu(&finding.gpu));
+    let run = finding.run.as_ref().unwrap_or(&nameless);
     let when = finding.when.map(|when| format!(" ({})", phrases::period(zone, when)));
     Setting {
-        who: phrases::opening(workload),
+        who: phrases::opening(run),
         gpu: if finding.mig_uuid.is_empty() { gpu } else { format!("{gpu} (a MIG instance)") },
-        under: match workload.is_nameless() {
+        under: match run.is_nameless() {
             true => String::new(),
-            false => format!(" under {}", phrases::workload(workload)),
+            false => format!(" under {}", phrases::run(run)),
         },
         lasted: length(finding.seconds),
         when: when.unwrap_or_default(),
@@ -191,7 +324,19 @@ fn fault(of: &Setting, alarms: &[Alarm], left_then: bool, finding: &Finding, zon
     }
     let at = phrases::instant(zone, gravest.at);
     let under = if left_then || gravest.is_standing { "" } else { under };
-    let mut message = format!("{gpu} had {what} at {at}{under}");
+    let place = if finding.is_open && finding.gpu.is_whole_host() {
+        &phrases::host(&finding.gpu.host)
+    } else {
+        gpu
+    };
+    let earlier = if gravest.may_be_older { " or earlier" } else { "" };
+    let mut message = match gravest.cause {
+        AlarmCause::GpuLost if finding.is_open => {
+            format!("{place} has been lost since {at}{earlier}")
+        }
+        _ if finding.is_open => format!("{place} has had {what} since {at}{earlier}"),
+        _ => format!("{place} had {what} at {at}{earlier}{under}"),
+    };
     let times = alarms.iter().filter(|alarm| alarm.cause == gravest.cause).count();
     message += &match times {
         1 => ".".to_owned(),
@@ -213,7 +358,7 @@ fn fault(of: &Setting, alarms: &[Alarm], left_then: bool, finding: &Finding, zon
 }
 
 fn neighbour(neighbour: &Neighbour) -> String {
-    let who = phrases::workload_and_user(&neighbour.workload);
+    let who = phrases::run_and_user(&neighbour.run);
     match neighbour.peak_memory_mib {
         Some(mib) => format!("{who}, which held up to {}", memory(mib)),
         None => who,

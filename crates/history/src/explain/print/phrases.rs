@@ -2,10 +2,12 @@
 
 use chrono::DateTime;
 
-use crate::explain::{AlarmCause, Workload};
+use crate::explain::{AlarmCause, HostUse};
 use crate::frames::Gpu;
+use crate::runs::Label;
 use crate::words::shortened;
 use model::periods::{MINUTE, Period};
+pub use model::rules::ending::show_mib as memory;
 use model::zone::Zone;
 
 const LONGEST_NAME: usize = 80;
@@ -23,38 +25,43 @@ pub fn gpu(id: &Gpu) -> String {
     if id.host.is_empty() { gpu } else { format!("{} {gpu}", name(&id.host)) }
 }
 
-pub fn workload(workload: &Workload) -> String {
-    if !workload.job.is_empty() {
-        return format!("job {}", name(&workload.job));
+pub fn host(host: &str) -> String {
+    if host.is_empty() { "the host".to_owned() } else { name(host) }
+}
+
+pub fn run(run: &Label) -> String {
+    if !run.job.is_empty() {
+        return format!("job {}", name(&run.job));
     }
-    if !workload.pod.is_empty() {
-        let pod = if workload.pod_name.is_empty() { &workload.pod } else { &workload.pod_name };
-        return format!("pod {}", name(pod));
+    if !run.pod.is_empty() {
+        return format!("pod {}", name(run.name.or(&run.pod)));
     }
-    match (workload.pid, &*workload.process_name) {
-        (None, _) => "a program".to_owned(),
+    match (run.pid, &*run.process_name) {
+        _ if !run.name.is_empty() => format!("run {}", name(&run.name)),
+        (None, _) if run.is_nameless() => "a program".to_owned(),
+        (None, _) => format!("run {}", name(run.launcher().unwrap_or(&run.id))),
         (Some(pid), "") => format!("process {pid}"),
         (Some(pid), process) => format!("{} (PID {pid})", name(process)),
     }
 }
 
-pub fn workload_and_user(of: &Workload) -> String {
+pub fn run_and_user(of: &Label) -> String {
     if of.has_known_user() {
-        format!("{} of {}", workload(of), name(&of.user))
+        format!("{} of {}", run(of), name(&of.user))
     } else if of.is_nameless() {
         "another process".to_owned()
     } else {
-        workload(of)
+        run(of)
     }
 }
 
 /// For the start of a sentence that may begin with a program's name, which keeps its case.
-pub fn opening(of: &Workload) -> String {
-    match (of.is_scheduled(), of.pid) {
-        (false, Some(pid)) if !of.process_name.is_empty() => {
+pub fn opening(of: &Label) -> String {
+    match of.pid {
+        Some(pid) if !of.is_scheduled() && of.name.is_empty() && !of.process_name.is_empty() => {
             format!("Process {pid} ({})", name(&of.process_name))
         }
-        _ => capitalized(&workload(of)),
+        _ => capitalized(&run(of)),
     }
 }
 
@@ -82,12 +89,29 @@ pub fn length(seconds: f64) -> String {
         ..1.5 => "1 second".to_owned(),
         ..120.0 => format!("{seconds:.0} seconds"),
         ..7200.0 => format!("{:.0} minutes", seconds / 60.0),
-        _ => format!("{:.1} hours", seconds / 3600.0),
+        ..432_000.0 => format!("{:.1} hours", seconds / 3600.0),
+        _ => format!("{:.1} days", seconds / 86_400.0),
     }
 }
 
-pub fn memory(mib: f64) -> String {
-    if mib < 1024.0 { format!("{mib:.0} MiB") } else { format!("{:.1} GiB", mib / 1024.0) }
+/// As in `1.9 of 4 cores`.
+pub fn cpu_use(host: &HostUse) -> Option<String> {
+    let cores = host.cpu_pct? / 100.0;
+    Some(match (host.cpu_limit_pct, host.host_cpu_pct) {
+        (Some(limit), _) => format!("{cores:.1} of {} cores", (limit / 10.0).round() / 10.0),
+        (None, Some(all)) => format!("{cores:.1} of the host's {:.0} cores", all / 100.0),
+        (None, None) => format!("{cores:.1} cores"),
+    })
+}
+
+pub fn ram_use(host: &HostUse) -> Option<String> {
+    let bound = if host.is_ram_a_lower_bound { "at least " } else { "" };
+    let limit = match (host.ram_limit_mib, host.host_ram_mib) {
+        (Some(limit), _) => format!(" of {}", memory(limit)),
+        (None, Some(all)) => format!(" of the host's {}", memory(all)),
+        (None, None) => String::new(),
+    };
+    Some(format!("{bound}{}{limit}", memory(host.peak_ram_mib?)))
 }
 
 pub fn percent(pct: f64) -> String {
@@ -118,6 +142,9 @@ pub fn period(zone: Zone, period: Period) -> String {
 pub fn alarm(cause: AlarmCause) -> String {
     let words = match cause {
         AlarmCause::Xid(number) => return format!("Xid {number}"),
+        AlarmCause::SwitchError(Some(code), _) => return format!("an NVSwitch's SXid {code}"),
+        AlarmCause::SwitchError(None, _) => "an error of an NVSwitch",
+        AlarmCause::HostLost => "the loss of a host",
         AlarmCause::XidWithoutNumber => "a driver fault",
         AlarmCause::GpuLost => "a loss of the GPU",
         AlarmCause::GpuStalled => "a stall",

@@ -2,28 +2,21 @@
 
 use model::periods::Period;
 
-use crate::explain::GpuUse;
-use crate::plot::Curve;
+use crate::plot::{Curve, Track};
 
 const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const NO_READING: char = '·';
-const WIDTH: i64 = 16;
+const WIDTH: i64 = 10;
 
-/// `top` is the value of a full block. Memory is drawn by its peak, and the rest by their means.
-pub fn sparkline(gpu: &GpuUse, curve: Curve, span: Period, top: f64) -> Option<String> {
+/// A full block is the `limit`, or the highest reading if that is higher.
+pub fn sparkline(track: &Track, curve: Curve, span: Period, limit: Option<f64>) -> Option<String> {
+    let top = f64::from(track.point_within(curve, span)?.peak).max(limit.unwrap_or(0.0));
     let edge = |position: i64| span.start + span.millis() * position / WIDTH;
     let block = |position: i64| {
         let column = Period { start: edge(position), end: edge(position + 1) };
-        let Some(point) = gpu.chart.point_within(curve, column) else { return NO_READING };
-        let value = if curve == Curve::Memory { point.peak } else { point.mean };
+        let Some(point) = track.point_within(curve, column) else { return NO_READING };
+        let value = if curve.style().is_mean { point.mean } else { point.peak };
         BLOCKS[((f64::from(value) / top * BLOCKS.len() as f64) as usize).min(BLOCKS.len() - 1)]
     };
-    let line: String = (0..WIDTH).map(block).collect();
-    if top > 0.0 && line.chars().any(|block| block != NO_READING) { Some(line) } else { None }
-}
-
-/// The highest reading of any of the GPUs.
-pub fn highest(gpus: &[&GpuUse], curve: Curve, span: Period) -> f64 {
-    let points = gpus.iter().filter_map(|gpu| gpu.chart.point_within(curve, span));
-    points.map(|point| f64::from(point.peak)).fold(0.0, f64::max)
+    if top > 0.0 { Some((0..WIDTH).map(block).collect()) } else { None }
 }

@@ -30,7 +30,7 @@ pub fn neighbour_columns(neighbours: &[Neighbour], zone: Zone) -> Vec<GridColumn
     };
     vec![
         column("GPU", &|each| phrases::gpu(&each.gpu)),
-        column("Who", &|each| phrases::workload_and_user(&each.workload)),
+        column("Who", &|each| phrases::run_and_user(&each.run)),
         column("Peak memory", &|each| {
             each.peak_memory_mib.map(phrases::memory).unwrap_or_default()
         }),

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use super::entries::{Entry, by_user, entries};
 use super::phrases;
-use super::sparkline::{highest, sparkline};
+use super::sparkline::sparkline;
 use super::tables::{event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus};
-use super::verdict::{extent, failing_gpu, title, verdict};
-use crate::explain::{Explanation, GpuUse, MOST_GPUS_CHARTED_IN_REVIEW, Scope};
-use crate::plot::Curve;
+use super::verdict::{caveat, extent, failing_gpu, title, verdict};
+use crate::explain::{Explanation, GpuUse, HostUse, MOST_GPUS_CHARTED_IN_REVIEW, Scope};
+use crate::plot::{Curve, Track};
 use crate::report::print::grid::{self, GridColumn};
 use model::zone::Zone;
 
@@ -20,8 +20,8 @@ const MOST_GPUS: usize = 16;
 const MOST_LISTED: usize = 8;
 
 /// No line ends at these spaces, so that a name or a figure can be read and searched for whole.
-const KEPT_TOGETHER: [&str; 10] =
-    ["job ", "Job ", "PID ", "Xid ", " GPU ", " MHz", " GiB", " minutes", " hours", " °C"];
+const KEPT_TOGETHER: [&str; 11] =
+    [" days", "job ", "Job ", "PID ", "Xid ", " GPU ", " MHz", " GiB", " minutes", " hours", " °C"];
 const NO_BREAK: &str = "\u{a0}";
 
 pub fn text(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
@@ -30,10 +30,20 @@ pub fn text(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::
     }
     let (verdict, extent) = (verdict(explanation), extent(explanation, zone));
     writeln!(out, "{}: {verdict}. {extent}", title(explanation))?;
+    if let Some(caveat) = caveat(explanation) {
+        writeln!(out, "{caveat}")?;
+    }
+    let [open, entries] = entries(explanation);
+    if !open.is_empty() {
+        writeln!(out, "\nHosts that need attention")?;
+    }
+    for entry in &open {
+        write_entry(&entry.title_with_severity(), entry, "  ", zone, out)?;
+    }
     if explanation.scope == Scope::Review {
-        review(explanation, zone, out)?;
+        review(entries, zone, out)?;
     } else {
-        findings(explanation, zone, out)?;
+        findings(&entries, zone, out)?;
     }
     if !explanation.failing.is_empty() {
         writeln!(out, "\nHardware that keeps failing")?;
@@ -43,6 +53,7 @@ pub fn text(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::
     }
     if explanation.scope != Scope::Review {
         gpus(explanation, out)?;
+        hosts(explanation, out)?;
         neighbours(explanation, zone, out)?;
         events(explanation, zone, out)?;
     } else if explanation.gpus.len() <= MOST_GPUS_CHARTED_IN_REVIEW {
@@ -51,12 +62,10 @@ pub fn text(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::
     Ok(())
 }
 
-fn findings(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
-    let entries = entries(&explanation.findings);
+fn findings(entries: &[Entry], zone: Zone, out: &mut impl Write) -> io::Result<()> {
     for entry in entries.iter().take(MOST_ENTRIES) {
         writeln!(out)?;
-        let heading = format!("{} ({})", entry.title(), entry.severity().name());
-        write_entry(&heading, entry, "", zone, out)?;
+        write_entry(&entry.title_with_severity(), entry, "", zone, out)?;
     }
     if entries.len() > MOST_ENTRIES {
         let more = entries.len() - MOST_ENTRIES;
@@ -65,8 +74,8 @@ fn findings(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::
     Ok(())
 }
 
-fn review(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
-    for user in by_user(&explanation.findings) {
+fn review(entries: Vec<Entry>, zone: Zone, out: &mut impl Write) -> io::Result<()> {
+    for user in by_user(entries) {
         writeln!(out, "\n{}", user.heading())?;
         for entry in user.entries.iter().take(MOST_ENTRIES_OF_A_USER) {
             write_entry(&entry.title_with_hours(), entry, "  ", zone, out)?;
@@ -121,23 +130,27 @@ fn gpus(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let column = |title, cell: &dyn Fn(&GpuUse) -> String| {
         GridColumn::text(title, WIDEST_CELL, gpus.iter().copied().map(cell))
     };
-    let charted = |gpu: &GpuUse, curve, top: f64, figure: Option<String>| {
-        let chart = explanation.span.and_then(|span| sparkline(gpu, curve, span, top));
-        chart.into_iter().chain(figure).collect::<Vec<_>>().join(" ")
-    };
-    let [top_mhz, top_mib] = [Curve::Clock, Curve::Memory]
-        .map(|it| highest(&gpus, it, explanation.span.unwrap_or_default()));
+    let charted =
+        |gpu: &GpuUse, curve, top, figure| charted(explanation, &gpu.chart, curve, top, figure);
+    // The clocks are drawn to one scale, so that a slow GPU stands out.
+    let span = explanation.span.unwrap_or_default();
+    let clocks = gpus.iter().filter_map(|gpu| gpu.chart.point_within(Curve::Clock, span));
+    let top_mhz = clocks.map(|point| f64::from(point.peak)).reduce(f64::max);
     let mut columns = vec![
         column("GPU", &|gpu| phrases::gpu(&gpu.id)),
         column("Model", &|gpu| if is_one_model { String::new() } else { gpu.id.model.to_string() }),
         GridColumn::figures("Hours", 1, gpus.iter().map(|gpu| gpu.hours())),
         column("Utilization", &|gpu| {
             let mean = gpu.util_pct.get().map(|pct| format!("{pct:3.0}%"));
-            charted(gpu, Curve::Utilization, 100.0, mean)
+            charted(gpu, Curve::Utilization, Some(100.0), mean)
         }),
         column("Memory, peak GiB", &|gpu| {
             let peak = gpu.peak_memory_mib.map(|mib| format!("{:5.1}", mib / 1024.0));
-            charted(gpu, Curve::Memory, gpu.memory_total_mib.unwrap_or(0.0).max(top_mib), peak)
+            charted(gpu, Curve::Memory, gpu.memory_total_mib, peak)
+        }),
+        column("Power, W", &|gpu| {
+            let mean = gpu.power_w.get().map(|watts| format!("{watts:4.0}"));
+            charted(gpu, Curve::Power, gpu.power_limit_w, mean)
         }),
         column("Clock, MHz", &|gpu| {
             let mean = gpu.sm_clock_mhz.get().map(|mhz| format!("{mhz:4.0}"));
@@ -147,6 +160,66 @@ fn gpus(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
         GridColumn::figures("kWh", 2, gpus.iter().map(|gpu| gpu.energy_kwh())),
     ];
     columns.retain(|column| !column.is_unknown());
+    grid::write(columns, out)
+}
+
+/// A small chart over the explanation's time, and a figure beside it.
+fn charted(
+    all: &Explanation,
+    track: &Track,
+    curve: Curve,
+    top: Option<f64>,
+    figure: Option<String>,
+) -> String {
+    // Without a limit, a level line at the top would look like one.
+    let is_unbounded = top.is_none() && matches!(curve, Curve::Cpu | Curve::Ram);
+    let peak = all.span.and_then(|span| track.point_within(curve, span)).filter(|_| is_unbounded);
+    let top = top.or(peak.map(|point| 1.6 * f64::from(point.peak)));
+    let chart = all.span.and_then(|span| sparkline(track, curve, span, top));
+    chart.into_iter().chain(figure).collect::<Vec<_>>().join(" ")
+}
+
+fn hosts(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+    let all = &explanation.hosts;
+    let shown = &all[all.len().saturating_sub(MOST_GPUS)..];
+    if shown.is_empty() {
+        return Ok(());
+    }
+    let mut heading = "CPU and RAM".to_owned();
+    if shown.iter().all(|host| host.is_of_gpu_processes) {
+        heading += " of the processes on the GPUs";
+    }
+    if shown.len() < all.len() {
+        heading += &format!(" (the last {} of {})", shown.len(), all.len());
+    }
+    writeln!(out, "\n{heading}")?;
+    let column = |title, cell: &dyn Fn(&HostUse) -> String| {
+        GridColumn::text(title, WIDEST_CELL, shown.iter().map(cell))
+    };
+    let columns = vec![
+        column("Run", &|host| {
+            if explanation.runs.len() > 1 { phrases::run(&host.run) } else { String::new() }
+        }),
+        column("Host", &|host| host.host.to_string()),
+        column("CPU, mean", &|host| {
+            charted(
+                explanation,
+                &host.chart,
+                Curve::Cpu,
+                host.cpu_limit_pct,
+                phrases::cpu_use(host),
+            )
+        }),
+        column("RAM, peak", &|host| {
+            charted(
+                explanation,
+                &host.chart,
+                Curve::Ram,
+                host.ram_limit_mib,
+                phrases::ram_use(host),
+            )
+        }),
+    ];
     grid::write(columns, out)
 }
 

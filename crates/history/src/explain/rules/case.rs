@@ -2,18 +2,45 @@
 
 use std::sync::Arc;
 
-use crate::explain::alarm::Alarm;
-use crate::explain::devices::Device;
+use crate::explain::alarm::{Alarm, AlarmCause};
+use crate::explain::device::Device;
+use crate::explain::evidence::Sharer;
 use crate::explain::finding::{Facts, Finding, Neighbour};
+use crate::explain::hosts::{Silence, SilenceCause};
 use crate::explain::readings::Readings;
-use crate::explain::stay::StayFigures;
-use crate::frames::Gpu;
-use model::periods::{Period, Periods};
+use crate::explain::stay::Visit;
+use crate::explain::usage::RunUsage;
+use crate::frames::{Gpu, ROW_JITTER};
+use crate::runs::{Run, RunHost};
+use model::event::Severity;
+use model::periods::{MINUTE, Period, Periods};
+use model::rows::EventRow;
 
-/// One workload on one GPU. For the time in which no one held a GPU, the stay is blank.
+/// The other ranks spin until their collective times out, which by default takes ten minutes.
+const STOPPED_WITHIN: i64 = 15 * MINUTE;
+
+pub struct RunCase<'a> {
+    pub run: &'a Run,
+    /// Those that were not asked about too, for comparison.
+    pub gpus: Vec<Case<'a>>,
+    pub hosts: Vec<HostCase<'a>>,
+}
+
+/// One run on one host.
+pub struct HostCase<'a> {
+    /// That of `part`, as a stay has it.
+    pub position: usize,
+    pub part: &'a RunHost,
+    pub usage: &'a RunUsage,
+    pub oom_kills: Vec<&'a EventRow>,
+    /// That which began with the run still there.
+    pub silence: Option<&'a Silence>,
+}
+
+/// One run on one GPU. For the time in which no one held a GPU, the visit is blank.
 pub struct Case<'a> {
-    pub stay: &'a StayFigures,
-    pub after_loading: &'a Periods,
+    pub visit: Visit<'a>,
+    pub after_loading: Periods,
     pub readings: &'a Readings,
     pub gpu: &'a Arc<Gpu>,
     pub device: &'a Device,
@@ -21,16 +48,49 @@ pub struct Case<'a> {
     pub sharers: Vec<Sharer<'a>>,
 }
 
-pub struct Sharer<'a> {
-    pub stay: &'a StayFigures,
-    /// When both held the GPU.
-    pub together: Periods,
+impl<'a> RunCase<'a> {
+    pub fn chosen(&self) -> impl Iterator<Item = &Case<'a>> {
+        self.gpus.iter().filter(|case| case.visit.is_chosen)
+    }
+
+    /// It concerns all the time that the run held its GPUs.
+    pub fn finding(&self, facts: Facts, host: &RunHost, when: Period) -> Finding {
+        let held_s: f64 =
+            self.chosen().map(|case| case.visit.held.seconds() * case.visit.held_share()).sum();
+        Finding {
+            run: Some(self.run.label.clone()),
+            seconds: self.run.span.seconds(),
+            gpu_hours: held_s / 3600.0,
+            ..Finding::of_host(facts, &host.host, when)
+        }
+    }
+
+    /// The error of the hardware or the driver, or the loss of a host, that came as the work stopped.
+    pub fn fault_at(&self, stopped: i64) -> Option<AlarmCause> {
+        let longest_row = self.gpus.iter().map(|case| case.visit.figures.longest_row).max()?;
+        let near = stopped - STOPPED_WITHIN..=stopped + MINUTE + longest_row;
+        for alarm in self.gpus.iter().flat_map(|case| case.alarms) {
+            let is_grave = alarm.severity == Severity::Error && !alarm.cause.is_a_programs_own();
+            if is_grave && !alarm.is_standing && near.contains(&alarm.at) {
+                return Some(alarm.cause);
+            }
+        }
+        let mut silences = self.hosts.iter().filter_map(|host| host.silence);
+        let is_loss =
+            |it: &Silence| it.cause != SilenceCause::Stopped && near.contains(&it.period.start);
+        if silences.any(is_loss) { Some(AlarmCause::HostLost) } else { None }
+    }
+
+    /// Whether nothing but a guess says that the processes on two of its GPUs work together.
+    pub fn may_be_apart(&self, one: &Case, other: &Case) -> bool {
+        self.run.label.is_guessed && one.visit.pid != other.visit.pid
+    }
 }
 
 impl Case<'_> {
     /// It concerns the whole GPU or, under MIG, the instance's fraction of it.
     pub fn finding(&self, facts: Facts, when: Option<Period>, seconds: f64) -> Finding {
-        let share = if self.stay.mig_uuid.is_empty() { 1.0 } else { self.stay.held_share() };
+        let share = if self.visit.mig_uuid.is_empty() { 1.0 } else { self.visit.held_share() };
         self.finding_by_share(facts, when, seconds, share)
     }
 
@@ -41,26 +101,52 @@ impl Case<'_> {
         seconds: f64,
         share: f64,
     ) -> Finding {
-        let workload = &self.stay.workload;
         Finding {
             facts,
-            workload: if workload.key.is_empty() { None } else { Some(workload.clone()) },
+            run: if self.visit.label.key.is_empty() { None } else { Some(self.visit.who()) },
             gpu: self.gpu.clone(),
-            mig_uuid: self.stay.mig_uuid.clone(),
+            mig_uuid: self.visit.mig_uuid.clone(),
             when,
             seconds,
             gpu_hours: seconds * share / 3600.0,
+            at_stake_gpu_hours: 0.0,
             after_fault: None,
+            is_open: false,
         }
     }
 
     pub fn neighbour(&self, sharer: &Sharer) -> Neighbour {
         Neighbour {
-            workload: sharer.stay.workload.clone(),
+            run: sharer.visit.who(),
             gpu: self.gpu.clone(),
             when: sharer.together.span().unwrap_or_default(),
-            peak_memory_mib: sharer.stay.peak.at_least_mib,
+            peak_memory_mib: sharer.visit.figures.peak.at_least_mib,
         }
+    }
+
+    /// When it left the GPU. Where the logs end with it still there, nothing says that it did.
+    pub fn left_at(&self) -> Option<i64> {
+        let end = self.visit.held.span()?.end;
+        let just_after = Period::at(end + ROW_JITTER);
+        let has_left = self.visit.figures.running_at < Some(end)
+            || self.device.covered.meet(just_after)
+            || self.device.down.meet(just_after);
+        if has_left { Some(end) } else { None }
+    }
+
+    /// When it is known that none of its processes worked.
+    pub fn idle_time(&self) -> Periods {
+        let Visit { stay, figures, label } = self.visit;
+        if !figures.knows_idleness {
+            return self.readings.idle.within(&stay.held);
+        }
+        let mut idle = stay.held.without(&figures.maybe_working);
+        for Sharer { visit: other, .. } in &self.sharers {
+            if label.may_be_one_run_with(other.label) {
+                idle = idle.without(&other.figures.maybe_working);
+            }
+        }
+        idle
     }
 }
 

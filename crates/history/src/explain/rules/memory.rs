@@ -1,13 +1,14 @@
-//! GPU memory that ran out, or was on its way to.
+//! GPU memory and RAM that were full, or on their way there.
 
-use super::case::{Case, median};
+use super::case::{Case, HostCase, RunCase, median};
 use crate::explain::finding::{Facts, Finding};
-use crate::explain::memory::raise;
-use crate::explain::readings::FULL_SHARE;
-use model::periods::{HOUR, MINUTE, Period, Periods};
+use crate::explain::readings::MOST_LEVELS;
+use crate::runs::raise;
+use model::periods::{DAY, HOUR, MINUTE, Period, Periods};
+use model::rules::ending::FULL_SHARE;
 
 pub fn memory_full(case: &Case) -> Option<Finding> {
-    let (readings, own_mib) = (case.readings, case.stay.peak.at_least_mib);
+    let (readings, own_mib) = (case.readings, case.visit.figures.peak.at_least_mib);
     // Its own peak may lie in its last row, which the GPU's figure leaves out.
     let mut peak_mib = readings.memory_peak_mib;
     raise(&mut peak_mib, own_mib);
@@ -21,9 +22,9 @@ pub fn memory_full(case: &Case) -> Option<Finding> {
 }
 
 fn row_of_own_peak(case: &Case) -> Option<Period> {
-    let end = case.stay.peak.reached_at;
-    let row = Period { start: end - case.stay.longest_row, end };
-    Periods::from(row).within(&case.stay.held).span()
+    let end = case.visit.figures.peak.reached_at;
+    let row = Period { start: end - case.visit.figures.longest_row, end };
+    Periods::from(row).within(&case.visit.held).span()
 }
 
 /// An allocator's cache creeps up by less than this, or than a shape's share.
@@ -46,22 +47,54 @@ const STAIRS: Shape = Shape { parts: 5, most_flat_steps: 0, least_rise_share: 0.
 const LARGEST_SCATTER: f64 = 0.2;
 
 pub fn memory_growth(case: &Case) -> Option<Finding> {
-    let mut levels = case.stay.memory.levels(&case.stay.held);
+    let mut levels = case.readings.memory_levels(&case.visit.held);
     levels.retain(|(slice, _)| 2 * case.after_loading.millis_within(*slice) >= slice.millis());
     let total_mib = case.readings.memory_total_mib;
-    // A leak may start late, or stop because nothing is left.
-    let full_mib = total_mib.map_or(f64::INFINITY, |total| FULL_SHARE * total);
-    let until_full = levels.iter().position(|(_, mib)| *mib >= full_mib).unwrap_or(levels.len());
-    let candidates = [&levels[..], &levels[..until_full], &levels[levels.len() / 2..]];
-    let (when, from_mib, to_mib) = candidates
-        .into_iter()
-        .find_map(|levels| steady_climb(levels, &SLOPE))
-        .or_else(|| steady_climb(&levels[..until_full], &STAIRS))
-        .or_else(|| steady_climb(after_level_start(&levels[..until_full]), &STAIRS))?;
+    let (when, from_mib, to_mib) = climb(&levels, total_mib)?;
     // The first and the last slice may reach beyond the run.
-    let when = Periods::from(when).within(&case.stay.held).span()?;
+    let when = Periods::from(when).within(&case.visit.held).span()?;
     let facts = Facts::MemoryGrowth { from_mib, to_mib, total_mib };
     Some(case.finding(facts, Some(when), when.seconds()))
+}
+
+/// Where no limit is known, a run that ends after this much growth probably met one.
+const RUNAWAY_FACTOR: f64 = 4.0;
+const RUNAWAY_MIB: f64 = 32.0 * 1024.0;
+
+pub fn ram_growth(run: &RunCase, HostCase { part, usage, .. }: &HostCase) -> Option<Finding> {
+    let limit_mib = usage.ram_limit_mib.or(usage.host_ram_mib);
+    let (when, from_mib, to_mib) = climb(&usage.ram_levels(MOST_LEVELS), limit_mib)?;
+    let when = Periods::from(when).within(&part.span.into()).span()?;
+    let (rise_mib, has_ended) = (to_mib - from_mib, !run.run.is_running);
+    let has_ended_well = run.run.outcome.is_some_and(|outcome| !outcome.is_failure());
+    // How much longer it would have had to go on.
+    let outlook = match (has_ended, has_ended_well) {
+        (false, _) => when.millis().max(DAY),
+        (true, false) => when.millis(),
+        (true, true) => when.millis() / 2,
+    };
+    let is_grave = match limit_mib {
+        _ if usage.oom_kills > Some(0) => true,
+        Some(limit) => to_mib + rise_mib * outlook as f64 / when.millis() as f64 >= limit,
+        None => {
+            has_ended
+                && !has_ended_well
+                && rise_mib >= RUNAWAY_MIB
+                && to_mib >= RUNAWAY_FACTOR * from_mib
+        }
+    };
+    let facts = Facts::RamGrowth { from_mib, to_mib, limit_mib, has_ended, is_grave };
+    Some(Finding { seconds: when.seconds(), ..run.finding(facts, part, when) })
+}
+
+/// A leak may start late, or stop because nothing is left.
+fn climb(levels: &[(Period, f64)], total_mib: Option<f64>) -> Option<(Period, f64, f64)> {
+    let full_mib = total_mib.map_or(f64::INFINITY, |total| FULL_SHARE * total);
+    let until_full = levels.iter().position(|(_, mib)| *mib >= full_mib).unwrap_or(levels.len());
+    let candidates = [levels, &levels[..until_full], &levels[levels.len() / 2..]];
+    (candidates.into_iter().find_map(|levels| steady_climb(levels, &SLOPE)))
+        .or_else(|| steady_climb(&levels[..until_full], &STAIRS))
+        .or_else(|| steady_climb(after_level_start(&levels[..until_full]), &STAIRS))
 }
 
 /// From when the memory was last where it had mostly been in the first half.

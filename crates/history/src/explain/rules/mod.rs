@@ -1,38 +1,48 @@
 //! The rules: each is one function from figures to a finding. `docs/explain.md` gives them in words.
 
 mod case;
+mod ending;
 mod excuses;
+mod hang;
 mod memory;
 mod speed;
 mod surroundings;
 mod waste;
 
-pub use self::case::{Case, Sharer};
+pub use self::case::{Case, HostCase, RunCase};
 pub use self::memory::memory_full;
 pub use self::speed::throttled;
-pub use self::surroundings::{fault, no_data_outside_workloads};
+pub use self::surroundings::{fault, no_data_outside_runs};
 pub use self::waste::LEAST_JUDGED;
 use super::finding::Finding;
 
-/// All that applies to those of a team's cases that are chosen.
-pub fn findings(team: &[Case]) -> Vec<Finding> {
+/// All that applies to the chosen parts of a run.
+pub fn findings(run: &RunCase) -> Vec<Finding> {
+    let (hangs, slowdowns) = (hang::hangs(run), speed::slowdowns(run));
     let mut findings = Vec::new();
-    for case in team.iter().filter(|case| case.stay.is_chosen) {
-        let results = [
+    for case in run.chosen() {
+        let its_own = |all: &[Finding]| -> Vec<Finding> {
+            let is_its_own =
+                |it: &&Finding| it.gpu == *case.gpu && it.mig_uuid == case.visit.mig_uuid;
+            all.iter().filter(is_its_own).cloned().collect()
+        };
+        findings.extend(its_own(&slowdowns));
+        findings.extend(hang::hang(case, &hangs));
+        findings.extend(waste::findings(case, run, &hangs));
+        let others = [
             surroundings::fault(case),
-            speed::throttled(case),
-            speed::straggler(case, team),
-            waste::unused_gpu(case),
-            waste::idle(case, team),
-            waste::low_activity(case),
-            waste::oversized(case),
             memory::memory_full(case),
             memory::memory_growth(case),
             surroundings::neighbour(case),
             surroundings::no_data(case),
         ];
-        findings.extend(results.into_iter().flatten());
+        findings.extend(others.into_iter().flatten());
     }
-    excuses::apply(&mut findings, team);
+    for host in &run.hosts {
+        let of_host = [ending::host_lost, ending::out_of_ram, memory::ram_growth];
+        findings.extend(of_host.into_iter().filter_map(|rule| rule(run, host)));
+    }
+    findings.extend(ending::other_ending(run, &findings));
+    excuses::apply(&mut findings, run, &slowdowns);
     findings
 }

@@ -1,10 +1,31 @@
 //! A GPU that ran slower than it should have.
 
-use super::case::{Case, median};
+use super::case::{Case, RunCase, median};
 use crate::explain::finding::{Facts, Finding, SlowdownCause};
-use crate::explain::readings::ClockTotal;
-use crate::explain::slices::Slices;
+use crate::explain::readings::{ClockTotal, Totals};
+use crate::explain::slices::{Slices, USUAL_WIDTH};
+use crate::plot::bins::wider_than;
 use model::periods::{Period, Periods};
+
+/// Clocks are compared in slices of the usual width, unless a run has fewer than this of those.
+const FEWEST_SLICES: i64 = 12;
+
+/// Of all the run's GPUs, since a slow one that was not asked about may have held back the rest.
+pub fn slowdowns(run: &RunCase) -> Vec<Finding> {
+    let mut found: Vec<_> = run.gpus.iter().filter_map(throttled).collect();
+    if run.gpus.len() > 1 {
+        let widest = run.gpus.iter().map(|case| case.readings.slices.width()).max().unwrap_or(0);
+        let usual = USUAL_WIDTH.min(run.run.span.millis() / FEWEST_SLICES);
+        let is_too_fine = |width| width < widest || wider_than(width) <= usual;
+        let clocks = run.gpus.iter().map(|case| (case, case.readings.slices.widened(is_too_fine)));
+        let clocks: Vec<_> = clocks.collect();
+        found.extend(clocks.iter().filter_map(|own| straggler(own, &clocks, run)));
+    }
+    found.sort_by_key(|finding| (finding.gpu.clone(), finding.mig_uuid.clone(), finding.kind()));
+    // Where only some processes are chosen, a run has two stays on a GPU.
+    found.dedup_by_key(|finding| (finding.gpu.clone(), finding.mig_uuid.clone(), finding.kind()));
+    found
+}
 
 /// A slowdown counts from this share of the time, if it is more than a single poll.
 const SLOWED_SHARE: f64 = 0.05;
@@ -67,6 +88,8 @@ const HEAVIER_WORK_UTIL_RATIO: f64 = 1.1;
 const LOWER_LIMIT_RATIO: f64 = 0.9;
 /// A GPU with much less to do than the others may lower its clock without holding them back.
 const STRAGGLER_UTIL_RATIO: f64 = 0.8;
+/// Under this utilization, a GPU may rest at its base clock however much the others do.
+const LIGHT_LOAD_PCT: f64 = 40.0;
 /// It has to lag for this long without catching up. A pause of the whole run is no break.
 const LONG_LAG_S: f64 = 900.0;
 /// Or for this long, and for half the time in which the GPUs worked together.
@@ -74,18 +97,19 @@ const LEAST_LAG_S: f64 = 300.0;
 /// Comparing with more of the others than this would change nothing but the time taken.
 const MOST_COMPARED: usize = 31;
 
-pub fn straggler(case: &Case, team: &[Case]) -> Option<Finding> {
-    let is_peer = |other: &&Case| {
-        other.stay.gpu != case.stay.gpu
+/// A GPU's readings, in slices that the run's others have too.
+type Clocks<'a> = (&'a Case<'a>, Slices<Totals>);
+
+fn straggler((case, clocks): &Clocks, all: &[Clocks], run: &RunCase) -> Option<Finding> {
+    let is_peer = |(other, _): &&Clocks| {
+        other.visit.gpu != case.visit.gpu
             && other.gpu.model == case.gpu.model
-            && other.readings.clocks.is_some()
+            && other.readings.seconds > 0.0
     };
-    let clocks = case.readings.clocks.as_ref()?;
-    let peers: Vec<_> = team.iter().filter(is_peer).take(MOST_COMPARED).collect();
-    let workload = &case.stay.workload;
-    let is_among_processes = peers.iter().any(|peer| peer.stay.workload.key != workload.key);
+    let peers: Vec<_> = all.iter().filter(is_peer).take(MOST_COMPARED).collect();
+    let is_among_processes = peers.iter().any(|(peer, _)| run.may_be_apart(case, peer));
     // GPUs that no job ties together may each have work of their own.
-    let is_one_run = !is_among_processes && !workload.is_nameless();
+    let is_one_run = !is_among_processes && !run.run.label.is_nameless();
     let has_lower_limit = has_lower_limit(case, &peers);
     let lag = Lag { is_one_run, has_lower_limit, ..Lag::default() }.measure(clocks, &peers);
 
@@ -98,13 +122,13 @@ pub fn straggler(case: &Case, team: &[Case]) -> Option<Finding> {
         return None;
     }
     let (mhz, others_mhz) = (median(lag.mhz)?, median(lag.others_mhz)?);
-    let when = lag.periods.within(&case.stay.held).span();
+    let when = lag.periods.within(&case.visit.held).span();
     let facts = Facts::Straggler { mhz, others_mhz, is_power_capped, is_among_processes };
     Some(case.finding(facts, when, lag.seconds))
 }
 
-fn has_lower_limit(case: &Case, peers: &[&Case]) -> bool {
-    let others = peers.iter().filter_map(|peer| peer.readings.power_limits.lowest_w());
+fn has_lower_limit(case: &Case, peers: &[&Clocks]) -> bool {
+    let others = peers.iter().filter_map(|(peer, _)| peer.readings.power_limits.lowest_w());
     match (case.readings.power_limits.lowest_w(), upper_quartile(others.collect())) {
         (Some(own_w), Some(others_w)) => own_w < LOWER_LIMIT_RATIO * others_w,
         _ => false,
@@ -134,14 +158,14 @@ struct Lag {
 }
 
 impl Lag {
-    fn measure(mut self, clocks: &Slices<ClockTotal>, peers: &[&Case]) -> Self {
+    fn measure(mut self, clocks: &Slices<Totals>, peers: &[&Clocks]) -> Self {
         let mut others = Vec::new();
-        for (slice, own) in clocks.iter() {
+        for (slice, &Totals { clock: own, .. }) in clocks.iter() {
             let is_loaded = |total: &ClockTotal| f64::from(total.seconds) >= slice.seconds() / 4.0;
-            let peers = peers.iter().filter_map(|peer| peer.readings.clocks.as_ref());
+            let peers = peers.iter().filter_map(|(_, peer)| peer.starting_at(slice.start));
             others.clear();
-            others.extend(peers.filter_map(|peer| peer.at(slice.start)).filter(is_loaded));
-            if is_loaded(&own) && !others.is_empty() {
+            others.extend(peers.map(|peer| peer.clock).filter(is_loaded));
+            if is_loaded(&own) && own.mean_util_pct() >= LIGHT_LOAD_PCT && !others.is_empty() {
                 self.compare(slice, own, &others);
             }
         }
@@ -154,7 +178,7 @@ impl Lag {
         // Most of a run's GPUs may be slow together, and then their median is too.
         let usual = if self.is_one_run && !may_be_its_load { upper_quartile } else { median };
         let others_mhz = usual(each(ClockTotal::mean_mhz)).unwrap_or_default();
-        let others_pct = median(each(ClockTotal::mean_util_pct)).unwrap_or_default();
+        let others_pct = usual(each(ClockTotal::mean_util_pct)).unwrap_or_default();
         let least_ratio = if !may_be_its_load {
             STRAGGLER_CLOCK_RATIO
         } else if own.mean_util_pct() > HEAVIER_WORK_UTIL_RATIO * others_pct {

@@ -1,0 +1,266 @@
+//! What became of the machines themselves: when their rows stopped, and which faults stayed open.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use model::block::Name;
+use model::event::EventKind::{self, *};
+use model::periods::{DAY, MINUTE, Period, Periods, SECOND};
+use model::rows::{EventRow, Table};
+
+use super::alarm::{Alarm, AlarmCause};
+use super::evidence::Evidence;
+use super::explanation::Scope;
+use crate::frames::{Entry, Fold, Frame, Gpu, ROW_JITTER};
+use crate::report::coverage::EarlierHost;
+use crate::source::ColumnSet;
+
+/// A restart of the recorder takes less.
+pub const SHORTEST_HOLE: i64 = 30 * SECOND;
+/// The events with which a recorder starts lie this close together.
+const START_UP: i64 = MINUTE;
+/// A host is silent once it has missed three rows and this long, since files take time to arrive.
+const PATIENCE: i64 = 5 * MINUTE;
+/// A host whose recorder was stopped is taken to be retired after this long.
+const RETIRED_AFTER: i64 = 30 * DAY;
+/// A recorder that has started again finds the problems that are still there within this time.
+const FOUND_AGAIN_WITHIN: i64 = 15 * MINUTE;
+
+const LOSSES: [EventKind; 3] = [GpuLost, GpuStalled, DriverLost];
+const HEALTH_PROBLEMS: [EventKind; 3] = [RecoveryNeeded, MemoryDegraded, LinkDegraded];
+const RECOVERIES: [EventKind; 3] = [GpuRecovered, DriverRecovered, HealthRecovered];
+const LIFE: [EventKind; 3] = [Started, UncleanShutdown, Stopped];
+
+/// By host: the events that start and end a recorder or a lasting fault.
+#[derive(Default)]
+pub struct HostEvents(BTreeMap<Name, Vec<(i64, EventKind, EventRow)>>);
+
+impl HostEvents {
+    pub(super) fn add_event(&mut self, event: Entry<'_, EventRow>) {
+        let mut kept = [LOSSES, HEALTH_PROBLEMS, RECOVERIES, LIFE].into_iter().flatten();
+        if let Some(kind) = kept.find(|kind| event.is(*kind)) {
+            let of_host = self.0.entry(event.host().clone()).or_default();
+            of_host.push((event.period.start, kind, event.to_row()));
+        }
+    }
+}
+
+impl Fold for HostEvents {
+    fn wanted(&self) -> ColumnSet {
+        ColumnSet::default().with_all(Table::Events)
+    }
+
+    fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
+        frame.rows().for_each(|event| self.add_event(event));
+        Ok(())
+    }
+
+    fn merge(&mut self, other: Self) -> Result<()> {
+        for (host, events) in other.0 {
+            let of_host = self.0.entry(host).or_default();
+            of_host.extend(events);
+            // A recorder tells of the problems that it finds after it has started.
+            of_host.sort_by_key(|(at, kind, _)| (*at, *kind != Stopped, !LIFE.contains(kind)));
+        }
+        Ok(())
+    }
+}
+
+/// What is known from outside the rows that were read.
+#[derive(Default)]
+pub struct Hindsight {
+    pub events: HostEvents,
+    /// The last rows of the hosts that were asked about, and have none in the range.
+    pub absent: Vec<EarlierHost>,
+    /// The last rows of any hosts that go on after [`Evidence::first_cut`].
+    pub later: Vec<EarlierHost>,
+    /// The ends of the range that was asked for, where it has them.
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+}
+
+/// A time in which a host wrote no rows.
+pub struct Silence {
+    pub host: Name,
+    pub period: Period,
+    pub cause: SilenceCause,
+    /// It lasts to the end of the logs or of the range.
+    pub is_open: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SilenceCause {
+    Stopped,
+    /// The next recorder found that the last had been killed, or had lost power.
+    Crashed,
+    Unknown,
+}
+
+/// A fault that lasts until an event says that it has cleared.
+pub struct Problem {
+    pub gpu: Gpu,
+    pub alarm: Alarm,
+    pub until: Option<i64>,
+    /// When a recorder that had started again told of it anew.
+    pub repeats: Vec<i64>,
+    was_cut_by_restart: bool,
+    message: String,
+}
+
+impl Problem {
+    pub fn new(gpu: Gpu, alarm: Alarm, message: String) -> Self {
+        Self { gpu, alarm, until: None, repeats: Vec::new(), was_cut_by_restart: false, message }
+    }
+}
+
+impl Evidence {
+    /// Each recorded host with the time that its rows cover, and its longest row.
+    fn recorded(&self) -> BTreeMap<Name, (Periods, i64)> {
+        let mut hosts = BTreeMap::<Name, (Periods, i64)>::new();
+        for (gpu, device) in self.runs.gpus.all.iter().zip(&self.devices) {
+            if device.is_recorded && device.span().is_some() {
+                let (rows, longest_row) = hosts.entry(gpu.host.clone()).or_default();
+                rows.add_all(&device.covered);
+                rows.add_all(&device.down);
+                *longest_row = device.longest_row.max(*longest_row);
+            }
+        }
+        hosts
+    }
+
+    /// The earliest time at which a host's rows end, if that could matter and `now` is well past it.
+    pub fn first_cut(&self, scope: Scope, absent: &[EarlierHost], now: i64) -> Option<i64> {
+        let mut ends: Vec<_> = absent.iter().map(|host| host.last_end.timestamp_millis()).collect();
+        for (host, (rows, _)) in self.recorded() {
+            let end = rows.span()?.end;
+            let mut parts = self.runs.chosen().flat_map(|run| self.runs.hosts_of(run));
+            if scope != Scope::Processes
+                || parts.any(|part| part.host == host && part.was_cut_at(end))
+            {
+                ends.push(end);
+            }
+        }
+        ends.into_iter().min().filter(|end| now - end > SHORTEST_HOLE)
+    }
+
+    /// `events` are all that there are of these hosts.
+    pub(super) fn silences(&self, events: &HostEvents, known: &Hindsight) -> Vec<Silence> {
+        let mut hosts = self.recorded();
+        for host in &known.absent {
+            let [start, end] = [host.last_start, host.last_end].map(|it| it.timestamp_millis());
+            hosts.insert(host.name.clone(), (Period { start, end }.into(), end - start));
+        }
+        let later = known.later.iter().map(|host| (&host.name, host.last_end.timestamp_millis()));
+        let read = hosts.iter().filter_map(|(host, (rows, _))| Some((host, rows.span()?.end)));
+        let ends: Vec<_> = read.chain(later).collect();
+        let logs_end = ends.iter().map(|(_, end)| *end).max().unwrap_or_default();
+        let horizon = known.until.unwrap_or(logs_end);
+
+        let mut silences = Vec::new();
+        for (host, (rows, longest_row)) in &hosts {
+            let events = events.0.get(host).map_or(&[][..], Vec::as_slice);
+            let resumptions = rows.iter().skip(1).map(|next| Some(next.start)).chain([None]);
+            for (Period { end: start, .. }, resumed) in rows.iter().zip(resumptions) {
+                let is_open = !ends.iter().any(|(name, end)| *name == host && *end > start);
+                let is_overdue = is_open && horizon - start > PATIENCE.max(3 * longest_row);
+                let is_remembered = known.since.unwrap_or(horizon) - start < RETIRED_AFTER;
+                let others_go_on = logs_end - start > PATIENCE;
+                let (cause, end) = match fate(events, start) {
+                    Some((UncleanShutdown, at)) if resumed.is_none_or(|it| at <= it + START_UP) => {
+                        (SilenceCause::Crashed, at)
+                    }
+                    Some((Stopped, _)) if is_overdue && is_remembered && others_go_on => {
+                        (SilenceCause::Stopped, horizon)
+                    }
+                    None if is_overdue => (SilenceCause::Unknown, horizon),
+                    _ => continue,
+                };
+                if end.min(resumed.unwrap_or(end)) - start >= SHORTEST_HOLE {
+                    let (host, period) = (host.clone(), Period { start, end });
+                    silences.push(Silence {
+                        host,
+                        period,
+                        cause,
+                        is_open: cause != SilenceCause::Crashed,
+                    });
+                }
+            }
+        }
+        silences
+    }
+
+    pub(super) fn problems(&self, events: &HostEvents) -> Vec<Problem> {
+        let mut all: Vec<_> = events.0.values().flat_map(|events| problems(events)).collect();
+        // A GPU that gives readings again is back, whether or not that event was kept.
+        for problem in all.iter_mut().filter(|it| it.until.is_none() && it.alarm.cause.is_a_loss())
+        {
+            let last_told = problem.repeats.last().copied().unwrap_or(problem.alarm.at);
+            for device in &self.devices[self.runs.gpus.named_by(&problem.gpu)] {
+                let back = device.covered.iter().find(|it| it.end > last_told + device.longest_row);
+                problem.until = problem.until.or(back.map(|back| back.start.max(last_told)));
+            }
+        }
+        all
+    }
+}
+
+/// What became of the recorder whose rows end at `last_row`, and when that was logged.
+fn fate(events: &[(i64, EventKind, EventRow)], last_row: i64) -> Option<(EventKind, i64)> {
+    let life = || events.iter().filter(|(_, kind, _)| LIFE.contains(kind));
+    if let Some((at, Stopped, _)) = life().rfind(|(at, ..)| *at <= last_row + ROW_JITTER) {
+        return Some((Stopped, *at));
+    }
+    let mut after = life().skip_while(|(at, ..)| *at <= last_row + ROW_JITTER);
+    match (after.next()?, after.next()) {
+        ((at, Started, _), Some((next, UncleanShutdown, _))) if next - at <= START_UP => {
+            Some((UncleanShutdown, *at))
+        }
+        ((at, kind, _), _) => Some((*kind, *at)),
+    }
+}
+
+/// From one host's events, in time order.
+fn problems(events: &[(i64, EventKind, EventRow)]) -> Vec<Problem> {
+    let mut all: Vec<Problem> = Vec::new();
+    for (at, kind, event) in events {
+        let gpu = Gpu::named_by(event);
+        if let Some(alarm) = Alarm::of(event) {
+            let is_it = |it: &&mut Problem| {
+                let goes_on = it
+                    .until
+                    .is_none_or(|until| it.was_cut_by_restart && at - until <= FOUND_AGAIN_WITHIN);
+                let is_alike =
+                    it.message == event.message || it.until.is_some() || alarm.cause.is_a_loss();
+                goes_on && is_alike && it.gpu.is(&gpu) && it.alarm.cause == alarm.cause
+            };
+            match all.iter_mut().rfind(is_it) {
+                Some(known) => {
+                    (known.until, known.alarm.severity) = (None, alarm.severity);
+                    known.message.clone_from(&event.message);
+                    known.repeats.push(*at);
+                }
+                None => all.push(Problem::new(gpu, alarm, event.message.clone())),
+            }
+            continue;
+        }
+        let mut open: Vec<_> = all.iter_mut().filter(|it| it.until.is_none()).collect();
+        open.retain(|it| match kind {
+            Started | UncleanShutdown => true,
+            DriverRecovered => it.alarm.cause == AlarmCause::DriverLost,
+            GpuRecovered => it.alarm.cause.is_a_loss() && it.gpu.is(&gpu),
+            HealthRecovered => !it.alarm.cause.is_a_loss() && it.gpu.is(&gpu),
+            _ => false,
+        });
+        // Only its message says which problem has cleared. One that names none clears all of its GPU's.
+        if let (HealthRecovered, Some((_, words))) = (kind, event.message.split_once(": "))
+            && let Some(named) = open.iter().find(|it| it.message.starts_with(words))
+        {
+            let cause = named.alarm.cause;
+            open.retain(|it| it.alarm.cause == cause);
+        }
+        for problem in open {
+            (problem.until, problem.was_cut_by_restart) = (Some(*at), LIFE.contains(kind));
+        }
+    }
+    all
+}

@@ -1,0 +1,103 @@
+//! How a run ended.
+
+use std::cmp::Reverse;
+
+use model::periods::{MINUTE, Period};
+use model::rules::ending::RamShortage;
+use model::run::{Ending, OomCause};
+
+use super::case::{Case, HostCase, RunCase};
+use crate::explain::finding::{Facts, Finding, HangEnd};
+use crate::explain::hosts::SilenceCause;
+
+/// A run that ends this soon after the kernel killed one of its processes was ended by that.
+const ENDED_WITHIN: i64 = 5 * MINUTE;
+/// The list of neighbours has them all.
+const MOST_NAMED: usize = 3;
+
+pub fn host_lost(run: &RunCase, host: &HostCase) -> Option<Finding> {
+    let silence = host.silence.filter(|silence| silence.cause != SilenceCause::Stopped)?;
+    let finding = run.finding(Facts::HostLost { cause: silence.cause }, host.part, silence.period);
+    Some(Finding { seconds: silence.period.seconds(), ..finding })
+}
+
+pub fn out_of_ram(run: &RunCase, host: &HostCase) -> Option<Finding> {
+    let (part, usage) = (host.part, host.usage);
+    let has_ended_so = part.outcome.is_some_and(|outcome| outcome.ending == Ending::OomKill);
+    let told = host.oom_kills.iter().filter_map(|event| event.timestamp);
+    let told = told.map(|at| Period::at(at.timestamp_millis())).reduce(Period::joined);
+    let when = told.or(usage.killed).or(has_ended_so.then_some(Period::at(part.span.end)))?;
+    let cause = host.oom_kills.iter().rev().find_map(|event| {
+        [OomCause::Host, OomCause::Limit].into_iter().find(|it| event.code == Some(*it as i64))
+    });
+    let shortage = RamShortage {
+        cause,
+        peak_mib: usage.peak_ram_mib.filter(|_| usage.is_from_runs),
+        limit_mib: usage.ram_limit_mib,
+        host_peak_mib: usage.host_peak_mib,
+        host_total_mib: usage.host_ram_mib,
+    };
+    let has_ended_well = run.run.outcome.is_some_and(|outcome| !outcome.is_failure());
+    let ended_then = has_ended_so
+        || !run.run.is_running && !has_ended_well && run.run.span.end <= when.end + ENDED_WITHIN;
+    let count = usage.oom_kills.unwrap_or(0).max(host.oom_kills.len() as i64).max(1);
+    Some(run.finding(Facts::OutOfRam { count, shortage, ended_then }, part, when))
+}
+
+/// That of a run of which no other finding says why it ended.
+pub fn other_ending(run: &RunCase, found: &[Finding]) -> Option<Finding> {
+    let says_why = |finding: &Finding| {
+        finding.tells_the_ending() && !matches!(finding.facts, Facts::Hang { .. })
+    };
+    if found.iter().any(says_why) || run.fault_at(run.run.span.end).is_some() {
+        return None;
+    }
+    // A collective that times out ends the run.
+    let has_hung =
+        found.iter().any(|it| matches!(it.facts, Facts::Hang { end: HangEnd::Left, .. }));
+    let ran_out = run.chosen().filter_map(|case| out_of_memory(case, run, has_hung));
+    // A GPU that someone else filled says most, and then the fullest.
+    let weight = |finding: &Finding| match &finding.facts {
+        Facts::OutOfMemory { memory, others, .. } => (others.is_some(), memory.used_mib as i64),
+        _ => (false, 0),
+    };
+    ran_out
+        .min_by_key(|finding| Reverse(weight(finding)))
+        .or_else(|| crashed(run).filter(|_| !has_hung))
+}
+
+fn out_of_memory(case: &Case, run: &RunCase, has_hung: bool) -> Option<Finding> {
+    let (came, left) = (case.visit.held.span()?.start, case.left_at()?);
+    // How the run ended says nothing of a step that left the GPU long before.
+    let is_its_end = run.run.span.end <= left + ENDED_WITHIN && !has_hung;
+    let outcome = run.run.outcome.filter(|outcome| is_its_end || !outcome.is_failure());
+    let is_usual = run.gpus.iter().any(|other| other.readings.watch.was_full_before(left));
+    let memory = case.readings.watch.ran_out([came, left], outcome, is_usual)?;
+    let last_row = Period::at(memory.at).widened(case.visit.figures.longest_row);
+    let mut there: Vec<_> = case.sharers.iter().filter(|it| it.together.meet(last_row)).collect();
+    // The rest of its own run is no neighbour.
+    let is_only_its_own =
+        !there.is_empty() && there.iter().all(|it| it.visit.run == case.visit.run);
+    there.retain(|sharer| sharer.visit.run != case.visit.run);
+    there.sort_by_key(|it| Reverse(it.visit.figures.peak.at_least_mib.map(|mib| mib as i64)));
+    let others = match memory.crowding_mib() {
+        Some(_) if !is_only_its_own => {
+            Some(there.into_iter().take(MOST_NAMED).map(|it| case.neighbour(it)).collect())
+        }
+        _ => None,
+    };
+    let host = run.hosts.iter().find(|host| host.position == case.visit.host)?;
+    let finding = run.finding(
+        Facts::OutOfMemory { memory, others, outcome },
+        host.part,
+        Period { start: memory.at, end: left },
+    );
+    let (gpu, mig_uuid) = (case.gpu.clone(), case.visit.mig_uuid.clone());
+    Some(Finding { run: Some(case.visit.who()), gpu, mig_uuid, ..finding })
+}
+
+fn crashed(run: &RunCase) -> Option<Finding> {
+    let outcome = run.run.outcome.filter(|outcome| outcome.is_failure())?;
+    let host = run.hosts.iter().find(|host| host.part.outcome == Some(outcome))?;
+    Some(run.finding(Facts::Crashed { outcome }, host.part, Period::at(run.run.span.end)))
+}
