@@ -6,6 +6,7 @@ pub mod export;
 pub mod generate;
 pub mod health;
 pub mod logs;
+pub mod plot;
 pub mod report;
 pub mod runs;
 pub mod settings;
@@ -39,6 +40,7 @@ pub enum Command {
     Report(report::ReportArgs),
     Runs(runs::RunsArgs),
     Explain(explain::ExplainArgs),
+    Plot(plot::PlotArgs),
     Events(events::EventsArgs),
     Export(export::ExportArgs),
     Status(health::StatusArgs),

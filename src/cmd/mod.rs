@@ -12,6 +12,7 @@ mod lock_holder;
 mod log_dir;
 mod logbook;
 mod logs;
+mod plot;
 mod poll_loop;
 pub mod record;
 mod report;
@@ -43,6 +44,7 @@ pub fn run(cli: Cli) -> Result<ExitCode> {
         Command::Report(args) => report::run(&args),
         Command::Runs(args) => runs::run(&args),
         Command::Explain(args) => explain::run(&args),
+        Command::Plot(args) => plot::run(&args),
         Command::Events(args) => events::run(&args),
         Command::Export(args) => export::run(args),
         Command::Status(args) => status::run(args),

@@ -5,6 +5,9 @@ use std::rc::Rc;
 
 use chrono::{DateTime, Datelike, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc};
 
+use plotters::coord::ranged1d::Ranged;
+use plotters::coord::types::RangedCoordi64;
+
 use model::periods::Period;
 use model::zone::Zone;
 
@@ -25,10 +28,18 @@ const TICK_STEPS: [i64; 25] = [
 
 pub struct Axis {
     pub span: Period,
-    /// `None` for elapsed time, which starts at 0.
-    zone: Option<Zone>,
+    scale: Scale,
     /// The ticks for the number last asked for. A page asks again for each of its charts.
     ticks: RefCell<(usize, Ticks)>,
+}
+
+#[derive(Clone, Copy)]
+enum Scale {
+    Clock(Zone),
+    /// From 0.
+    Elapsed,
+    /// For a log that has no times. Each reading takes the place of a second.
+    Readings,
 }
 
 /// Instants, each with its label.
@@ -39,12 +50,16 @@ impl Axis {
         // A single reading still needs room.
         let margin = if span.millis() == 0 { 1000 } else { 0 };
         let span = Period { start: span.start - margin, end: span.end + margin };
-        Self { span, zone: Some(zone), ticks: Default::default() }
+        Self { span, scale: Scale::Clock(zone), ticks: Default::default() }
     }
 
     pub fn elapsed(millis: i64) -> Self {
         let span = Period { start: 0, end: millis.max(1000) };
-        Self { span, zone: None, ticks: Default::default() }
+        Self { span, scale: Scale::Elapsed, ticks: Default::default() }
+    }
+
+    pub fn readings(millis: i64) -> Self {
+        Self { scale: Scale::Readings, ..Self::elapsed(millis) }
     }
 
     /// From 0 at the left edge to 100 at the right.
@@ -57,9 +72,14 @@ impl Axis {
         let mut known = self.ticks.borrow_mut();
         if known.0 != most {
             let step = step(self.span, most);
-            let ticks = match self.zone {
-                Some(zone) => clock_ticks(self.span, step, zone),
-                None => elapsed_ticks(self.span, step),
+            let ticks = match self.scale {
+                Scale::Clock(zone) => clock_ticks(self.span, step, zone),
+                Scale::Elapsed => elapsed_ticks(self.span, step),
+                Scale::Readings => {
+                    let numbers =
+                        RangedCoordi64::from(0..self.span.end / 1000).key_points(most.max(2));
+                    numbers.into_iter().map(|number| (number * 1000, number.to_string())).collect()
+                }
             };
             *known = (most, ticks.into());
         }
@@ -68,12 +88,16 @@ impl Axis {
 
     /// What the labels mean.
     pub fn title(&self) -> String {
-        self.zone.map_or("Elapsed time".to_owned(), |zone| format!("Time ({zone})"))
+        match self.scale {
+            Scale::Clock(zone) => format!("Time ({zone})"),
+            Scale::Elapsed => "Elapsed time".to_owned(),
+            Scale::Readings => "Number of the reading".to_owned(),
+        }
     }
 
     /// An instant as briefly as the page's span allows.
     pub fn show(&self, at: i64) -> String {
-        let Some(zone) = self.zone else { return elapsed(at / 1000) };
+        let Scale::Clock(zone) = self.scale else { return elapsed(at / 1000) };
         let pattern = match self.span.millis() / 1000 {
             ..HOUR => "%H:%M:%S",
             seconds if seconds < 11 * MONTH => "%-d %b %H:%M",
@@ -83,7 +107,7 @@ impl Axis {
     }
 }
 
-fn instant(at: i64) -> DateTime<Utc> {
+pub(super) fn instant(at: i64) -> DateTime<Utc> {
     DateTime::from_timestamp_millis(at).unwrap_or_default()
 }
 

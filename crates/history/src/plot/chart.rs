@@ -22,13 +22,15 @@ pub const LINE_COLOURS: [RGBColor; 8] = [
     RGBColor(0x00, 0x9e, 0x73),
     RGBColor(0xcc, 0x79, 0xa7),
     RGBColor(0x56, 0xb4, 0xe9),
-    RGBColor(0xe6, 0x9f, 0x00),
+    RGBColor(0x8c, 0x51, 0x0a),
     RGBColor(0x8a, 0x63, 0xd2),
     RGBColor(0x8c, 0x8c, 0x2e),
 ];
 
 /// No axis could be computed for the largest numbers that a cell can hold.
 const LARGEST: f32 = 1e9;
+/// A dot for a peak that is nearer its mean than this part of the axis would only blur the line.
+const NOTABLE_PEAK: f32 = 0.1;
 
 pub type Xy = (i64, f32);
 pub type Drawn<E, T = ()> = Result<T, DrawingAreaErrorKind<E>>;
@@ -68,6 +70,8 @@ pub struct Look {
     pub has_areas: bool,
     /// Whether the axis leaves out a limit that is far above every reading.
     pub zooms: bool,
+    /// The axis reaches at least this reading, so that several charts can share a scale.
+    pub least_peak: f32,
 }
 
 impl Look {
@@ -82,6 +86,7 @@ impl Look {
         dash: 0,
         has_areas: false,
         zooms: false,
+        least_peak: 0.0,
     };
 
     pub fn font(&self) -> TextStyle<'static> {
@@ -171,7 +176,12 @@ impl Chart<'_> {
 
     /// `None` if it has no readings.
     pub fn peak(&self) -> Option<f32> {
-        self.points().map(|point| point.peak).reduce(f32::max)
+        self.lines.iter().filter_map(|(_, series)| series.peak()).reduce(f32::max)
+    }
+
+    /// Whether any point stands for readings that differ.
+    pub fn has_band(&self) -> bool {
+        self.points().any(|point| point.peak > point.low)
     }
 
     fn limit(&self) -> Option<f32> {
@@ -179,20 +189,21 @@ impl Chart<'_> {
         limits.map(|(_, limit)| *limit).reduce(f32::max)
     }
 
+    pub fn limit_in_words(&self) -> Option<String> {
+        Some(format!("{} {}", self.curve.style().limit, self.curve.amount(self.limit()?)))
+    }
+
     /// Its peak and its limit.
     pub fn caption(&self) -> String {
-        let figures = [("peak", self.peak()), (self.curve.style().limit, self.limit())];
-        let figure = |(name, value): (&str, Option<f32>)| {
-            Some(format!("{name} {}", self.curve.amount(value?)))
-        };
-        figures.into_iter().filter_map(figure).collect::<Vec<_>>().join(", ")
+        let peak = self.peak().map(|peak| format!("peak {}", self.curve.amount(peak)));
+        [peak, self.limit_in_words()].into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
     /// The range of its upright axis, in its unit.
     fn values(&self, look: &Look) -> Range<f32> {
         let style = self.curve.style();
-        let peak = self.peak().unwrap_or(0.0);
-        let limit = self.limit().filter(|limit| !look.zooms || *limit <= 3.0 * peak);
+        let peak = self.peak().unwrap_or(0.0).max(look.least_peak);
+        let limit = self.limit().filter(|limit| !look.zooms || *limit <= 2.0 * peak);
         let low = self.points().map(|point| point.low).fold(f32::MAX, f32::min);
         let bottom = (low / style.scale).clamp(-LARGEST, style.least[0]);
         let top = (peak.max(limit.unwrap_or(0.0)) / style.scale).clamp(style.least[1], LARGEST);
@@ -241,7 +252,12 @@ impl Chart<'_> {
                 let outline: Vec<_> = peaks.into_iter().chain(lows.into_iter().rev()).collect();
                 plane.draw_series([Polygon::new(outline, fill)])?;
             } else if style.is_mean {
-                plane.draw_series(peaks.into_iter().map(|peak| Pixel::new(peak, fill)))?;
+                let stands_out =
+                    |it: &&Point| shown(it.peak) - shown(it.mean) > values.end * NOTABLE_PEAK;
+                let dot = |it: &Point| {
+                    Pixel::new((it.span.start.midpoint(it.span.end), shown(it.peak)), fill)
+                };
+                plane.draw_series(points.iter().filter(stands_out).map(dot))?;
             } else if look.has_areas && self.lines.len() == 1 && values.start == 0.0 {
                 plane.draw_series(AreaSeries::new(peaks, 0.0, fill))?;
             }

@@ -75,6 +75,12 @@ pub struct Series {
     pub limits: Vec<(Period, f32)>,
 }
 
+impl Series {
+    pub fn peak(&self) -> Option<f32> {
+        self.lines.iter().flatten().map(|point| point.peak).reduce(f32::max)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
     pub span: Period,

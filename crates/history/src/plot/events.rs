@@ -10,8 +10,9 @@ use model::rows::EventRow;
 
 const MOST_LISTED: usize = 100;
 
-/// Warnings that concern a GPU's health. Every error is marked too.
-const MARKED: [&str; 5] = ["xid", "ecc_error", "gpu_lost", "gpu_stalled", "driver_lost"];
+/// Warnings that concern a GPU's health or a run's. Every error is marked too.
+const MARKED: [&str; 7] =
+    ["xid", "ecc_error", "gpu_lost", "gpu_stalled", "driver_lost", "oom_kill", "hang_suspected"];
 
 impl Events {
     /// Takes one host's, in time order.

@@ -1,7 +1,11 @@
-//! Frames into time series that are small enough to draw.
+//! Frames into time series that are small enough to draw, and the drawing of them.
 //!
 //! A [`Track`] keeps one GPU's readings, holders and faults in bins that widen as its history grows.
-//! [`History`] has a track for every GPU, and its `view` thins them to what a page has room for.
+//! Two folds fill tracks: [`History`] for the report's page, and [`Lines`] for `gpulogd plot`. A
+//! track's `view` thins it to what there is room for.
+//!
+//! [`chart`] draws such series with plotters, and is the only drawing there is. A [`Picture`] is a
+//! set of charts with its titles, which `svg` and `terminal` lay out.
 
 pub mod axis;
 pub(crate) mod bins;
@@ -10,7 +14,11 @@ mod curve;
 pub mod drawing;
 mod events;
 mod holders;
+mod lines;
+mod picture;
 mod readings;
+mod svg;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod track;
@@ -19,13 +27,15 @@ mod view;
 use anyhow::Result;
 use model::block::Name;
 use model::periods::Period;
-use model::rows::{
-    ActivityColumn, ActivityRow, EventRow, GpuColumn, GpuRow, ProcessColumn, ProcessRow, Table,
-};
+use model::rows::{ActivityRow, EventRow, GpuColumn, GpuRow, ProcessColumn, ProcessRow, Table};
 
 pub use self::curve::Curve;
 use self::drawing::Events;
+pub use self::lines::{Lines, Subject};
+pub use self::picture::{MOST_LINES, Picture};
 pub use self::readings::Usage;
+pub use self::svg::POINTS as SVG_POINTS;
+pub use self::terminal::Screen;
 pub use self::track::{Track, readings_of};
 use crate::frames::{Fold, Frame, Roster, Stay, WHOLE_HOST};
 use crate::source::ColumnSet;
@@ -73,16 +83,11 @@ impl History {
 
 impl Fold for History {
     fn wanted(&self) -> ColumnSet {
-        use {ActivityColumn as A, GpuColumn as G, ProcessColumn as P};
-        Stay::with_columns(ColumnSet::default())
-            .with(&[G::process_count, G::status, G::duration_s, G::throttled_s])
-            .with(&[G::gpu_util_pct, G::gpu_util_max_pct, G::temperature_c, G::sm_clock_mhz])
-            .with(&[G::memory_used_mib, G::memory_used_max_mib, G::memory_total_mib])
-            .with(&[G::power_w, G::power_max_w, G::power_limit_w])
+        use ProcessColumn as P;
+        Stay::with_columns(Track::with_columns(ColumnSet::default()))
+            .with(&[GpuColumn::process_count])
             .with(&[P::user, P::job, P::process_name, P::gpu_time_s, P::idle_time_s])
             .with(if self.show_commands { &[P::command][..] } else { &[] })
-            .with(&[A::duration_s, A::sm_active_pct, A::tensor_active_pct])
-            .with_all(Table::Events)
     }
 
     fn add(&mut self, frame: &Frame<'_>) -> Result<()> {

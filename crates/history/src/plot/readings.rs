@@ -1,10 +1,11 @@
 //! A GPU's readings by step of time, and the lines that they make.
 
+use super::Curve;
 use super::bins::{Absorb, Bins, Spell, unseen_pause};
 use crate::frames::Entry;
 use crate::plot::drawing::{Point, Series};
 use model::periods::Period;
-use model::rows::{ActivityRow, GpuRow, RunRow};
+use model::rows::{ActivityRow, GpuRow, HostRow, RunRow};
 
 #[derive(Clone)]
 pub struct BinReadings<const CURVES: usize> {
@@ -17,7 +18,7 @@ pub type GpuReadings = BinReadings<5>;
 /// SM and tensor activity, or a run's CPU and RAM.
 pub type PairReadings = BinReadings<2>;
 
-/// A run's CPU and RAM in one row.
+/// A run's or a host's CPU and RAM in one row.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub cpu_pct: Option<f64>,
@@ -28,6 +29,17 @@ pub struct Usage {
 }
 
 impl Usage {
+    pub fn of_host(row: Entry<'_, HostRow>) -> Self {
+        let cores = row.cpu_count().map(|count| count as f64);
+        Self {
+            cpu_pct: row.cpu_util_pct().and_then(|pct| Some(pct * cores?)),
+            cpu_limit_pct: cores.map(|cores| cores * 100.0),
+            ram_mib: row.ram_used_mib(),
+            ram_max_mib: row.ram_used_max_mib(),
+            ram_limit_mib: row.ram_total_mib(),
+        }
+    }
+
     #[inline]
     pub fn of_run(row: Entry<'_, RunRow>) -> Self {
         let seconds = row.duration_s().filter(|seconds| *seconds > 0.0);
@@ -93,9 +105,19 @@ impl GpuReadings {
         Self { covered: Spell::throughout(span), levels }
     }
 
-    pub fn of_utilization(pct: Option<f64>, span: Period) -> Self {
-        let levels = [pct, None, None, None, None].map(|value| Level::new(span, value, None, None));
-        Self { covered: Spell::throughout(span), levels }
+    pub fn unknown(span: Period) -> Self {
+        Self { covered: Spell::throughout(span), levels: [Level::new(span, None, None, None); 5] }
+    }
+
+    /// With each of these values that is known in place of its curve's.
+    #[inline]
+    pub fn with(mut self, values: &[(Curve, Option<f64>)]) -> Self {
+        for &(curve, value) in values.iter().filter(|(_, value)| value.is_some()) {
+            let level = &mut self.levels[curve.position()];
+            *level =
+                Level { limit: level.limit, ..Level::new(self.covered.span, value, None, None) };
+        }
+        self
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::block::Name;
 use model::periods::Period;
-use model::rows::{ActivityRow, GpuRow, ProcessRow, RunRow};
+use model::rows::{ActivityColumn, ActivityRow, GpuColumn, GpuRow, ProcessRow, RunRow, Table};
 
 use super::bins::{Bins, NARROWEST, Spell, wider_than};
 use super::curve::Curve;
@@ -12,6 +12,7 @@ use super::drawing::{FaultMark, Holder, Point, process_label};
 use super::holders::{HeldShare, Shares};
 use super::readings::{GpuReadings, PairReadings, Usage};
 use crate::frames::{Entry, Gpu};
+use crate::source::ColumnSet;
 
 /// How many holders a track remembers, so that their bins share one copy.
 const RECENT: usize = 16;
@@ -73,11 +74,34 @@ impl Track {
         }
     }
 
+    /// Adds the columns of the GPUs' readings, their activity and their faults.
+    pub(super) fn with_columns(wanted: ColumnSet) -> ColumnSet {
+        use {ActivityColumn as A, GpuColumn as G};
+        wanted
+            .with(&[G::status, G::duration_s, G::throttled_s])
+            .with(&[G::gpu_util_pct, G::gpu_util_max_pct, G::temperature_c, G::sm_clock_mhz])
+            .with(&[G::memory_used_mib, G::memory_used_max_mib, G::memory_total_mib])
+            .with(&[G::power_w, G::power_max_w, G::power_limit_w])
+            .with(&[A::duration_s, A::sm_active_pct, A::tensor_active_pct])
+            .with_all(Table::Events)
+    }
+
     /// `throttled_s` is the time to shade.
     #[inline]
     pub fn add_gpu(&mut self, row: Entry<'_, GpuRow>, throttled_s: Option<f64>) {
+        self.add_gpu_with(row, throttled_s, &[]);
+    }
+
+    /// Those of `better` that are known take the place of the row's own readings.
+    #[inline]
+    pub(super) fn add_gpu_with(
+        &mut self,
+        row: Entry<'_, GpuRow>,
+        throttled_s: Option<f64>,
+        better: &[(Curve, Option<f64>)],
+    ) {
         let (width, (answers, span)) = (self.make_room(row.period), readings_of(row));
-        self.readings.spread(span, width, |piece, _| GpuReadings::of_gpu(row, piece));
+        self.readings.spread(span, width, |piece, _| GpuReadings::of_gpu(row, piece).with(better));
         if !answers {
             self.down.spread(Period { start: span.end, ..row.period }, width, |piece, _| {
                 Spell::throughout(piece)
@@ -93,8 +117,14 @@ impl Track {
 
     /// Under MIG the GPU has no utilization, but an instance may.
     pub fn add_utilization(&mut self, pct: Option<f64>, span: Period) {
+        self.add_own(span, None, pct);
+    }
+
+    /// What some processes, rather than a whole GPU, had.
+    pub(super) fn add_own(&mut self, span: Period, memory_mib: Option<f64>, util_pct: Option<f64>) {
         let width = self.make_room(span);
-        self.readings.spread(span, width, |piece, _| GpuReadings::of_utilization(pct, piece));
+        let known = [(Curve::Memory, memory_mib), (Curve::Utilization, util_pct)];
+        self.readings.spread(span, width, |piece, _| GpuReadings::unknown(piece).with(&known));
     }
 
     /// Under MIG the instances' rows share the bins, so the line is their mean.
@@ -107,13 +137,42 @@ impl Track {
     /// A run's CPU and RAM, over the `span` in which it ran.
     pub fn add_run(&mut self, row: Entry<'_, RunRow>, span: Period) {
         if row.duration_s() > Some(0.0) {
-            self.add_usage(Usage::of_run(row), span);
+            let mut usage = Usage::of_run(row);
+            // Its first row also has the CPU time from before it had a GPU.
+            let began_earlier = row.run_start().is_some() && row.run_start() < row.interval_start();
+            if began_earlier && self.run.values().next().is_none() {
+                usage.cpu_pct = None;
+            }
+            self.add_usage(usage, span);
         }
     }
 
     pub fn add_usage(&mut self, usage: Usage, span: Period) {
         let width = self.make_room(span);
         self.run.spread(span, width, |piece, _| PairReadings::of_usage(usage, piece));
+    }
+
+    /// Adds another's readings, shades and faults. Where both have a bin, its line is their mean.
+    pub(super) fn merge(&mut self, other: &Self) {
+        let Some(span) = other.span else { return };
+        self.most_bins = self.most_bins.max(other.most_bins);
+        self.make_room(span);
+        self.widen_to(other.width);
+        self.readings.gather(&other.readings, self.width);
+        self.activity.gather(&other.activity, self.width);
+        self.run.gather(&other.run, self.width);
+        self.throttled.gather(&other.throttled, self.width);
+        self.down.gather(&other.down, self.width);
+        self.faults.gather(&other.faults, self.width);
+    }
+
+    pub(super) fn has(&self, curve: Curve) -> bool {
+        self.readings.values().any(|bin| bin.point(curve.position()).is_some())
+    }
+
+    /// Whether it has more than faults.
+    pub(super) fn has_readings(&self) -> bool {
+        self.readings.values().next().is_some() || self.run.values().next().is_some()
     }
 
     #[inline]
@@ -179,11 +238,17 @@ impl Track {
 
     #[inline]
     pub(super) fn widen_for(&mut self, span: Period, most_bins: usize) {
-        let before = self.width;
-        while span.millis() > self.width * most_bins as i64 {
-            self.width = wider_than(self.width);
+        let mut width = self.width;
+        while span.millis() > width * most_bins as i64 {
+            width = wider_than(width);
         }
-        if self.width != before {
+        self.widen_to(width);
+    }
+
+    #[inline]
+    fn widen_to(&mut self, width: i64) {
+        if width > self.width {
+            self.width = width;
             self.readings = self.readings.widened(self.width);
             self.activity = self.activity.widened(self.width);
             self.run = self.run.widened(self.width);

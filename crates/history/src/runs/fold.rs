@@ -68,7 +68,9 @@ impl<'a> RunsFold<'a> {
             return;
         }
         for row in frame.rows::<RunRow>().filter(|row| !row.run_id().is_empty()) {
+            // One that came and went within the row is placed by its own start.
             let start = row.period.part(row.duration_s(), true).start;
+            let start = row.run_start().map_or(start, |born| born.timestamp_millis().min(start));
             let part = self.part(frame, row.run_id(), [row.job(), row.pod()], start);
             self.runs.hosts[part].add_run(row);
             visit(&self.runs, Placed::Run(part, row));
