@@ -14,8 +14,6 @@ pub mod store;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use model::{UsageError, text};
 
 /// Runs the command line and returns the exit status.
@@ -26,7 +24,7 @@ pub fn run() -> ExitCode {
     if cmd::hook_runner::is_this_process() {
         return cmd::hook_runner::run();
     }
-    cmd::run(cli::Cli::parse()).unwrap_or_else(|error| fail(&error))
+    cmd::run(cli::Cli::parse_for_people()).unwrap_or_else(|error| fail(&error))
 }
 
 fn fail(error: &anyhow::Error) -> ExitCode {

@@ -15,7 +15,7 @@ use model::zone::Zone;
 
 const FILTERS: &str = "Filters";
 const READING: &str = "Reading";
-const OTHER_LOGS: &str = "Other tools' logs";
+pub(super) const OTHER_LOGS: &str = "Other tools' logs";
 
 #[derive(Debug, clap::Args)]
 pub struct LogArgs {

@@ -3,8 +3,10 @@
 pub mod events;
 pub mod explain;
 pub mod export;
+pub mod free;
 pub mod generate;
 pub mod health;
+mod help;
 pub mod logs;
 pub mod plot;
 pub mod report;
@@ -37,6 +39,7 @@ pub enum Command {
     Time(time::TimeArgs),
     Top(top::TopArgs),
     Watch(watch::WatchArgs),
+    Free(free::FreeArgs),
     Report(report::ReportArgs),
     Runs(runs::RunsArgs),
     Explain(explain::ExplainArgs),

@@ -67,8 +67,9 @@ settings! {
     log_dir "DIR" "$LOGS_DIRECTORY, else ./gpulogd-logs";
     /// The log files' permissions, in octal; set as given, whatever the umask
     file_mode "MODE" "0640, less what the umask removes";
-    /// Print this table as CSV instead of writing files: gpus, processes or any other
-    stdout "TABLE" "off";
+    /// Print CSV instead of writing files: a table such as gpus, or columns such as
+    /// timestamp,gpu_index,power_w or processes:user,pid
+    stdout "WHAT" "off";
     /// Print only errors on stderr
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     quiet "BOOL" "false";

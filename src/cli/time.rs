@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::ValueHint;
 
 use super::settings::DriverArgs;
+use history::report::prices::amount;
 
 /// Run a command, and report its peak GPU memory, peak RAM and energy
 ///
@@ -40,6 +41,9 @@ pub struct TimeArgs {
     /// A name for this run, to tell it from the others of a sweep
     #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
     pub label: Option<String>,
+    /// Add the CO2 of the run's energy, at this many grams for each kWh
+    #[arg(long, value_name = "GRAMS", value_parser = amount, allow_negative_numbers = true)]
+    pub co2_per_kwh: Option<f64>,
     /// Measure only these GPUs: indexes or UUIDs, comma-separated [default: all]
     #[arg(long, value_name = "LIST")]
     pub gpus: Option<OsString>,

@@ -20,6 +20,15 @@ pub struct TopArgs {
     /// Time between readings, from 10ms to 24h
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
     pub interval: Duration,
+    #[command(flatten)]
+    pub reservations: ReservationArgs,
+    #[command(flatten)]
+    pub live: LiveArgs,
+}
+
+// The flags that `top` and `free` share.
+#[derive(Debug, clap::Args)]
+pub struct ReservationArgs {
     /// Where a scheduler's hook leaves a file for each job [default: /run/gpulogd-jobs]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub reservations_dir: Option<OsString>,
@@ -27,9 +36,7 @@ pub struct TopArgs {
     /// devices [default: auto]
     #[arg(long, value_name = "MODE")]
     pub reservation_numbers: Option<OsString>,
-    /// Also show the GPUs that this kubelet has given to pods as reserved [default: off]
+    /// Also count the GPUs that this kubelet has given to pods as reserved [default: off]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub kubelet_dir: Option<OsString>,
-    #[command(flatten)]
-    pub live: LiveArgs,
 }

@@ -25,7 +25,7 @@ pub struct WatchArgs {
     #[arg(conflicts_with = "duration")]
     duration_flag: Option<Duration>,
     /// Mark a larger change in memory as SPIKE or DROP; a bare number is MiB
-    #[arg(long, value_name = "SIZE", default_value = "100MiB", value_parser = threshold)]
+    #[arg(long, value_name = "SIZE", default_value = "100MiB", value_parser = size)]
     pub threshold: Bytes,
     /// List each process and its memory under its GPU
     #[arg(long)]
@@ -68,7 +68,8 @@ fn duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| "expected a duration above 0".to_owned())
 }
 
-fn threshold(text: &str) -> Result<Bytes, String> {
+/// A bare number is MiB.
+pub(super) fn size(text: &str) -> Result<Bytes, String> {
     match text.parse::<f64>() {
         Ok(mib) if mib.is_finite() && mib >= 0.0 => Ok(Bytes((mib * BYTES_PER_MIB as f64) as u64)),
         _ => parse_size(text),

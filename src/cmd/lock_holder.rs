@@ -48,8 +48,25 @@ impl fmt::Display for LockHolder {
 
 /// This user's running recorders, found by the lock files that they have open. `time` is not one.
 pub fn own_recorders(proc: &ProcFs, host: Option<&str>) -> Vec<LockHolder> {
-    let own_uid = rustix::process::geteuid().as_raw();
     let mut recorders = Vec::new();
+    for (pid, dir, its_host) in open_lock_files(proc) {
+        if let Some(holder) = LockHolder::of(&dir, &its_host)
+            && holder.pid == pid
+            && holder.role == RecorderRole::Recorder
+            && host.is_none_or(|host| host == its_host)
+        {
+            recorders.push(holder);
+        }
+    }
+    recorders
+}
+
+/// The lock files that this user's processes have open, each as a PID, a directory and a host.
+///
+/// It opens none, so a recorder may call it: closing a file gives up every lock that one has on it.
+pub fn open_lock_files(proc: &ProcFs) -> Vec<(u32, PathBuf, String)> {
+    let own_uid = rustix::process::geteuid().as_raw();
+    let mut found = Vec::new();
     for pid in proc.pids() {
         let directory = pid.to_string();
         if !fs::metadata(proc.root().join(&directory)).is_ok_and(|it| it.uid() == own_uid) {
@@ -57,17 +74,15 @@ pub fn own_recorders(proc: &ProcFs, host: Option<&str>) -> Vec<LockHolder> {
         }
         for file in proc.open_files(&directory).unwrap_or_default() {
             let Some((dir, name)) = file.rsplit_once('/') else { continue };
-            let Some(its_host) = lock::host_of(name) else { continue };
-            if let Some(holder) = LockHolder::of(Path::new(&format!("{dir}/")), its_host)
-                && holder.pid == pid
-                && holder.role == RecorderRole::Recorder
-                && host.is_none_or(|host| host == its_host)
-            {
-                recorders.push(holder);
-            }
+            let Some(host) = lock::host_of(name) else { continue };
+            found.push((
+                pid,
+                Path::new(&format!("{dir}/")).components().collect(),
+                host.to_owned(),
+            ));
         }
     }
-    recorders
+    found
 }
 
 /// The hosts whose locks in `dir` are held, from this machine or from another.

@@ -5,6 +5,7 @@ mod doctor;
 mod events;
 mod explain;
 mod export;
+mod free;
 mod generate;
 pub mod hook_runner;
 mod live;
@@ -41,6 +42,7 @@ pub fn run(cli: Cli) -> Result<ExitCode> {
         Command::Time(args) => time::run(args),
         Command::Top(args) => top::run(args),
         Command::Watch(args) => watch::run(args),
+        Command::Free(args) => free::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Runs(args) => runs::run(&args),
         Command::Explain(args) => explain::run(&args),

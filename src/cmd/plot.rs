@@ -15,7 +15,7 @@ use history::filter::Filter;
 use history::output::{Output, cannot_write, format_named_by};
 use history::plot::{Curve, Lines, MOST_LINES, Picture, SVG_POINTS, Screen, Subject};
 use history::runs::Runs;
-use history::source::Logs;
+use history::source::{LogFile, Logs};
 use model::periods::{DAY, MINUTE};
 use model::range::Range;
 use model::rows::Table;
@@ -64,8 +64,9 @@ fn read(logs: &mut Logs, curves: &[Curve], points: usize) -> Result<Picture> {
         let range = Range { since: since.max(asked.range.since), until };
         logs.narrow(Filter { range, ..asked.clone() });
     }
-    let has_gpus_table = logs.has_table(Table::Gpus);
-    let lines = logs::fold(logs, || Lines::new(subject.as_ref(), has_gpus_table))?;
+    let needs_processes =
+        !logs.has_table(Table::Gpus) || logs.all_files().any(LogFile::is_another_tools);
+    let lines = logs::fold(logs, || Lines::new(subject.as_ref(), needs_processes))?;
     logs.narrow(asked);
     let Some(picture) = lines.picture(curves, points, logs.zone()) else {
         logs.warnings().iter().for_each(warn);

@@ -16,12 +16,12 @@ use self::values::duration_in;
 use crate::cli::settings::{RecordArgs, SETTINGS};
 use crate::probe::monitor;
 use crate::probe::reservations::{ReservationSettings, ReservationSources};
+use crate::store::write::Printed;
 use crate::store::write::{self, Retention};
 use model::UsageError;
 use model::calendar::{Calendar, DAY};
 use model::event::Severity;
 use model::file_name::{is_host_character, is_host_name};
-use model::rows::Table;
 use model::units::{Bytes, parse_duration, show_duration};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -37,7 +37,7 @@ pub struct Config {
     pub count: Option<u64>,
     pub log_dir: PathBuf,
     /// The table that goes to standard output, in which case no file is written.
-    pub stdout: Option<Table>,
+    pub stdout: Option<Printed>,
     pub quiet: bool,
     pub host: String,
     pub store: write::StoreSettings,
@@ -90,7 +90,7 @@ impl Config {
             .get("host", values::host)?
             .unwrap_or_else(|| if demo { "demo".into() } else { host_name() });
         given.get("log_dir", values::not_a_dash)?;
-        let stdout = given.optional("stdout", values::table)?;
+        let stdout = given.optional("stdout", str::parse)?;
         let log_dir = given.path("log_dir")?.unwrap_or_else(|| match demo {
             true => DEMO_LOG_DIR.into(),
             // systemd joins several with colons.

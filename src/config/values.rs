@@ -7,7 +7,6 @@ use std::time::Duration;
 use model::calendar::{Calendar, DAY};
 use model::event::Severity;
 use model::file_name::is_host_name;
-use model::rows::Table;
 use model::units::{Bytes, parse_duration, parse_size, show_duration};
 
 pub fn duration_in(range: RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration, String> {
@@ -60,11 +59,6 @@ pub fn rotation(text: &str) -> Result<Calendar, String> {
     let expected =
         "expected hourly, daily, a duration such as 6h (50ms or more), or a cron expression";
     period.map(Calendar::Every).map_err(|_| expected.to_owned())
-}
-
-pub fn table(text: &str) -> Result<Table, String> {
-    let table = Table::ALL.into_iter().find(|table| table.name() == text);
-    table.ok_or_else(|| format!("expected one of {}", Table::ALL.map(Table::name).join(", ")))
 }
 
 /// Other tools take `-` for standard output, and no one wants a directory of that name.

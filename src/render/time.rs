@@ -56,6 +56,13 @@ fn summary(report: &RunReport) -> Vec<String> {
         format!("CPU time         {}", cpu_time(report)),
         format!("Machine's RAM    peak {}", part(system.peak_ram_used_mib, system.total_ram_mib)),
     ];
+    if let Some(kg) = report.co2_kg {
+        let amount = if kg < 1.0 { format!("{:.3} g", kg * 1000.0) } else { format!("{kg:.2} kg") };
+        lines.insert(5, format!("CO2              {amount}"));
+    }
+    if let (Some(count @ 2..), Some(peak)) = (report.gpu_count, report.peak_memory_per_gpu_mib) {
+        lines.insert(3, format!("Peak on one GPU  {peak:.0} MiB (it used {count} GPUs)"));
+    }
     if let Some(label) = &report.label {
         lines.insert(0, format!("Label            {label}"));
     }
@@ -159,13 +166,16 @@ fn phases(all: &[PhaseFigures]) -> Vec<String> {
     for phase in all.iter().take(MOST_PHASES) {
         lines.push(phase_cells([
             &format!("{:.2} s", phase.start_s),
-            &format!("{:.2} s", phase.elapsed_s),
+            &known(phase.elapsed_s, |seconds| format!("{seconds:.2} s")),
             &mib(phase.start_gpu_memory_mib),
             &mib(phase.peak_gpu_memory_mib),
             &percent(phase.mean_util_pct),
             &energy(phase.device_energy_j),
             &shortened(&phase.name),
         ]));
+    }
+    if all.iter().any(|phase| phase.elapsed_s.is_none()) {
+        lines.push("A phase that is shorter than --poll cannot be measured.".to_owned());
     }
     if all.len() > MOST_PHASES {
         lines.push(format!("{:>8} later phases are in --json", all.len() - MOST_PHASES));

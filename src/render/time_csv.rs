@@ -6,7 +6,9 @@ use crate::analysis::run::report::RunReport;
 use model::column::{Cell, Kind};
 use model::csv_line::CsvWriter;
 
-pub const COLUMNS: [&str; 13] = [
+/// A file that an earlier release began has only the first this many.
+pub const FIRST_COLUMNS: usize = 13;
+pub const COLUMNS: [&str; 17] = [
     "label",
     "command",
     "host",
@@ -20,6 +22,10 @@ pub const COLUMNS: [&str; 13] = [
     "idle_time_s",
     "user_time_s",
     "system_time_s",
+    "gpu_count",
+    "peak_memory_per_gpu_mib",
+    "mean_util_pct",
+    "co2_kg",
 ];
 
 /// The header line and the row.
@@ -67,6 +73,13 @@ fn cell<'a>(report: &'a RunReport, column: &str) -> (Cell<'a>, Kind) {
         "idle_time_s" => decimal(report.idle_time_s),
         "user_time_s" => decimal(report.user_time_s),
         "system_time_s" => decimal(report.system_time_s),
+        "gpu_count" => (
+            report.gpu_count.map_or(Cell::Unknown, |count| Cell::Integer(count as i64)),
+            Kind::Integer,
+        ),
+        "peak_memory_per_gpu_mib" => decimal(report.peak_memory_per_gpu_mib),
+        "mean_util_pct" => decimal(report.mean_util_pct),
+        "co2_kg" => decimal(report.co2_kg),
         _ => (Cell::Unknown, Kind::Text),
     }
 }

@@ -11,15 +11,18 @@ const WIDEST_COLUMN: usize = 40;
 /// The widths of the columns before the message, which is last and has no limit.
 pub struct EventColumns {
     widths: [usize; TITLES.len()],
+    /// The last column is left out until an event names a job.
+    pub has_jobs: bool,
     zone: Zone,
 }
 
 impl EventColumns {
     pub fn new(zone: Zone) -> Self {
-        Self { widths: TITLES.map(str::len), zone }
+        Self { widths: TITLES.map(str::len), has_jobs: false, zone }
     }
 
     pub fn make_room_for(&mut self, event: &EventRow) {
+        self.has_jobs |= !event.job.is_empty();
         let cells = self.cells(event);
         for (width, cell) in self.widths.iter_mut().zip(cells) {
             *width = cell.chars().count().min(WIDEST_COLUMN).max(*width);
@@ -45,7 +48,9 @@ impl EventColumns {
 
     fn aligned(&self, cells: [String; TITLES.len()], message: &str) -> String {
         let mut line = String::new();
-        for (cell, width) in cells.iter().zip(self.widths) {
+        for (cell, width) in
+            cells.iter().zip(self.widths).take(TITLES.len() - usize::from(!self.has_jobs))
+        {
             line += &format!("{cell:width$}  ");
         }
         (line + message).trim_end().to_owned()

@@ -30,6 +30,7 @@ pub struct FollowedProcesses {
     /// The highest sums at one moment.
     ram: Option<RamTotal>,
     gpu_memory: Option<Bytes>,
+    on_one_gpu: Bytes,
     /// By GPU.
     shares: BTreeMap<u32, ShareSums>,
     /// That of the children that gpulogd reaped before any census saw them.
@@ -45,6 +46,7 @@ impl FollowedProcesses {
             since_poll: [0].into(),
             ram: None,
             gpu_memory: None,
+            on_one_gpu: Bytes(0),
             shares: BTreeMap::new(),
             unseen_cpu_time: CpuTime::default(),
         }
@@ -125,6 +127,7 @@ impl FollowedProcesses {
         for in_run in steps {
             let mut sums = self.shares.remove(&in_run.gpu_key).unwrap_or_default();
             sums.add_list(in_run);
+            let mut on_this_gpu = Bytes(0);
             for (entry, share) in in_run.sample.processes.entries.iter().zip(&in_run.step.shares) {
                 let Some(position) = self.position_of_listed(poll, entry.pid) else { continue };
                 self.all[position].gpus.entry(in_run.gpu_key).or_default();
@@ -133,11 +136,13 @@ impl FollowedProcesses {
                     Some(memory) => {
                         let sum = held.entry(position).or_default();
                         *sum = sum.saturating_add(memory);
+                        on_this_gpu = on_this_gpu.saturating_add(memory);
                     }
                     None => has_unknown_size = true,
                 }
             }
             self.shares.insert(in_run.gpu_key, sums);
+            self.on_one_gpu = self.on_one_gpu.max(on_this_gpu);
         }
         for (&position, &memory) in &held {
             let process = &mut self.all[position];
@@ -215,6 +220,12 @@ impl FollowedProcesses {
             }
         }
         Some(peak)
+    }
+
+    /// As far as [`Self::peak_gpu_memory`] is known.
+    pub fn peak_on_one_gpu(&self) -> Bytes {
+        let accounted = self.gpus_used().into_iter().filter_map(|key| self.accounted_on(key));
+        accounted.fold(self.on_one_gpu, Bytes::max)
     }
 
     /// Whether the driver's accounting gave every peak on every GPU.

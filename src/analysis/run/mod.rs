@@ -27,6 +27,7 @@ use self::share_sums::{ShareSums, SumWithHoles};
 use self::span::{StepInRun, TimeSpan};
 use super::step::Step;
 use model::census::{Census, PhaseMark, ReapedChild};
+use model::mean::Mean;
 use model::moment::Moment;
 use model::poll::Poll;
 use model::text;
@@ -204,7 +205,13 @@ impl Run {
         }
         report.gpus.sort_by_key(|gpu| gpu.gpu_index);
         let known_use = if is_use_known { Some(&used) } else { None };
-        report.phases = self.phases.report(self.started.steady, known_use);
+        report.gpu_count = known_use.map(BTreeSet::len);
+        let mut util_pct = Mean::default();
+        for gpu in report.gpus.iter().filter(|gpu| gpu.used_by_run == Some(true)) {
+            util_pct.add(gpu.mean_util_pct, gpu.duration_s);
+        }
+        report.mean_util_pct = util_pct.get_pct();
+        report.phases = self.phases.report(self.started.steady, poll, known_use);
         report.warnings.extend(self.phases.warning());
         if ram.is_some_and(|total| total.may_be_too_high) {
             report.warnings.push(RAM_MAY_BE_TOO_HIGH.to_owned());
@@ -220,6 +227,7 @@ impl Run {
             let is_accounted =
                 self.processes.is_accounted() && relevant.iter().all(|(_, gpu)| gpu.has_accounting);
             report.peak_gpu_memory_mib = Some(peak.mib());
+            report.peak_memory_per_gpu_mib = Some(self.processes.peak_on_one_gpu().mib());
             report.warnings.extend(self.doubts.larger_newcomer_warning(peak));
             report.gpu_peak_source =
                 Some(if is_accounted { PeakSource::Accounting } else { PeakSource::Sampled });

@@ -94,8 +94,13 @@ impl Phases {
     }
 
     /// `used` are the GPUs that the run used at any time, if that is known.
-    pub fn report(&self, run_start: Duration, used: Option<&BTreeSet<u32>>) -> Vec<PhaseFigures> {
-        self.all.iter().map(|phase| phase.report(run_start, used)).collect()
+    pub fn report(
+        &self,
+        run_start: Duration,
+        poll: Duration,
+        used: Option<&BTreeSet<u32>>,
+    ) -> Vec<PhaseFigures> {
+        self.all.iter().map(|phase| phase.report(run_start, poll, used)).collect()
     }
 }
 
@@ -112,13 +117,19 @@ impl Phase {
         accumulate(&mut gpu.energy_j, in_phase.part_of(in_phase.step.energy_j));
     }
 
-    fn report(&self, run_start: Duration, used: Option<&BTreeSet<u32>>) -> PhaseFigures {
+    fn report(
+        &self,
+        run_start: Duration,
+        poll: Duration,
+        used: Option<&BTreeSet<u32>>,
+    ) -> PhaseFigures {
         let TimeSpan { start, end } = self.span;
         let elapsed = end.unwrap_or(start).saturating_sub(start);
         let mut figures = PhaseFigures {
             name: self.name.clone(),
             start_s: start.saturating_sub(run_start).as_secs_f64(),
-            elapsed_s: elapsed.as_secs_f64(),
+            // Marks are timed to within a poll, and readings are no finer.
+            elapsed_s: (elapsed >= poll).then_some(elapsed.as_secs_f64()),
             ..PhaseFigures::default()
         };
         let Some(used) = used else { return figures };
@@ -127,6 +138,9 @@ impl Phase {
         figures.start_gpu_memory_mib = at_start.map(Bytes::mib);
         figures.peak_gpu_memory_mib = self.peak_held.map(Bytes::mib);
 
+        if figures.elapsed_s.is_none() {
+            return figures;
+        }
         let (mut energy_j, mut util_pct) = (0.0, Mean::default());
         let mut is_energy_whole = true;
         for key in used {
@@ -143,7 +157,7 @@ impl Phase {
                 util_pct.add(gpu.util_pct.get(), gpu.covered_s);
             }
         }
-        if is_energy_whole || elapsed.is_zero() {
+        if is_energy_whole {
             figures.device_energy_j = Some(energy_j);
         }
         figures.mean_util_pct = util_pct.get_pct();

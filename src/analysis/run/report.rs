@@ -18,12 +18,19 @@ pub struct RunReport {
     pub signal: Option<i32>,
     pub poll_s: f64,
     pub peak_gpu_memory_mib: Option<f64>,
+    /// The GPUs that it used.
+    pub gpu_count: Option<usize>,
+    /// The most that it held on any one of them.
+    pub peak_memory_per_gpu_mib: Option<f64>,
+    /// Theirs, whoever else was on them.
+    pub mean_util_pct: Option<f64>,
     pub gpu_peak_source: Option<PeakSource>,
     /// The time between readings that the driver allowed.
     pub gpu_poll_s: Option<f64>,
     pub peak_cpu_memory_mib: Option<f64>,
     pub cpu_peak_source: Option<PeakSource>,
     pub energy_j: Option<f64>,
+    pub co2_kg: Option<f64>,
     pub gpu_time_s: Option<f64>,
     pub idle_time_s: Option<f64>,
     pub user_time_s: Option<f64>,
@@ -80,7 +87,8 @@ pub struct GpuFigures {
 pub struct PhaseFigures {
     pub name: String,
     pub start_s: f64,
-    pub elapsed_s: f64,
+    /// Unknown if it was shorter than a poll.
+    pub elapsed_s: Option<f64>,
     /// All the energy of the GPUs that the run used at any time.
     pub device_energy_j: Option<f64>,
     pub start_gpu_memory_mib: Option<f64>,

@@ -60,7 +60,9 @@ impl Listing {
         out: &mut impl Write,
     ) -> Result<()> {
         if self.format == EventsFormat::Table {
+            let had_jobs = self.columns.has_jobs;
             in_order(runs).try_for_each(|event| event.map(|it| self.columns.make_room_for(&it)))?;
+            self.has_header &= had_jobs == self.columns.has_jobs;
         }
         if self.format == EventsFormat::Csv && !mem::replace(&mut self.has_header, true) {
             out.write_all(csv_line::header::<EventRow>().as_bytes())?;

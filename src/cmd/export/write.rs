@@ -45,7 +45,8 @@ impl FileWriter<'_> {
             }
             Shape::Xlsx => {
                 let mut workbook = Workbook::new(scratch, *zone)?;
-                for table in &plan.tables {
+                let has_sheet = |it: &&Table| **it == plan.tables[0] || runs.count(**it) > 0;
+                for table in plan.tables.iter().filter(has_sheet) {
                     with_row_type!(table, R => workbook.add_table(self.rows::<R>()))?;
                 }
                 progress.suspend(|| workbook.overflows().for_each(say));

@@ -18,8 +18,8 @@ pub enum RowSink {
 
 impl RowSink {
     pub fn open(config: &Config) -> Result<Self> {
-        Ok(match config.stdout {
-            Some(table) => Self::Stdout(RowStream::open(table)?),
+        Ok(match config.stdout.clone() {
+            Some(printed) => Self::Stdout(RowStream::open(printed)?),
             None => Self::Files(Store::open(&config.log_dir, &config.host, config.store.clone())?),
         })
     }

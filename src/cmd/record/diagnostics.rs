@@ -11,7 +11,9 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::cmd::lock_holder;
 use crate::config::Config;
+use crate::probe::host::procfs::ProcFs;
 use model::calendar::Calendar;
 use model::poll::Poll;
 use model::text::escape_controls;
@@ -110,6 +112,22 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
                 writeln!(line, "{} gpulogd: {label}{message}", chrono::Utc::now().format("%FT%TZ"))
             }
         }
+    }
+}
+
+/// Someone who starts it again from another directory may have forgotten the first.
+pub fn mention_other_recorders(config: &Config) {
+    if config.stdout.is_some() || config.monitor.demo || config.quiet {
+        return;
+    }
+    let own_dir = std::fs::canonicalize(&config.log_dir).unwrap_or_default();
+    let mut others = lock_holder::open_lock_files(&ProcFs::new(&config.monitor.proc_root));
+    others.retain(|(_, dir, host)| *host == config.host && *dir != own_dir);
+    if let Some((pid, dir, _)) = others.first() {
+        tracing::info!(
+            "another gpulogd of yours, PID {pid}, is already recording in {}",
+            dir.display()
+        );
     }
 }
 

@@ -79,8 +79,14 @@ impl Recorder {
         let exporter = config.listen.map(|at| Exporter::start(at, None)).transpose()?;
         let scheduler = Scheduler::start(&config).await?;
         let for_logbook = config.clone();
-        let mut opening = Background::default()
-            .run(move || Logbook::open(&for_logbook, RecorderRole::Recorder), drop)?;
+        let mut opening = Background::default().run(
+            move || {
+                let logbook = Logbook::open(&for_logbook, RecorderRole::Recorder)?;
+                diagnostics::mention_other_recorders(&for_logbook);
+                anyhow::Ok(logbook)
+            },
+            drop,
+        )?;
         let mut is_reload_wanted = false;
         let logbook = loop {
             tokio::select! {

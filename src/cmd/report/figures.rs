@@ -3,7 +3,9 @@
 use clap::ValueEnum;
 
 use crate::cli::report::{FigureChoice, ReportArgs};
+use history::frames::NO_KEY;
 use history::report::figure::Figure;
+use history::report::labels::Labels;
 use history::report::prices::Prices;
 use history::report::totals::{By, Totals};
 use history::source::Logs;
@@ -89,6 +91,12 @@ pub fn of_interest(by: &[By], logs: &Logs) -> &'static [Figure] {
     } else {
         &[]
     }
+}
+
+/// Whether any line has a job, say, which none has on a machine without a scheduler.
+pub fn names_any(totals: &Totals, label: fn(&Labels) -> &str) -> bool {
+    let mut charged = totals.lines.iter().filter(|line| !line.uncharged);
+    charged.any(|line| !["", &**NO_KEY].contains(&label(&line.labels)))
 }
 
 /// Takes out of a table for people the columns that no one asked for and that say nothing.

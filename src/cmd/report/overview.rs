@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use history::report::figure::Figure;
+use history::report::labels::Labels;
 use history::report::prices::Prices;
 use history::report::totals::{By, Overview, Question, Totals};
 use history::report::{Faults, IdleHolders, Report};
@@ -23,11 +24,14 @@ pub fn finish(
     prices: &Prices,
 ) -> Result<(Overview, Vec<Totals>)> {
     let mut totals = report.finish()?;
-    let [gpus, hosts, owners] = std::array::from_fn(|_| {
+    let [gpus, hosts, mut owners] = std::array::from_fn(|_| {
         let mut next = totals.remove(0);
         figures::drop_blank(&mut next, prices);
         next
     });
+    if !figures::names_any(&owners, Labels::job) {
+        owners.by.retain(|by| *by != By::Job);
+    }
     let (idle_holders, faults) = (idle.largest, faults.finish());
     Ok((Overview { gpus, hosts, owners, idle_holders, faults }, totals))
 }

@@ -20,7 +20,7 @@ pub fn add(totals: &mut Totals, args: &ReportArgs, prices: &Prices, logs: &Logs)
     } else {
         warnings.extend(remarks::unmatched_values(logs));
         warnings.extend(unpriced_energy(totals, prices));
-        warnings.extend(on_the_bill(totals, prices, logs));
+        warnings.extend(on_the_bill(totals, args, prices, logs));
     }
     if totals.by.contains(&By::Hour) && totals.span.has_rows_over_an_hour() {
         warnings.push(
@@ -58,7 +58,7 @@ fn idle_flags(args: &ReportArgs, logs: &Logs) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-fn on_the_bill(totals: &Totals, prices: &Prices, logs: &Logs) -> Vec<String> {
+fn on_the_bill(totals: &Totals, args: &ReportArgs, prices: &Prices, logs: &Logs) -> Vec<String> {
     let mut warnings = Vec::new();
     let (filter, has_reservations) =
         (&logs.filter().processes, logs.has_table(Table::Reservations));
@@ -71,8 +71,7 @@ fn on_the_bill(totals: &Totals, prices: &Prices, logs: &Logs) -> Vec<String> {
         let remedy = "choose by --job, --user or --account";
         warnings.push(format!("--pid and --command leave reservations off the bill: {remedy}"));
     }
-    if totals.by.contains(&By::Account) && !has_reservations && logs.filter().account_map.is_empty()
-    {
+    if args.by.contains(&By::Account) && !has_reservations && logs.filter().account_map.is_empty() {
         let remedy = "give each user one with --account-map";
         warnings.push(format!("these logs have no reservations, and so no accounts: {remedy}"));
     }

@@ -12,6 +12,7 @@ use history::export::xlsx::{BillContents, Workbook};
 use history::output::{Output, cannot_write};
 use history::report::Report;
 use history::report::figure::Figure;
+use history::report::labels::Labels;
 use history::report::prices::Prices;
 use history::report::totals::{By, Question};
 use history::source::Logs;
@@ -39,7 +40,13 @@ pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
     let mut sheets = logs::fold(&logs, || Report::new(&questions, prices, &logs))?.finish()?;
     remarks::add(&mut sheets[0], args, prices, &logs)?;
     let (accounts, models) = (sheets[0].clone(), sheets[3].clone());
-    if let Some(mut asked) = sheets.split_off(SHEETS.len()).pop() {
+    let asked = sheets.split_off(SHEETS.len()).pop();
+    sheets.retain(|sheet| match sheet.by[0] {
+        By::Account => figures::names_any(sheet, Labels::account),
+        By::Job => figures::names_any(sheet, Labels::job),
+        _ => true,
+    });
+    if let Some(mut asked) = asked {
         table::rank(&mut asked, args, prices);
         match sheets
             .iter_mut()

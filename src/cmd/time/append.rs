@@ -33,13 +33,15 @@ impl SharedReportFile {
     }
 
     /// Fails if a row could not be added, so that no run is started in vain. Gives a warning if
-    /// a column may have been renamed.
-    pub fn check_header(self) -> Result<Option<String>> {
+    /// a column may have been renamed, or if there is none for the CO2 that was asked for.
+    pub fn check_header(self, has_co2: bool) -> Result<Option<String>> {
         let Some(header) = self.header()? else { return Ok(None) };
-        let mut missing = time_csv::COLUMNS.to_vec();
-        missing.retain(|name| !header.columns.iter().any(|column| column == name));
         let is_unknown = |column: &String| !time_csv::COLUMNS.contains(&column.as_str());
-        if missing.is_empty() || !header.columns.iter().any(is_unknown) {
+        let count = if header.columns.iter().any(is_unknown) { time_csv::FIRST_COLUMNS } else { 0 };
+        let mut missing = time_csv::COLUMNS[..count].to_vec();
+        missing.extend(has_co2.then_some("co2_kg"));
+        missing.retain(|name| !header.columns.iter().any(|column| column == name));
+        if missing.is_empty() {
             return Ok(None);
         }
         Ok(Some(format!("its header has no {}, so the row will not either", missing.join(", "))))

@@ -40,7 +40,7 @@ impl Destination {
         let sink = match args.output.as_deref() {
             None if format == RunFormat::Text => ReportSink::Stderr,
             Some(path) if path != "-" => {
-                open_file(path, format, args.append).with_context(|| unwritable(path))?
+                open_file(path, format, args).with_context(|| unwritable(path))?
             }
             _ => ReportSink::Stdout,
         };
@@ -100,7 +100,7 @@ fn choose_format(args: &TimeArgs) -> Result<RunFormat> {
     Ok(if format == Json && args.append { Jsonl } else { format })
 }
 
-fn open_file(path: &Path, format: RunFormat, append: bool) -> Result<ReportSink> {
+fn open_file(path: &Path, format: RunFormat, args: &TimeArgs) -> Result<ReportSink> {
     let is_new = path.symlink_metadata().is_err();
     let file = File::options().append(true).create(true).open(path)?;
     let is_stream = path.starts_with("/proc")
@@ -112,13 +112,13 @@ fn open_file(path: &Path, format: RunFormat, append: bool) -> Result<ReportSink>
         return Ok(ReportSink::Stream { file, path });
     }
     // A file is opened by name again after the run, since the command may have replaced it.
-    if !append {
+    if !args.append {
         return Ok(ReportSink::Replace { path, is_new });
     }
     let shared = SharedReportFile::open(&path)?;
     if format != RunFormat::Csv {
         shared.check_format(format)?;
-    } else if let Some(warning) = shared.check_header()? {
+    } else if let Some(warning) = shared.check_header(args.co2_per_kwh.is_some())? {
         warn(format!("{}: {warning}", path.display()));
     }
     Ok(ReportSink::Append(path))

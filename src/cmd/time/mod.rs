@@ -109,6 +109,9 @@ async fn measure(args: &TimeArgs, config: &Config, meters: &mut Meters) -> Resul
     let (label, host) = (args.label.clone(), config.host.clone());
     let mut report =
         RunReport { label, host, exit_code, signal, ..run.report(config.monitor.poll) };
+    if let (Some(grams_per_kwh), Some(joules)) = (args.co2_per_kwh, report.energy_j) {
+        report.co2_kg = Some(joules / 3.6e6 * grams_per_kwh / 1000.0);
+    }
     if !args.keywords.is_empty() && !meters.tree.has_matched() {
         report.warnings.push(format!("no process matched '{}'", args.keywords.join("' or '")));
     }

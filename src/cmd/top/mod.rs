@@ -19,7 +19,8 @@ use super::signals::Signals;
 use crate::analysis::ticks::Ticks;
 use crate::analysis::top::Top;
 use crate::cli::settings::RecordArgs;
-use crate::cli::top::TopArgs;
+use crate::cli::top::{ReservationArgs, TopArgs};
+use crate::cli::watch::LiveArgs;
 use crate::config::Config;
 use crate::probe::monitor::{MonitorSettings, RELEASE_TIMEOUT};
 use crate::probe::{PollOptions, clock};
@@ -35,14 +36,7 @@ const ENDING_SIGNALS: [c_int; 8] =
     [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU];
 
 pub fn run(args: TopArgs) -> Result<ExitCode> {
-    let flags = RecordArgs {
-        reservations_dir: args.reservations_dir.clone(),
-        reservation_numbers: args.reservation_numbers.clone(),
-        kubelet_dir: args.kubelet_dir.clone(),
-        ..live::flags(&args.live)
-    };
-    let own_keys = ["reservations_dir", "reservation_numbers", "kubelet_dir", "activity", "host"];
-    let config = live::config(&flags, &own_keys)?;
+    let config = config(&args.reservations, &args.live)?;
     let is_once = args.once || args.json || !live::has_terminal();
     let period = if is_once { ONCE_SPAN } else { args.interval };
     super::block_on(async {
@@ -63,13 +57,24 @@ pub fn run(args: TopArgs) -> Result<ExitCode> {
     })
 }
 
+pub(super) fn config(reservations: &ReservationArgs, live: &LiveArgs) -> Result<Config> {
+    let flags = RecordArgs {
+        reservations_dir: reservations.reservations_dir.clone(),
+        reservation_numbers: reservations.reservation_numbers.clone(),
+        kubelet_dir: reservations.kubelet_dir.clone(),
+        ..live::flags(live)
+    };
+    let own_keys = ["reservations_dir", "reservation_numbers", "kubelet_dir", "activity", "host"];
+    Ok(live::config(&flags, &own_keys)?)
+}
+
 /// As for a row: every process list is read, and a span of activity ends.
-fn poll_options() -> PollOptions {
+pub(super) fn poll_options() -> PollOptions {
     PollOptions { closing: true, ..PollOptions::default() }
 }
 
 /// Cancel-safe.
-async fn next_poll(polls: &mut PollLoop) -> io::Result<Polled> {
+pub(super) async fn next_poll(polls: &mut PollLoop) -> io::Result<Polled> {
     loop {
         match polls.next(Duration::MAX).await? {
             Wake::Polled(polled) => return Ok(*polled),
@@ -79,7 +84,7 @@ async fn next_poll(polls: &mut PollLoop) -> io::Result<Polled> {
 }
 
 /// Each comes with one poll only, and holds from then on.
-fn new_warnings(polled: &Polled) -> impl Iterator<Item = String> {
+pub(super) fn new_warnings(polled: &Polled) -> impl Iterator<Item = String> {
     let problems = polled.poll.reservations.new_problems.iter();
     let problems = problems.map(|it| format!("{}: {}", it.path.display(), it.explanation));
     live::new_limits(polled).chain(problems)

@@ -11,7 +11,8 @@ const NOTABLE_IDLE_S: f64 = 60.0;
 pub struct ProcessColumns {
     screen: usize,
     user: usize,
-    job: usize,
+    /// `None` if no process is in a job or a pod.
+    job: Option<usize>,
 }
 
 impl ProcessColumns {
@@ -21,14 +22,18 @@ impl ProcessColumns {
             let widest = processes.map(|process| width_of(cell(process))).max().unwrap_or(0);
             widest.clamp(4, (screen / 6).max(4))
         };
-        Self { screen, user: widest(user), job: widest(job) }
+        let mut processes = gpus.iter().flat_map(|gpu| &gpu.processes);
+        let has_jobs = processes.any(|process| process.job.is_some() || process.pod.is_some());
+        Self { screen, user: widest(user), job: has_jobs.then(|| widest(job)) }
     }
 
     pub fn header(&self) -> ScreenLine {
         let mut line = ScreenLine::default();
         line.push_right(Tone::Faint, "PID", 11);
         line.push_left(Tone::Faint, "User", self.user);
-        line.push_left(Tone::Faint, "Job", self.job);
+        if let Some(width) = self.job {
+            line.push_left(Tone::Faint, "Job", width);
+        }
         line.push(Tone::Faint, " Age    MiB Util  Idle Command");
         line
     }
@@ -37,7 +42,9 @@ impl ProcessColumns {
         let mut line = ScreenLine::default();
         line.push_right(Tone::Faint, &process.pid.to_string(), 11);
         line.push_left(Tone::Heading, user(process), self.user);
-        line.push_left(Tone::Plain, job(process), self.job);
+        if let Some(width) = self.job {
+            line.push_left(Tone::Plain, job(process), width);
+        }
         line.push_right(Tone::Plain, &process.age_s.map_or("-".to_owned(), brief), 4);
         line.push_right(Tone::Plain, &whole(process.gpu_memory_mib, ""), 6);
         line.push_right(Tone::Plain, &whole(process.sm_util_pct, "%"), 4);

@@ -8,16 +8,15 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
+use super::Printed;
 use super::backlog::{self, Backlog, Dropped, WriteBatch};
-use model::csv_line;
 use model::event::Event;
 use model::event::details::RowLoss;
-use model::rows::Table;
 use model::state::WriteHealth;
 use model::units::Bytes;
 
 pub struct RowStream {
-    table: Table,
+    printed: Printed,
     shared: Arc<SharedStream>,
 }
 
@@ -44,27 +43,27 @@ struct StreamState {
 }
 
 impl RowStream {
-    pub fn open(table: Table) -> io::Result<Self> {
+    pub fn open(printed: Printed) -> io::Result<Self> {
         let shared = Arc::new(SharedStream::default());
         shared.lock().writing = Some(0);
-        let for_thread = Arc::clone(&shared);
+        let (for_thread, header) = (Arc::clone(&shared), printed.header());
         std::thread::Builder::new().name("write".into()).spawn(move || {
-            let error = for_thread.write_all(table).err();
+            let error = for_thread.write_all(&header).err();
             let mut state = for_thread.lock();
             state.has_reader_left =
                 error.as_ref().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
             (state.has_ended, state.error) = (true, error);
             for_thread.changed.notify_all();
         })?;
-        Ok(Self { table, shared })
+        Ok(Self { printed, shared })
     }
 
     /// Keeps those of its table.
     pub fn submit(&self, batches: Vec<WriteBatch>) {
         let mut state = self.shared.lock();
         state.has_begun = true;
-        for batch in batches.into_iter().filter(|batch| batch.table == self.table) {
-            state.backlog.push(batch);
+        for batch in batches.into_iter().filter(|batch| batch.table == self.printed.table) {
+            state.backlog.push(WriteBatch { lines: self.printed.cut(batch.lines), ..batch });
         }
         self.shared.changed.notify_all();
     }
@@ -117,9 +116,9 @@ impl SharedStream {
     }
 
     /// Returns only if a write fails.
-    fn write_all(&self, table: Table) -> io::Result<()> {
+    fn write_all(&self, header: &str) -> io::Result<()> {
         drop(self.wait_until(|state| state.has_begun));
-        self.write_lines(csv_line::header_of(table).as_bytes())?;
+        self.write_lines(header.as_bytes())?;
         loop {
             self.lock().writing = None;
             self.changed.notify_all();

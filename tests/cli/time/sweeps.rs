@@ -5,7 +5,8 @@ use std::fs;
 use super::*;
 
 const HEADER: &str = "label,command,host,start_time,elapsed_time,exit_code,peak_gpu_memory_mib,\
-    peak_cpu_memory_mib,energy_j,gpu_time_s,idle_time_s,user_time_s,system_time_s";
+    peak_cpu_memory_mib,energy_j,gpu_time_s,idle_time_s,user_time_s,system_time_s,\
+    gpu_count,peak_memory_per_gpu_mib,mean_util_pct,co2_kg";
 
 fn append(machine: &Machine, file: &str, label: &str, script: &str) -> Running {
     let flags = ["time", "--host", HOST, "--label", label, "--append", "-o", file];

@@ -99,22 +99,23 @@ impl Window<'_> {
 
 pub struct Lines<'a> {
     pub(super) subject: Option<&'a Subject<'a>>,
-    /// Without it, the processes' rows have to do.
-    has_gpus_table: bool,
+    /// Whether the GPUs' rows may be missing, or lack what the processes' rows have.
+    needs_processes: bool,
     /// The host's, by run and by position in its roster.
     open: BTreeMap<(usize, usize), Part>,
     pub(super) parts: Vec<Part>,
     /// Each with its run and its start.
     pub(super) phases: Vec<(usize, i64, String)>,
+    pub(super) longest_row: i64,
     pub(super) has_dates: bool,
     /// Whether some rows have neither a date nor a length, and are counted instead.
     pub(super) counts_rows: bool,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(subject: Option<&'a Subject<'a>>, has_gpus_table: bool) -> Self {
-        let (open, parts, phases, has_dates, counts_rows) = Default::default();
-        Self { subject, has_gpus_table, open, parts, phases, has_dates, counts_rows }
+    pub fn new(subject: Option<&'a Subject<'a>>, needs_processes: bool) -> Self {
+        let (open, parts, phases, longest_row, has_dates, counts_rows) = Default::default();
+        Self { subject, needs_processes, open, parts, phases, longest_row, has_dates, counts_rows }
     }
 
     fn part(&mut self, run: usize, gpu: usize) -> &mut Part {
@@ -184,6 +185,7 @@ impl<'a> Lines<'a> {
         for row in frame.rows::<GpuRow>().filter(|row| row.gpu == gpu) {
             let Some(period) = window.place(row.period) else { continue };
             let fraction = period.millis().max(1) as f64 / row.period.millis().max(1) as f64;
+            self.longest_row = self.longest_row.max(row.period.millis());
             let mut own = Vec::new();
             if let Some((_, share)) = shares.iter().find(|(its, _)| *its == row.period)
                 && fraction < MOST_OF_A_ROW
@@ -298,7 +300,7 @@ impl Fold for Lines<'_> {
         use {ActivityColumn as A, HostColumn as H, ProcessColumn as P, RunColumn as R};
         let mut wanted =
             Track::with_columns(ColumnSet::default()).with(&[A::mig_uuid, A::active_pct]);
-        if self.subject.is_some() || !self.has_gpus_table {
+        if self.subject.is_some() || self.needs_processes {
             wanted = Stay::with_columns(wanted)
                 .with(&[P::kind, P::gpu_memory_mib, P::gpu_memory_max_mib, P::sm_util_pct])
                 .with(&[P::gpu_time_s, P::energy_j]);
@@ -356,6 +358,7 @@ impl Fold for Lines<'_> {
         self.parts.extend(other.parts);
         self.phases.extend(other.phases);
         self.counts_rows |= other.counts_rows;
+        self.longest_row = self.longest_row.max(other.longest_row);
         Ok(())
     }
 }

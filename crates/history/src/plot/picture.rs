@@ -117,6 +117,14 @@ impl Lines<'_> {
         } else if drawn.iter().any(|part| part.is_shared) {
             notes.push("A GPU was shared, and these are the whole GPU's readings.");
         }
+        if runs.iter().any(|(_, span)| span.millis() < self.longest_row) {
+            notes.push("A run lasted less than one row of the logs, so it has no finer detail.");
+        }
+        if self.counts_rows {
+            notes.push("The log has no times, so the axis counts its readings.");
+        } else if !self.has_dates {
+            notes.push("The log has no dates, so its readings are laid end to end.");
+        }
         let has =
             |curve: &&Curve| lines.iter().any(|it| !it.timeline.series(**curve).lines.is_empty());
         let when = match runs {
@@ -124,9 +132,7 @@ impl Lines<'_> {
             [] if self.has_dates => Some(span),
             _ => None,
         };
-        let axis_title =
-            (self.counts_rows).then(|| "No times, so by the number of the reading".to_owned());
-        let subtitle = [when.map(|span| period(span, zone)), axis_title, equipment(&gpus, &hosts)];
+        let subtitle = [when.map(|span| period(span, zone)), equipment(&gpus, &hosts)];
         Some(Picture {
             title: title(runs, &names, &hosts),
             subtitle: subtitle.into_iter().flatten().collect::<Vec<_>>().join(" · "),
@@ -163,7 +169,8 @@ impl Lines<'_> {
         let line = |(position, (part, readings, processes)): (usize, (&Part, Track, Track))| {
             let (mut timeline, own) = (view(&readings), view(&processes));
             for curve in [Curve::Memory, Curve::Utilization] {
-                let is_better = curve == Curve::Memory || !readings.has(curve);
+                let is_better =
+                    curve == Curve::Memory && self.subject.is_some() || !readings.has(curve);
                 if is_better && processes.has(curve) {
                     timeline.series[curve as usize].lines = own.series(curve).lines.clone();
                 }

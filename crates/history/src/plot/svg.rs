@@ -186,13 +186,13 @@ impl Sheet<'_> {
         let least_peak = picture.chart(curve).peak().unwrap_or(0.0);
         let count = picture.lines_of(curve).count();
         for (number, line) in picture.lines_of(curve).enumerate() {
-            self.y += SCALE * 4;
+            self.y += SCALE * 7;
             self.text(&line.name, MARGIN, Ink::Text, HPos::Left)?;
             let chart = Chart { curve, lines: vec![(0, line.timeline.series(curve))] };
             let marks =
                 Marks { phases: picture.marks.phases.clone(), ..Marks::of([&line.timeline]) };
             let size = (ROW_HEIGHT, has_axis && number + 1 == count);
-            self.chart(&chart, &marks, "", size, Look { y_ticks: 3, least_peak, ..LOOK })?;
+            self.chart(&chart, &marks, "", size, Look { y_ticks: 2, least_peak, ..LOOK })?;
         }
         Ok(())
     }
