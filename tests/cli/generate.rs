@@ -45,7 +45,7 @@ fn bash_completes_commands_flags_and_values() {
     for (typed, offered) in [
         ("rep", "report"),
         ("--max-t", "--max-total-size"),
-        ("export --part", "--partitioned"),
+        ("export --partitione", "--partitioned"),
         ("report --format j", "json"),
     ] {
         let mut bash = Command::new("bash");

@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
+use clap::CommandFactory;
+use gpulogd::cli::Cli;
 use nvml_sim::{Effect, Instance, Process, code};
 use serde_json::Value;
 
@@ -15,11 +17,14 @@ use crate::support::*;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
-const COMMANDS: [&str; 13] = [
+const COMMANDS: [&str; 16] = [
     "",
     "time",
     "watch",
     "top",
+    "free",
+    "runs",
+    "plot",
     "report",
     "explain",
     "events",
@@ -63,28 +68,20 @@ fn output_of(args: &str) -> Finished {
     run(gpulogd().args(args.split_whitespace()).current_dir(FIXTURES)).expect_code(0)
 }
 
-/// Each flag in a command's help, and each listed value as `--flag=value`.
+/// Each flag that a command takes, whether or not its help has room for it, and each listed value
+/// as `--flag=value`.
 fn flags_of(command: &str) -> BTreeSet<String> {
-    let help = output_of(&format!("{command} -h")).stdout;
-    let mut entries: Vec<String> = Vec::new();
-    for line in help.lines() {
-        let indent = line.len() - line.trim_start().len();
-        match entries.last_mut() {
-            Some(entry) if indent > 6 => *entry += line,
-            _ => entries.push(line.to_owned()),
-        }
-    }
+    let mut recorder = Cli::command();
+    recorder.build();
     let mut flags = BTreeSet::new();
-    for entry in &entries {
-        let words = entry.split([' ', ',', '[']).filter(|word| !word.is_empty());
-        let names: Vec<_> = words.take_while(|word| word.starts_with('-')).collect();
-        flags.extend(names.iter().map(|name| name.to_string()));
-        let entry = Vec::from_iter(entry.split_whitespace()).join(" ");
-        if let (Some(name), Some((_, rest))) =
-            (names.last(), entry.split_once("[possible values: "))
-        {
-            let (values, _) = rest.split_once(']').unwrap();
-            flags.extend(values.split(", ").map(|value| format!("{name}={value}")));
+    for arg in recorder.find_subcommand(command).unwrap_or(&recorder).get_arguments() {
+        flags.extend(arg.get_short().map(|letter| format!("-{letter}")));
+        let Some(name) = arg.get_long() else { continue };
+        flags.insert(format!("--{name}"));
+        if arg.get_action().takes_values() {
+            flags.extend(
+                arg.get_possible_values().iter().map(|it| format!("--{name}={}", it.get_name())),
+            );
         }
     }
     flags

@@ -152,3 +152,32 @@ fn quiet_prints_errors_only_and_the_log_keeps_everything() {
     let finished = run(&mut healthy.record_command(&["--quiet", "--count", "2"])).expect_code(0);
     assert_eq!(finished.stdout + &finished.stderr, "");
 }
+
+#[test]
+fn a_list_of_columns_is_printed_in_its_order() {
+    let process = Workload::with_args(&["a,\"b\"", "c"]);
+    let machine = Machine::with_gpu(|gpu| {
+        (gpu.util_pct, gpu.fan_pct) = (Some(87), None);
+        gpu.processes.push(Process::new(process.pid(), 700));
+    });
+    let command = "\"sh -c echo; read line a,\"\"b\"\" c\"";
+    for (columns, expected) in [
+        ("gpu_util_pct, gpu_index", "gpu_util_pct,gpu_index\n87.0,0\n".to_owned()),
+        ("index,utilization.gpu", "index,utilization.gpu\n0,87.0\n".to_owned()),
+        ("fan_pct", "fan_pct\n\"\"\n".to_owned()),
+        ("command,pid", format!("command,pid\n{command},{}\n", process.pid())),
+        ("processes:gpu_index", "gpu_index\n0\n".to_owned()),
+    ] {
+        assert_eq!(
+            run(&mut stream(&machine, columns, &["--count", "1"])).expect_code(0).stdout,
+            expected
+        );
+    }
+    for (columns, cause) in [
+        ("gpu_index,power", "gpus has no column 'power'"),
+        ("pid,power_w", "no column"),
+        ("gpu:pid", "colon"),
+    ] {
+        assert_mentions(&run(&mut stream(&machine, columns, &[])).expect_code(2).stderr, &[cause]);
+    }
+}

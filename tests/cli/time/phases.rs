@@ -125,3 +125,18 @@ fn a_mean_utilization_never_passes_100() {
     let means: Vec<_> = all.filter_map(|figures| figures["mean_util_pct"].as_f64()).collect();
     assert!(means.len() > 1 && means.iter().all(|pct| (99.9..=100.0).contains(pct)), "{means:?}");
 }
+
+#[test]
+fn a_phase_that_is_shorter_than_a_poll_is_unknown_and_not_zero() {
+    let machine = Machine::with_gpus(1);
+    let time = time_script(&machine, &[], r#"printf 'a\nb\n' >> "$GPULOGD_MARKS"; exec $WORKER a"#);
+    let worker = Worker::find(&machine, "a");
+    hold_on_gpu(&machine, 0, &[(worker.pid, 100)]);
+    machine.wait_for_calls("GetMemoryInfo", 10);
+    worker.order("exit 0");
+    let phases = &time.wait().expect_code(0).json()["phases"];
+    for key in ["elapsed_s", "device_energy_j", "mean_util_pct", "peak_gpu_memory_mib"] {
+        assert!(phases[0][key].is_null(), "{phases}");
+    }
+    assert!(number(&phases[1]["elapsed_s"]) > 0.0);
+}

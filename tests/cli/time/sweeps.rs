@@ -178,3 +178,47 @@ fn runs_share_a_log_directory_and_its_lock_says_who_records() {
     let _recorder = machine.record(&[]);
     wait_until("the recorder's state", || role() == "recorder");
 }
+
+#[test]
+fn a_row_has_what_it_takes_to_choose_a_batch_size() {
+    let machine = Machine::with_gpus(3);
+    machine.change_gpu(0, |gpu| (gpu.util_pct, gpu.memory_other_mib) = (Some(60), 30_000));
+    machine.change_gpu(1, |gpu| gpu.util_pct = Some(80));
+    let flags = ["time", "--poll", "20ms", "--co2-per-kwh", "400", "--append", "-o", "runs.csv"];
+    let mut command = machine.command(&flags);
+    let time = Running::start(command.args(["sh", "-c", "$0 a & $0 b", Worker::program()]));
+    let [a, b] = ["a", "b"].map(|name| Worker::find(&machine, name));
+    hold_on_gpu(&machine, 0, &[(a.pid, 4000), (b.pid, 500)]);
+    hold_on_gpu(&machine, 1, &[(b.pid, 3000)]);
+    machine.wait_for_calls("GetMemoryInfo", 30);
+    a.order("exit 0");
+    b.order("exit 0");
+    time.wait().expect_code(0);
+    let row = &Row::parse_all(read(&machine, "runs.csv").as_bytes())[0];
+    row.expect(&[
+        ("peak_gpu_memory_mib", "7500.0"),
+        ("gpu_count", "2"),
+        ("peak_memory_per_gpu_mib", "4500.0"),
+    ]);
+    assert_near(row.number("mean_util_pct").unwrap(), 70.0, 1.0);
+    assert_near(row.number("co2_kg").unwrap(), row.number("energy_j").unwrap() * 0.4 / 3.6e6, 1e-4);
+
+    let old = HEADER.split(",gpu_count").next().unwrap();
+    machine.write("runs.csv", format!("{old}\n"));
+    let done = run(machine.command(&flags).arg("true")).expect_code(0);
+    assert_mentions(&done.stderr, &["header has no co2_kg,"]);
+    assert_eq!(records(&read(&machine, "runs.csv"))[0].len(), 13);
+}
+
+#[test]
+fn the_co2_is_that_of_the_runs_energy() {
+    let machine = Machine::with_gpus(1);
+    let time = time_script(&machine, &["--co2-per-kwh", "400"], "exec $WORKER a");
+    let worker = Worker::find(&machine, "a");
+    hold_on_gpu(&machine, 0, &[(worker.pid, 900)]);
+    machine.wait_for_calls("GetMemoryInfo", 10);
+    worker.order("exit 0");
+    let report = time.wait().json();
+    assert_near(number(&report["co2_kg"]) / number(&report["energy_j"]) * 3.6e6, 0.4, 1e-9);
+    assert!(time_script(&machine, &[], "true").wait().json()["co2_kg"].is_null());
+}

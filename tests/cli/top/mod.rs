@@ -2,7 +2,7 @@
 
 mod once;
 mod screen;
-mod terminal;
+pub mod terminal;
 
 use nvml_sim::{Instance, Process};
 
