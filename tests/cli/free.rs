@@ -38,7 +38,7 @@ fn it_names_the_gpus_that_top_calls_free_after_one_poll() {
     assert_eq!(run(&mut free(&machine, "--gpus 1-5")).stdout, uuids(&machine, &[1]));
     let lacking = run(&mut free(&machine, "-n 3")).expect_code(1);
     assert_eq!(lacking.stdout, "");
-    assert_mentions(&lacking.stderr, &["2 of 6 GPUs are free", "--wait"]);
+    assert_mentions(&lacking.stderr, &["GPUs are free, and -n is 3", "--wait"]);
 }
 
 #[test]

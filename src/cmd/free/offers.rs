@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags};
 
 /// By then a job has opened its GPU.
 const REMEMBERED: Duration = Duration::from_secs(30);
-const LONGEST_WAIT_FOR_THE_LOCK: Duration = Duration::from_millis(500);
+const LONGEST_WAIT_FOR_THE_LOCK: Duration = Duration::from_secs(2);
 /// As `/tmp` is: anyone may add a file, and only its owner may remove it.
 const SHARED_MODE: u32 = 0o1777;
 
