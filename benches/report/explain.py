@@ -15,7 +15,9 @@ def mistakes(jobs_json: str, review_json: str) -> tuple[int, int]:
     for finding in json.loads(review_json)["findings"]:
         place = [finding["kind"], finding["host"], finding["gpu_index"]]
         found.setdefault(finding["job"], []).append(place)
-    missed = false = 0
+    # Apart from the jobs there are only intruders and hosts, which waste no one's hours.
+    others = (f for f in json.loads(review_json)["findings"] if f["job"] is None)
+    missed, false = 0, sum(finding["at_stake_gpu_hours"] > 0 for finding in others)
     for job in json.loads(jobs_json):
         findings = found.get(job["job"], [])
         true_kinds = job["allowed"] + (job["planted"] or [])[:1]

@@ -171,6 +171,20 @@ tests:
           - exp_labels: {severity: warning, instance: a, gpu_index: "0"}
             exp_annotations: {summary: GPU 0 on a is slowed by heat 50% of the time}
 
+  - name: a hang, and a checkpoint that ends in time
+    interval: 1m
+    input_series:
+      - {series: 'gpulogd_gpu_spinning_seconds{instance="a", gpu_index="0"}', values: 0+60x30}
+      - {series: 'gpulogd_gpu_spinning_seconds{instance="a", gpu_index="1"}', values: 0+60x14 0x15}
+    alert_rule_test:
+      - {alertname: GpuHangSuspected, eval_time: 14m, exp_alerts: []}
+      - alertname: GpuHangSuspected
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, gpu_index: "0"}
+            exp_annotations:
+              summary: GPU 0 on a has looked busy and done no work for 16m 0s; its run may have hung
+
   - name: held idle, and idle half the time
     interval: 1m
     input_series:

@@ -113,6 +113,14 @@ groups:
             GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} is slowed by heat
             {{ $value | humanizePercentage }} of the time
 
+      - alert: GpuHangSuspected
+        expr: gpulogd_gpu_spinning_seconds >= 900
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            GPU {{ or $labels.gpu_index $labels.gpu_uuid }} on {{ $labels.instance }} has looked busy and done no
+            work for {{ $value | humanizeDuration }}; its run may have hung
+
       # Others may be working on the same GPU, so it speaks of the user's processes and not of the GPU.
       - alert: GpuHeldIdle
         expr: rate(gpulogd_user_idle_gpu_seconds_total[10m]) > 0.95

@@ -258,6 +258,12 @@ pub fn text(metrics: &Metrics, now: Moment) -> String {
     let processes =
         fresh.iter().copied().map(|gpu| (labels(gpu), gpu.process_count.map(|count| count as f64)));
     page.family("gpu_processes", "Processes on the GPU.", processes);
+    let spinning = fresh.iter().copied().map(|gpu| (labels(gpu), gpu.spinning_s));
+    page.family(
+        "gpu_spinning_seconds",
+        "For how long it has looked busy and done no work.",
+        spinning,
+    );
     add_health(&mut page, metrics, is_fresh);
     for (name, help, value) in GPU_TOTALS {
         page.family(name, help, gpus().map(|gpu| (labels(gpu), value(gpu))));

@@ -1,6 +1,7 @@
 //! Turns the changes between polls into events.
 
 mod gpu;
+mod hangs;
 mod held_idle;
 mod holes;
 mod processes;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::gpu::GpuJournal;
+use self::hangs::Hangs;
 use self::held_idle::IdleStretches;
 use self::repeats::Repeats;
 use self::unreserved::UnreservedUses;
@@ -33,7 +35,7 @@ pub struct Journal {
     previous: Option<Moment>,
     driver_lost_at: Option<Moment>,
     gpus: BTreeMap<u32, GpuJournal>,
-    holdings: BTreeMap<u32, (IdleStretches, UnreservedUses)>,
+    holdings: BTreeMap<u32, (IdleStretches, UnreservedUses, Hangs)>,
     xids: Xids,
     repeats: Repeats,
     pub health: HealthMonitor,
@@ -125,8 +127,9 @@ impl Journal {
         }
         self.holdings.retain(|key, _| self.gpus.contains_key(key));
         for (gpu, step) in poll.gpus.iter().zip(steps) {
-            let (idle, unreserved) = self.holdings.entry(gpu.key).or_default();
+            let (idle, unreserved, hangs) = self.holdings.entry(gpu.key).or_default();
             events.extend(unreserved.add(poll, gpu));
+            events.extend(hangs.add(poll, gpu, step, self.idle_alert));
             match self.idle_alert {
                 Some(limit) => events.extend(idle.add(poll, gpu, step, limit)),
                 None => *idle = IdleStretches::default(),

@@ -53,7 +53,7 @@ impl Topic {
                 return None;
             }
             // Each names someone who is to be told.
-            Event::HeldIdle { .. } => return None,
+            Event::HeldIdle { .. } | Event::HangSuspected { .. } => return None,
             Event::HookFailed { failure, .. } => Self::HookFailure(match failure {
                 HookFailure::CannotRun { .. } => "cannot run",
                 HookFailure::Failed { .. } => "failed",

@@ -114,7 +114,7 @@ impl FollowedProcesses {
     }
 
     /// The followed process that the driver means by `pid`.
-    fn position_of_listed(&self, poll: &Poll, pid: u32) -> Option<usize> {
+    pub fn position_of_listed(&self, poll: &Poll, pid: u32) -> Option<usize> {
         if poll.processes.get(&pid).is_some_and(|listed| listed.is_foreign) {
             return None;
         }

@@ -4,8 +4,8 @@ mod attribution;
 mod cpu;
 mod followed;
 mod gpu;
-mod input_bound;
 mod newcomer;
+mod notes;
 mod peak;
 mod phases;
 mod process;
@@ -21,6 +21,7 @@ use chrono::SubsecRound;
 use self::attribution::AttributionDoubts;
 use self::followed::FollowedProcesses;
 use self::gpu::GpuOverRun;
+use self::notes::Notes;
 use self::phases::Phases;
 use self::report::{PeakSource, RunReport, SystemPeaks};
 use self::share_sums::{ShareSums, SumWithHoles};
@@ -30,6 +31,7 @@ use model::census::{Census, PhaseMark, ReapedChild};
 use model::mean::Mean;
 use model::moment::Moment;
 use model::poll::Poll;
+use model::run::RunUsage;
 use model::text;
 use model::units::Bytes;
 
@@ -49,6 +51,7 @@ pub struct Run {
     processes: FollowedProcesses,
     gpus: BTreeMap<u32, GpuOverRun>,
     phases: Phases,
+    notes: Notes,
     ram_used: Option<Bytes>,
     ram_total: Option<Bytes>,
     /// When the last poll came, and the longest wait for one that left no hole.
@@ -70,6 +73,7 @@ impl Run {
             processes: FollowedProcesses::new(root, command),
             gpus: BTreeMap::new(),
             phases: Phases::default(),
+            notes: Notes::default(),
             ram_used: None,
             ram_total: None,
             polled_at: None,
@@ -131,6 +135,9 @@ impl Run {
             gpu.add_reading(reading);
             if let Some(in_run) = StepInRun::new(reading, step, poll.at.steady, span) {
                 gpu.add_step(&in_run, poll.at.since(self.started));
+                self.notes.add_step(poll, &in_run, |pid| {
+                    self.processes.position_of_listed(poll, pid).is_some()
+                });
                 steps_in_run.push(in_run);
             }
         }
@@ -245,7 +252,13 @@ impl Run {
         report.energy_j = total(|shares| shares.energy_j);
         report.gpu_time_s = total(|shares| shares.gpu_time_s);
         report.idle_time_s = total(|shares| shares.idle_time_s);
-        report.notes.extend(input_bound::note(report, total(|shares| shares.busy_time_s)));
+    }
+
+    /// `report` has the command's exit status. `around` is what its cgroup took while it ran.
+    pub fn notes(&self, report: &RunReport, around: &RunUsage) -> Vec<String> {
+        let used = self.processes.gpus_used();
+        let busy_time_s = used.iter().map(|key| self.processes.shares_of(*key).busy_time_s.get());
+        self.notes.of(report, busy_time_s.sum(), around)
     }
 
     fn driver_warnings(&self) -> Vec<String> {

@@ -34,6 +34,7 @@ pub struct GpuMetrics {
     /// With the latest details and health, and without its processes.
     pub sample: Option<Sample>,
     pub process_count: Option<usize>,
+    pub spinning_s: Option<f64>,
     pub totals: GpuTotals,
 }
 

@@ -64,6 +64,7 @@ pub fn add(
                 status: gpu.status(),
                 sample,
                 process_count,
+                spinning_s: step.spinning_s,
                 totals,
             },
         );

@@ -4,6 +4,7 @@ mod counter;
 mod energy;
 mod instances;
 mod reservation;
+mod spinning;
 mod throttling;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use self::energy::EnergyMeter;
 use self::instances::InstanceIdleness;
 use self::reservation::ReservationMeter;
 pub use self::reservation::ReservedShare;
+use self::spinning::SpinWatch;
 use self::throttling::ThrottleMeter;
 use super::shares::{self, Share};
 use model::activity::ActivitySpan;
@@ -44,6 +46,10 @@ pub struct Step {
     pub ecc_uncorrected: Option<u64>,
     /// The spans that ended at this poll, unless they reach across a hole.
     pub activity: Vec<ActivitySpan>,
+    /// Whether it looked busy and did no work, and for how long on end it has. That is 0 if it does
+    /// not, and unknown where the readings do not tell.
+    pub is_spinning: bool,
+    pub spinning_s: Option<f64>,
     /// One for each of the GPU's processes, in the same order.
     pub shares: Vec<Share>,
     /// The GPU's reservations, which go on while it gives no readings.
@@ -101,6 +107,7 @@ struct GpuStepper {
     energy: EnergyMeter,
     throttling: ThrottleMeter,
     instances: InstanceIdleness,
+    spinning: SpinWatch,
     reservations: ReservationMeter,
     /// These outlast a gap: an error counts whenever it happened.
     ecc_totals: [Option<u64>; 2],
@@ -146,6 +153,7 @@ impl GpuStepper {
         } else {
             self.instances = InstanceIdleness::default();
         }
+        self.spinning.measure(sample, poll.at.steady, continuity, &mut step);
         self.instances.apply(sample, poll.at.steady, &mut step);
         step
     }

@@ -106,6 +106,7 @@ impl GpuPast {
             power_w: sample.and_then(|sample| sample.power_w),
             temperature_c: sample.and_then(|sample| sample.temperature_c),
             throttling: step.throttling,
+            spinning_s: step.spinning_s.filter(|_| step.is_spinning).map(f64::floor),
             processes,
             instances,
         }

@@ -26,6 +26,8 @@ pub struct GpuSnapshot {
     /// What has held it back since the previous poll.
     #[serde(serialize_with = "as_cell")]
     pub throttling: Option<Reasons>,
+    /// For how long it has been seen to look busy and do no work. None if it does not.
+    pub spinning_s: Option<f64>,
     /// Those of its MIG instances too. The one with the most memory is first.
     pub processes: Vec<ProcessSnapshot>,
     /// None outside MIG mode.

@@ -112,6 +112,7 @@ async fn measure(args: &TimeArgs, config: &Config, meters: &mut Meters) -> Resul
     if let (Some(grams_per_kwh), Some(joules)) = (args.co2_per_kwh, report.energy_j) {
         report.co2_kg = Some(joules / 3.6e6 * grams_per_kwh / 1000.0);
     }
+    report.notes = run.notes(&report, &Default::default());
     if !args.keywords.is_empty() && !meters.tree.has_matched() {
         report.warnings.push(format!("no process matched '{}'", args.keywords.join("' or '")));
     }

@@ -1,10 +1,12 @@
 //! The line of a GPU or of a MIG instance.
 
 use super::line::{ScreenLine, Tone, width_of};
+use super::processes::brief;
 use crate::analysis::top::LONGEST_HISTORY;
 use crate::analysis::top::snapshot::{DeviceUse, GpuSnapshot, InstanceSnapshot};
 use crate::render::live::{fitted_reasons, whole};
 use model::reading::Status;
+use model::rules::spin::HANG_S;
 
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
@@ -79,6 +81,11 @@ impl DeviceColumns {
                 line.push(tone, &format!("MIG {free}/{} free", instances.len()));
             }
             None => push_availability(&mut line, &gpu.device, !gpu.processes.is_empty()),
+        }
+        if let Some(seconds) = gpu.spinning_s {
+            // Ranks also wait for each other's checkpoints.
+            let tone = if seconds >= HANG_S { Tone::Bad } else { Tone::Warning };
+            line.push(tone, &format!("spinning {}", brief(seconds)));
         }
         if let Some(reasons) = gpu.throttling
             && !reasons.is_empty()

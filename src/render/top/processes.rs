@@ -81,7 +81,7 @@ fn without_directory(command: &str) -> &str {
 }
 
 /// In one unit, so that it fits four columns.
-fn brief(seconds: f64) -> String {
+pub fn brief(seconds: f64) -> String {
     match seconds.round() as u64 {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),

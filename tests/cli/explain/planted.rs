@@ -38,6 +38,11 @@ fn check_the_review(cluster: Cluster) -> BTreeSet<&'static str> {
     let review = findings(&dir, &[]);
     jobs.iter().for_each(|job| assert_judged_rightly(job, &review));
     assert!(jobs.iter().filter(|job| job.planted.is_none()).count() > jobs.len() / 2);
+    for finding in review.iter().filter(|finding| finding["job"].is_null()) {
+        assert_eq!(finding["at_stake_gpu_hours"], 0.0, "{finding:#}");
+    }
+    let is_open = |finding: &&Value| finding["open"] == true;
+    assert_eq!(Vec::from_iter(review.iter().filter(is_open).map(|it| &it["host"])), ["demo-02"]);
     let hours: Vec<_> = review.iter().map(|f| f["gpu_hours"].as_f64().unwrap()).collect();
     assert!(hours.windows(2).all(|pair| pair[0] + 0.001 > pair[1]), "{hours:?}");
     jobs.iter().filter_map(|job| Some(job.planted.as_ref()?.0)).collect()
@@ -47,13 +52,13 @@ const SMALL: Cluster = Cluster { hosts: 3, days: 2, interval: 60, seed: 1, first
 
 #[test]
 fn the_review_finds_every_kind_of_problem_and_accuses_no_healthy_job() {
-    assert_eq!(check_the_review(SMALL).len(), 11);
+    assert_eq!(check_the_review(SMALL).len(), 18);
 }
 
 #[test]
 fn so_it_does_in_five_minute_rows_without_the_newer_tables() {
     let cluster = Cluster { days: 4, interval: 300, seed: 2, first_release: true, ..SMALL };
-    assert_eq!(check_the_review(cluster).len(), 10);
+    assert_eq!(check_the_review(cluster).len(), 15);
 }
 
 #[test]

@@ -177,6 +177,38 @@ impl Scene {
         rows.for_each(|row| row.command = command.into());
     }
 
+    /// As a GPU reads while it waits in a collective.
+    pub fn spin(&mut self, gpu: i64, minutes: Range<i64>) {
+        self.change_gpu(gpu, minutes, |row| {
+            (row.gpu_util_pct, row.memory_util_pct) = (Some(100.0), Some(0.0));
+            row.power_w = Some(135.0);
+        });
+    }
+
+    /// The host of this GPU writes nothing from this minute on.
+    pub fn silence(&mut self, gpu: i64, minute: i64) {
+        let host = place(gpu).0;
+        let is_kept = |of: &str, start| of != host || start < at(minute);
+        self.rows.gpus.retain(|row| is_kept(&row.host, row.interval_start));
+        self.rows.processes.retain(|row| is_kept(&row.host, row.interval_start));
+        self.rows.runs.retain(|row| is_kept(&row.host, row.interval_start));
+    }
+
+    /// An event about a job's whole run, which names no GPU.
+    pub fn add_run_event(
+        &mut self,
+        of: &Program,
+        minute: i64,
+        severity: &str,
+        name: &str,
+    ) -> &mut EventRow {
+        let event = self.add_event(of.gpu, minute, severity, name);
+        (event.gpu_index, event.gpu_uuid) = (None, String::new());
+        (event.user, event.job) = (of.user.into(), format!("slurm:{}", of.job));
+        event.message = format!("{name} of {}-tool", of.user);
+        event
+    }
+
     pub fn overheat(&mut self, gpu: i64, minutes: Range<i64>) {
         self.change_gpu(gpu, minutes, |row| {
             (row.throttled_s, row.throttle_sw_thermal_s) = (Some(60.0), Some(60.0));
@@ -264,6 +296,14 @@ impl Site {
     #[track_caller]
     pub fn json(&self, args: &str) -> Value {
         run(self.command("explain", args).arg("--format=json")).expect_code(0).json()
+    }
+
+    /// The first finding of a kind.
+    #[track_caller]
+    pub fn finding(&self, args: &str, kind: &str) -> Value {
+        let findings = self.json(args)["findings"].take();
+        let found = findings.as_array().unwrap().iter().find(|finding| finding["kind"] == kind);
+        found.unwrap_or_else(|| panic!("no {kind} among {findings:#}")).clone()
     }
 
     /// Each finding as its kind and its GPU's index, in alphabetical order: `idle 0, idle 1`.

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::support::*;
 
 /// `gpulogd time --json FLAGS sh -c SCRIPT`, in which `$WORKER` is the worker's program.
-fn time_script(machine: &Machine, flags: &[&str], script: &str) -> Running {
+pub fn time_script(machine: &Machine, flags: &[&str], script: &str) -> Running {
     let poll: &[&str] = if flags.contains(&"--poll") { &[] } else { &["--poll", "20ms"] };
     let mut command = machine.command(&[&["time", "--json"], poll, flags].concat());
     Running::start(command.args(["sh", "-c", script]).env("WORKER", Worker::program()))

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use self::files::Files;
-use self::job::{Job, Problem};
+use self::job::{Job, Problem, Shape};
 use self::rows::Interval;
 
 const DAY: i64 = 86_400;
@@ -32,7 +32,7 @@ pub struct Cluster {
     pub interval: i64,
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
-    /// Leave out the activity and reservations tables, as release 0.1.0 did
+    /// Leave out the activity, reservations and runs tables, as release 0.1.0 did
     #[arg(long)]
     pub first_release: bool,
 }
@@ -41,8 +41,8 @@ pub struct Cluster {
 #[derive(Debug, Serialize)]
 pub struct Expected {
     pub job: String,
-    /// The kind of finding, with the host and the index of the GPU. `None` for a healthy job.
-    pub planted: Option<(&'static str, String, i64)>,
+    /// The kind of finding, with the host and the index of any GPU. `None` for a healthy job.
+    pub planted: Option<(&'static str, String, Option<i64>)>,
     /// Other kinds that are true of it too.
     pub allowed: Vec<&'static str>,
 }
@@ -57,7 +57,7 @@ impl Cluster {
         let host = format!("demo-{:02}", number + 1);
         let mut random = Rng::with_seed(self.seed << 20 | number as u64);
         let has_mig = number % 3 == 2;
-        let jobs = schedule::jobs(number, has_mig, self.days * DAY, &mut random);
+        let jobs = schedule::jobs(number, has_mig, self.days * DAY, self.interval, &mut random);
         let holes: Vec<_> = jobs.iter().filter_map(Job::hole).collect();
         let mut files = Files::new(dir, &host, false);
         for start in (0..self.days * DAY).step_by(self.interval as usize) {
@@ -70,10 +70,12 @@ impl Cluster {
             push(&mut files, &rows.gpus)?;
             push(&mut files, &rows.processes)?;
             push(&mut files, &rows.mig)?;
+            rows.events.retain(|event| !self.first_release || event.event != "oom_kill");
             push(&mut files, &rows.events)?;
             if !self.first_release {
                 push(&mut files, &rows.activity)?;
                 push(&mut files, &rows.reservations)?;
+                push(&mut files, &rows.runs)?;
             }
         }
         files.close()?;
@@ -81,25 +83,42 @@ impl Cluster {
     }
 
     fn expected(&self, job: &Job, host: &str, holes: &[std::ops::Range<i64>]) -> Expected {
+        use Problem::*;
         let (kind, mut allowed) = match job.problem {
+            None if job.shape == Shape::FullCache => (None, vec!["memory_full"]),
             None => (None, vec![]),
-            Some(Problem::UnusedGpu | Problem::FewCores) if self.first_release => (None, vec![]),
-            Some(Problem::Xid) => (Some("fault"), vec![]),
-            Some(Problem::Heat) => (Some("throttled"), vec!["straggler"]),
-            Some(Problem::LockedClock) => (Some("straggler"), vec![]),
-            Some(Problem::UnusedGpu) => (Some("unused_gpu"), vec![]),
-            Some(Problem::Hang) => (Some("idle"), vec![]),
-            Some(Problem::Starved | Problem::FewCores) => (Some("low_activity"), vec![]),
-            Some(Problem::Tiny) => (Some("oversized"), vec!["low_activity"]),
-            Some(Problem::NearlyFull) => (Some("memory_full"), vec![]),
-            Some(Problem::Leak) => (Some("memory_growth"), vec![]),
-            Some(Problem::Intruder) => (Some("neighbour"), vec![]),
-            Some(Problem::Outage) => (Some("no_data"), vec![]),
+            // It takes the newer tables to see these.
+            Some(UnusedGpu | FewCores | Quota | SlowDisk | OomKill | Crash)
+                if self.first_release =>
+            {
+                (None, vec![])
+            }
+            Some(Xid) => (Some("fault"), vec![]),
+            Some(Heat) => (Some("throttled"), vec!["straggler"]),
+            Some(LockedClock) => (Some("straggler"), vec![]),
+            Some(UnusedGpu) => (Some("unused_gpu"), vec![]),
+            Some(Stall) => (Some("idle"), vec![]),
+            Some(Hang) => (Some("hang"), vec![]),
+            Some(Light | FewCores) => (Some("low_activity"), vec![]),
+            Some(OneCore | Quota | SlowDisk) => (Some("starved"), vec![]),
+            Some(RamLeak) => (Some("ram_growth"), vec![]),
+            Some(OutOfMemory) => (Some("out_of_memory"), vec!["memory_full"]),
+            Some(CrowdedOut) => (Some("out_of_memory"), vec!["memory_full", "neighbour"]),
+            Some(OomKill) => (Some("out_of_ram"), vec![]),
+            Some(Crash) => (Some("crashed"), vec![]),
+            Some(HostCrash) => (Some("host_lost"), vec![]),
+            Some(Tiny) => (Some("oversized"), vec!["low_activity"]),
+            Some(NearlyFull) => (Some("memory_full"), vec![]),
+            Some(Leak) => (Some("memory_growth"), vec![]),
+            Some(Intruder) => (Some("neighbour"), vec![]),
+            Some(Outage) => (Some("no_data"), vec![]),
         };
         if holes.iter().any(|hole| hole.start < job.time.end && job.time.start < hole.end) {
             allowed.push("no_data");
         }
-        let planted = kind.map(|kind| (kind, host.to_owned(), job.seats[0].gpu));
+        let is_of_the_host = matches!(job.problem, Some(RamLeak | OomKill | Crash | HostCrash));
+        let gpu = if is_of_the_host { None } else { Some(job.seats[0].gpu) };
+        let planted = kind.map(|kind| (kind, host.to_owned(), gpu));
         Expected { job: job.name(), planted, allowed }
     }
 }

@@ -4,15 +4,17 @@ use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 use fastrand::Rng;
-use model::rows::{ActivityRow, EventRow, GpuRow, MigRow, ProcessRow, ReservationRow, Rows};
+use model::rows::{
+    ActivityRow, EventRow, GpuRow, MigRow, ProcessRow, ReservationRow, Rows, RunRow,
+};
 
-use super::job::{Demand, Job, Problem, Seat};
+use super::job::{Demand, Job, Problem, RAM_LIMIT_MIB, Seat};
 
 /// 2026-03-01, in UTC.
 const FIRST_SECOND: i64 = 1_772_323_200;
 const POWER_LIMIT_W: f64 = 700.0;
 const INSTANCE_SHARE: f64 = 3.0 / 7.0;
-const INTRUDER_MIB: f64 = 19_456.0;
+const CORES_FOR_A_GPU: f64 = 12.0;
 
 pub struct Interval<'a> {
     pub host: &'a str,
@@ -33,6 +35,10 @@ struct Visit<'a> {
 impl Visit<'_> {
     fn suffers(&self, problem: Problem) -> bool {
         self.job.suffers(problem, self.seat, self.now)
+    }
+
+    fn intruder_mib(&self) -> Option<f64> {
+        self.job.intruder_mib(self.seat, self.now, self.demand.memory_mib)
     }
 }
 
@@ -78,6 +84,74 @@ impl Interval<'_> {
             }
             out.gpus.push(gpu);
         }
+        recent.iter().for_each(|job| self.add_run(job, out));
+        let has_crashed = |job: &Job| {
+            job.problem == Some(Problem::HostCrash) && job.spell.end == self.seconds.start
+        };
+        if recent.iter().any(has_crashed) {
+            out.events.push(self.event(self.seconds.start, "warning", "unclean_shutdown"));
+        }
+        out.events.sort_by_key(|event| event.timestamp);
+    }
+
+    fn event(&self, at: i64, severity: &str, name: &str) -> EventRow {
+        let (host, severity, event) = (self.host.into(), severity.into(), name.into());
+        EventRow { timestamp: time(at), host, severity, event, ..EventRow::default() }
+    }
+
+    fn add_run(&self, job: &Job, out: &mut Rows) {
+        let (from, to) =
+            (job.time.start.max(self.seconds.start), job.time.end.min(self.seconds.end));
+        if from >= to {
+            return;
+        }
+        let (seconds, ram_mib) = ((to - from) as f64, Some(job.ram_mib(from.midpoint(to))));
+        let has_ended = job.time.end == to && job.problem != Some(Problem::HostCrash);
+        let is_killed = has_ended && job.problem == Some(Problem::OomKill);
+        let own = out.processes.iter().filter(|row| row.job == job.name());
+        let pids: Vec<_> = own.filter_map(|row| Some(format!("pid:{}", row.pid?))).collect();
+        let part_if = |problem| {
+            Some(if job.problem == Some(problem) {
+                job.between(0.3, 0.7) * seconds
+            } else {
+                0.01 * seconds
+            })
+        };
+        let (ending, exit_code) = job.ending();
+        out.runs.push(RunRow {
+            timestamp: time(self.seconds.end),
+            interval_start: time(self.seconds.start),
+            host: self.host.into(),
+            run_id: job.name(),
+            user: job.user.into(),
+            job: job.name(),
+            run_start: time(job.time.start),
+            running: Some(i64::from(!has_ended)),
+            duration_s: Some(seconds),
+            cpu_time_s: Some(seconds * (pids.len() as f64 * job.cpu_pct() / 100.0 + 2.0)),
+            pids: pids.join("|"),
+            cpu_limit_pct: Some(100.0 * CORES_FOR_A_GPU * job.seats.len() as f64),
+            cpu_throttled_s: part_if(Problem::Quota),
+            io_wait_s: part_if(Problem::SlowDisk),
+            ram_mib,
+            ram_max_mib: if is_killed { Some(RAM_LIMIT_MIB) } else { ram_mib },
+            ram_limit_mib: Some(RAM_LIMIT_MIB),
+            ram_source: "cgroup".into(),
+            oom_kill_count: Some(i64::from(is_killed)),
+            ending: if has_ended { ending.into() } else { String::new() },
+            exit_code: has_ended.then_some(exit_code),
+            command: format!("python {}.py", job.user),
+            ..RunRow::default()
+        });
+        if is_killed {
+            let event = self.event(to - 1, "warning", "oom_kill");
+            out.events.push(EventRow {
+                user: job.user.into(),
+                job: job.name(),
+                code: Some(3),
+                ..event
+            });
+        }
     }
 
     fn length(&self) -> f64 {
@@ -93,8 +167,9 @@ impl Interval<'_> {
                 continue;
             };
             let now = from.midpoint(to);
-            let mut demand = if job.opens(seat) { job.demand(now) } else { Demand::default() };
-            demand.util_pct = (demand.util_pct * (0.92 + 0.16 * random.f64())).min(100.0);
+            let noise = 0.92 + 0.16 * random.f64();
+            let demand =
+                if job.opens(seat) { job.demand(seat, now, noise) } else { Demand::default() };
             visits.push(Visit { job, seat, seconds: (to - from) as f64, now, demand });
         }
         visits
@@ -110,10 +185,13 @@ impl Interval<'_> {
         let suffering = |problem| visits.iter().find(|visit| visit.suffers(problem));
         let util =
             self.mean(visits.iter(), |demand| demand.util_pct) / if is_mig { 2.0 } else { 1.0 };
-        let memories = visits.iter().map(|visit| visit.demand.memory_mib);
-        let mut memory = if is_mig { memories.sum() } else { memories.fold(0.0, f64::max) };
-        memory += suffering(Problem::Intruder).map_or(0.0, |_| INTRUDER_MIB);
-        let capped_s = if util > 88.0 { seconds * (0.5 + 0.5 * random.f64()) } else { 0.0 };
+        let memories =
+            visits.iter().map(|it| it.demand.memory_mib + it.intruder_mib().unwrap_or(0.0));
+        let memory: f64 = if is_mig { memories.sum() } else { memories.fold(0.0, f64::max) };
+        let work_w =
+            self.mean(visits.iter(), |demand| demand.power_w) / if is_mig { 2.0 } else { 1.0 };
+        let power_w = (75.0 + work_w).min(POWER_LIMIT_W);
+        let capped_s = if power_w > 690.0 { seconds * (0.5 + 0.5 * random.f64()) } else { 0.0 };
         // Healthy GPUs touch their temperature limit now and then.
         let blip_s = if util > 88.0 && random.u32(..500) == 0 { 1.0 } else { 0.0 };
         let hot_s = suffering(Problem::Heat).map_or(blip_s, |_| seconds);
@@ -122,7 +200,6 @@ impl Interval<'_> {
             Some(visit) => visit.job.between(1350.0, 690.0),
             None => 1980.0 - 250.0 * capped_s / seconds - 15.0 * index as f64,
         };
-        let power_w = (75.0 + 7.0 * util).min(POWER_LIMIT_W);
         GpuRow {
             timestamp: time(self.seconds.end),
             interval_start: time(self.seconds.start),
@@ -137,6 +214,11 @@ impl Interval<'_> {
             memory_reserved_mib: Some(551.0),
             memory_total_mib: Some(81_559.0),
             gpu_util_pct: if is_mig { None } else { Some(util) },
+            memory_util_pct: if is_mig {
+                None
+            } else {
+                Some(self.mean(visits.iter(), |it| it.memory_util_pct))
+            },
             power_w: Some(power_w),
             power_limit_w: Some(POWER_LIMIT_W),
             energy_j: Some(power_w * seconds),
@@ -164,7 +246,7 @@ impl Interval<'_> {
                 duration_s: gpu.duration_s,
                 active_pct: Some(self.mean(here(), |demand| demand.util_pct)),
                 sm_active_pct: Some(sm_active_pct),
-                tensor_active_pct: Some(sm_active_pct * 0.4),
+                tensor_active_pct: Some(self.mean(here(), |demand| demand.tensor_active_pct)),
             }
         ));
         if instance.is_some() {
@@ -225,15 +307,17 @@ impl Interval<'_> {
             )
         };
         let first_pid = 1000 + job.number % 100_000 * 20 + seat.gpu * 5;
-        if visit.suffers(Problem::Intruder) {
+        if let Some(mib) = visit.intruder_mib() {
             charged_s /= 2.0;
-            out.processes.push(process(first_pid + 4, "demo-zed", INTRUDER_MIB, 1.0, charged_s));
+            out.processes.push(process(first_pid + 4, "demo-zed", mib, 1.0, charged_s));
         }
         let ranks = job.ranks as f64;
         for pid in first_pid..first_pid + job.ranks {
             let (mib, sm_pct) = (demand.memory_mib / ranks, demand.util_pct / ranks);
             let row = ProcessRow {
                 job: job.name(),
+                cpu_pct: Some(job.cpu_pct()),
+                rss_mib: Some(job.ram_mib(visit.now)),
                 ..process(pid, job.user, mib, sm_pct, charged_s / ranks)
             };
             self.add_events(&row, visit, out);
@@ -246,16 +330,12 @@ impl Interval<'_> {
         let mut add = |at: i64, severity: &str, event: &str, code: Option<i64>| {
             if self.seconds.contains(&at) {
                 out.events.push(EventRow {
-                    timestamp: time(at),
-                    host: self.host.into(),
-                    severity: severity.into(),
-                    event: event.into(),
                     gpu_index: process.gpu_index,
                     gpu_uuid: process.gpu_uuid.clone(),
                     mig_uuid: process.mig_uuid.clone(),
                     code,
                     message: format!("{event} with {}", process.command),
-                    ..EventRow::default()
+                    ..self.event(at, severity, event)
                 });
             }
         };
@@ -263,6 +343,8 @@ impl Interval<'_> {
         if job.problem == Some(Problem::Xid) && visit.seat == job.seats[0] {
             add(job.time.end - 1, "error", "xid", Some(48));
         }
-        add(job.time.end - 1, "info", "process_ended", None);
+        if job.problem != Some(Problem::HostCrash) {
+            add(job.time.end - 1, "info", "process_ended", None);
+        }
     }
 }

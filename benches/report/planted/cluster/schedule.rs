@@ -4,32 +4,47 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::job::{Habit, Job, Problem, Seat};
+use super::job::{Habit, Job, Problem, Seat, Shape};
 
 const MINUTE: i64 = 60;
 const USERS: [&str; 6] = ["demo-ada", "demo-ben", "demo-cho", "demo-dev", "demo-eli", "demo-fay"];
 
 #[rustfmt::skip]
-const ROUNDS: [Option<Problem>; 17] = {
+const ROUNDS: [Option<Problem>; 27] = {
     use Problem::*;
     [
-        Some(Xid), Some(Heat), None, Some(LockedClock), Some(UnusedGpu), None, Some(Hang),
-        Some(Starved), None, Some(FewCores), Some(Tiny), None, Some(NearlyFull), Some(Leak), None,
-        Some(Intruder), Some(Outage),
+        Some(Xid), Some(Heat), None, Some(LockedClock), Some(UnusedGpu), Some(Hang), Some(Stall),
+        Some(Light), None, Some(FewCores), Some(Tiny), Some(OneCore), Some(NearlyFull), Some(Leak),
+        None, Some(Intruder), Some(Outage), Some(OutOfMemory), Some(Quota), Some(HostCrash), None,
+        Some(OomKill), Some(RamLeak), Some(Crash), Some(CrowdedOut), Some(SlowDisk), None,
     ]
 };
+const LONGEST_ROUND: i64 = 300 * MINUTE;
+/// Real ranks have been seen to wait this long for a checkpoint.
+const LONGEST_SAVE: i64 = 14 * MINUTE;
 
-/// In the order of their rounds.
-pub fn jobs(host: i64, has_mig: bool, seconds: i64, random: &mut Rng) -> Vec<Job> {
+/// In the order of their rounds. `interval` is the length of a row.
+pub fn jobs(host: i64, has_mig: bool, seconds: i64, interval: i64, random: &mut Rng) -> Vec<Job> {
     let (mut jobs, mut start) = (Vec::new(), random.i64(0..10 * MINUTE));
-    for problem in ROUNDS.into_iter().cycle().skip(host as usize * 6) {
-        let round = start..start + random.i64(150 * MINUTE..300 * MINUTE);
+    for mut problem in ROUNDS.into_iter().cycle().skip(host as usize * 9) {
+        let mut round = start..start + random.i64(150 * MINUTE..LONGEST_ROUND);
         if round.end > seconds {
             break;
         }
+        // One host in twelve dies for good, some hours before the end.
+        let is_last = host % 12 == 1 && round.end + 2 * LONGEST_ROUND > seconds;
+        let mut restart = round.end;
+        if is_last || problem == Some(Problem::HostCrash) {
+            problem = Some(Problem::HostCrash);
+            round.end -= round.end % interval;
+            restart = if is_last {
+                seconds
+            } else {
+                round.end + random.i64(20 * MINUTE..90 * MINUTE) / interval * interval
+            };
+        }
         for (position, seats) in groups(has_mig, problem, random).into_iter().enumerate() {
             let number = (host + 1) * 100_000 + jobs.len() as i64;
-            let problem = if position == 0 { problem } else { None };
             // Some end early, and a few within minutes.
             let end = match random.u8(..10) {
                 _ if position == 0 => round.end,
@@ -37,10 +52,18 @@ pub fn jobs(host: i64, has_mig: bool, seconds: i64, random: &mut Rng) -> Vec<Job
                 1..5 => random.i64(round.start + 15 * MINUTE..round.end),
                 _ => round.end,
             };
-            jobs.push(job(number, seats, round.start..end, problem, random));
+            let is_hit = position == 0 || problem == Some(Problem::HostCrash) && end == round.end;
+            let mut job = job(number, seats, round.start..end, problem.filter(|_| is_hit), random);
+            if job.problem == Some(Problem::HostCrash) {
+                job.spell = round.end..restart;
+            }
+            if job.shape == Shape::LongSaves {
+                job.checkpoint = Habit { every: 80 * MINUTE, lasts: LONGEST_SAVE - interval };
+            }
+            jobs.push(job);
         }
         // Often the next job starts within the same row.
-        start = round.end + if random.bool() { 5 } else { random.i64(MINUTE..40 * MINUTE) };
+        start = restart + if random.bool() { 5 } else { random.i64(MINUTE..40 * MINUTE) };
     }
     jobs
 }
@@ -73,10 +96,14 @@ fn job(
     let spell_start = time.start + random.i64(20 * MINUTE..60 * MINUTE);
     let spell_end = spell_start + random.i64(30 * MINUTE..80 * MINUTE);
     // Some need little memory, but keep the GPU busy.
-    let most_mib = if seats[0].instance.is_some() || problem == Some(Problem::Intruder) {
-        32_000
-    } else {
-        68_000
+    let is_shared = matches!(problem, Some(Problem::Intruder | Problem::CrowdedOut));
+    let most_mib = if seats[0].instance.is_some() || is_shared { 32_000 } else { 64_000 };
+    let shape = match random.u8(..6) {
+        _ if problem.is_some() || seats[0].instance.is_some() => Shape::Plain,
+        0 => Shape::FullCache,
+        1 => Shape::LowPower,
+        2 | 3 if seats.len() > 1 => Shape::LongSaves,
+        _ => Shape::Plain,
     };
     let least_mib = if problem.is_some() { 16_000 } else { 3000 };
     Job {
@@ -93,6 +120,7 @@ fn job(
             every: random.i64(60..120) * MINUTE,
             lasts: random.i64(3..12) * MINUTE,
         },
+        shape,
         problem,
         spell: spell_start..spell_end,
         gravity: random.f64(),

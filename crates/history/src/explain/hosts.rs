@@ -33,14 +33,27 @@ const LIFE: [EventKind; 3] = [Started, UncleanShutdown, Stopped];
 
 /// By host: the events that start and end a recorder or a lasting fault.
 #[derive(Default)]
-pub struct HostEvents(BTreeMap<Name, Vec<(i64, EventKind, EventRow)>>);
+pub struct HostEvents {
+    by_host: BTreeMap<Name, Vec<HostEvent>>,
+    /// Of any event of the host that is being read.
+    latest: Option<i64>,
+}
+
+struct HostEvent {
+    at: i64,
+    kind: EventKind,
+    row: EventRow,
+    /// The time of the event before it, of whatever kind.
+    previous: Option<i64>,
+}
 
 impl HostEvents {
     pub(super) fn add_event(&mut self, event: Entry<'_, EventRow>) {
+        let (at, previous) = (event.period.start, self.latest.replace(event.period.start));
         let mut kept = [LOSSES, HEALTH_PROBLEMS, RECOVERIES, LIFE].into_iter().flatten();
         if let Some(kind) = kept.find(|kind| event.is(*kind)) {
-            let of_host = self.0.entry(event.host().clone()).or_default();
-            of_host.push((event.period.start, kind, event.to_row()));
+            let of_host = self.by_host.entry(event.host().clone()).or_default();
+            of_host.push(HostEvent { at, kind, row: event.to_row(), previous });
         }
     }
 }
@@ -56,11 +69,11 @@ impl Fold for HostEvents {
     }
 
     fn merge(&mut self, other: Self) -> Result<()> {
-        for (host, events) in other.0 {
-            let of_host = self.0.entry(host).or_default();
+        for (host, events) in other.by_host {
+            let of_host = self.by_host.entry(host).or_default();
             of_host.extend(events);
             // A recorder tells of the problems that it finds after it has started.
-            of_host.sort_by_key(|(at, kind, _)| (*at, *kind != Stopped, !LIFE.contains(kind)));
+            of_host.sort_by_key(|it| (it.at, it.kind != Stopped, !LIFE.contains(&it.kind)));
         }
         Ok(())
     }
@@ -158,14 +171,14 @@ impl Evidence {
 
         let mut silences = Vec::new();
         for (host, (rows, longest_row)) in &hosts {
-            let events = events.0.get(host).map_or(&[][..], Vec::as_slice);
+            let events = events.by_host.get(host).map_or(&[][..], Vec::as_slice);
             let resumptions = rows.iter().skip(1).map(|next| Some(next.start)).chain([None]);
             for (Period { end: start, .. }, resumed) in rows.iter().zip(resumptions) {
                 let is_open = !ends.iter().any(|(name, end)| *name == host && *end > start);
                 let is_overdue = is_open && horizon - start > PATIENCE.max(3 * longest_row);
                 let is_remembered = known.since.unwrap_or(horizon) - start < RETIRED_AFTER;
                 let others_go_on = logs_end - start > PATIENCE;
-                let (cause, end) = match fate(events, start) {
+                let (cause, end) = match fate(events, start, *longest_row) {
                     Some((UncleanShutdown, at)) if resumed.is_none_or(|it| at <= it + START_UP) => {
                         (SilenceCause::Crashed, at)
                     }
@@ -190,7 +203,7 @@ impl Evidence {
     }
 
     pub(super) fn problems(&self, events: &HostEvents) -> Vec<Problem> {
-        let mut all: Vec<_> = events.0.values().flat_map(|events| problems(events)).collect();
+        let mut all: Vec<_> = events.by_host.values().flat_map(|events| problems(events)).collect();
         // A GPU that gives readings again is back, whether or not that event was kept.
         for problem in all.iter_mut().filter(|it| it.until.is_none() && it.alarm.cause.is_a_loss())
         {
@@ -205,24 +218,33 @@ impl Evidence {
 }
 
 /// What became of the recorder whose rows end at `last_row`, and when that was logged.
-fn fate(events: &[(i64, EventKind, EventRow)], last_row: i64) -> Option<(EventKind, i64)> {
-    let life = || events.iter().filter(|(_, kind, _)| LIFE.contains(kind));
-    if let Some((at, Stopped, _)) = life().rfind(|(at, ..)| *at <= last_row + ROW_JITTER) {
-        return Some((Stopped, *at));
+fn fate(events: &[HostEvent], last_row: i64, longest_row: i64) -> Option<(EventKind, i64)> {
+    let life = || events.iter().filter(|event| LIFE.contains(&event.kind));
+    let is_before = |event: &&HostEvent| event.at <= last_row + ROW_JITTER;
+    if let Some(stop) = life().rfind(is_before).filter(|event| event.kind == Stopped) {
+        return Some((Stopped, stop.at));
     }
-    let mut after = life().skip_while(|(at, ..)| *at <= last_row + ROW_JITTER);
-    match (after.next()?, after.next()) {
-        ((at, Started, _), Some((next, UncleanShutdown, _))) if next - at <= START_UP => {
-            Some((UncleanShutdown, *at))
+    let mut after = life().skip_while(is_before);
+    let first = after.next()?;
+    let is_unclean =
+        |event: &HostEvent| event.kind == UncleanShutdown && event.at - first.at <= START_UP;
+    // It outlived its rows, so whatever ended it is not why they stop.
+    let lived_on = first
+        .previous
+        .is_some_and(|at| at > last_row + longest_row + ROW_JITTER && at < first.at - START_UP);
+    match first.kind {
+        Stopped => Some((Stopped, first.at)),
+        _ if !lived_on && (is_unclean(first) || after.next().is_some_and(is_unclean)) => {
+            Some((UncleanShutdown, first.at))
         }
-        ((at, kind, _), _) => Some((*kind, *at)),
+        _ => Some((Started, first.at)),
     }
 }
 
 /// From one host's events, in time order.
-fn problems(events: &[(i64, EventKind, EventRow)]) -> Vec<Problem> {
+fn problems(events: &[HostEvent]) -> Vec<Problem> {
     let mut all: Vec<Problem> = Vec::new();
-    for (at, kind, event) in events {
+    for HostEvent { at, kind, row: event, .. } in events {
         let gpu = Gpu::named_by(event);
         if let Some(alarm) = Alarm::of(event) {
             let is_it = |it: &&mut Problem| {

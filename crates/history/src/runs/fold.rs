@@ -319,7 +319,8 @@ impl Fold for RunsFold<'_> {
             .with(&[U::run_start, U::running, U::duration_s, U::ending, U::exit_code])
             .with(&[U::cpu_time_s, U::ram_mib, U::ram_max_mib]);
         if self.lists_processes {
-            return wanted;
+            // A process that left just after its last row is known to have by the rows that follow.
+            return wanted.with_table(Table::Gpus);
         }
         wanted
             .with(&[G::process_count, G::duration_s, G::gpu_util_pct, G::energy_j])

@@ -80,6 +80,8 @@ pub struct RunHost {
     pub span: Period,
     /// The end of the last row that had it still there.
     pub(super) running_at: Option<i64>,
+    /// Whether its last row of `runs` says that it has ended.
+    pub(super) is_over: bool,
     /// Whether its host has rows after its last.
     pub(super) is_outlasted: bool,
     /// Its GPU processes, each with the time of its rows.
@@ -95,7 +97,7 @@ pub struct RunHost {
 impl RunHost {
     /// Whether it was still there in its last row.
     pub fn is_running(&self) -> bool {
-        self.running_at >= Some(self.span.end) && self.outcome.is_none()
+        self.running_at >= Some(self.span.end) && !self.is_over
     }
 
     /// Whether it was still there when its host's rows stopped at this time.
@@ -145,6 +147,7 @@ impl RunHost {
 
     pub(super) fn add_run(&mut self, row: Entry<'_, RunRow>) {
         let is_running = row.running() != Some(0);
+        self.is_over = !is_running || !row.ending().is_empty();
         self.is_chosen |= row.is_chosen;
         // An ending that was learnt late comes in a row of no seconds, which must not lengthen it.
         if is_running || row.duration_s() != Some(0.0) {

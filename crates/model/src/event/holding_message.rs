@@ -9,9 +9,22 @@ use crate::poll::Placement;
 use crate::reservation::ReservationHolder;
 use crate::units::show_duration;
 
-pub fn held_idle(f: &mut Formatter<'_>, holder: &IdleHolder, lasted: Duration) -> Result {
+fn rounded(lasted: Duration) -> String {
     let whole_seconds = Duration::from_secs(lasted.as_secs());
-    let lasted = show_duration(if whole_seconds.is_zero() { lasted } else { whole_seconds });
+    show_duration(if whole_seconds.is_zero() { lasted } else { whole_seconds })
+}
+
+pub fn hang(f: &mut Formatter<'_>, process: &ProcessLabel, lasted: Duration) -> Result {
+    let (process, lasted) = (with_owner(process), rounded(lasted));
+    write!(
+        f,
+        "{process} may have hung: for {lasted} the GPU has looked busy and done no work, as it does \
+         while it waits for another rank"
+    )
+}
+
+pub fn held_idle(f: &mut Formatter<'_>, holder: &IdleHolder, lasted: Duration) -> Result {
+    let lasted = rounded(lasted);
     match holder {
         IdleHolder::Process { process, memory } => {
             write!(f, "{} has held ", with_owner(process))?;

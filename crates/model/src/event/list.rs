@@ -129,6 +129,9 @@ events! {
     /// A process has held a GPU idle, or a reservation has gone unused, for `--idle-alert`. Once
     /// per stretch.
     HeldIdle { holder: IdleHolder, lasted: Duration } = "held_idle", Warning;
+    /// A GPU has [looked busy and done no work](explain.md#hangs) for 15 minutes, or for
+    /// `--idle-alert` if that is shorter. Once per stretch.
+    HangSuspected { process: ProcessLabel, lasted: Duration } = "hang_suspected", Warning;
     /// A job or pod has a process on a GPU that it did not reserve.
     UnreservedUse { process: ProcessLabel } = "unreserved_use", Warning;
     /// A scheduler's file, or a GPU that it names, could not be used. Says what is left out.

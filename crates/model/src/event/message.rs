@@ -84,6 +84,7 @@ impl Display for Event {
             Self::OomKill { kills } => kills.fmt(f),
             Self::RunEnded { summary } => summary.fmt(f),
             Self::Phase { name, .. } => f.write_str(name),
+            Self::HangSuspected { process, lasted } => holding_message::hang(f, process, *lasted),
             Self::HeldIdle { holder, lasted } => holding_message::held_idle(f, holder, *lasted),
             Self::UnreservedUse { process } => holding_message::unreserved_use(f, process),
             Self::ReservationIgnored { problem } => {

@@ -39,6 +39,9 @@ impl Event {
                 "a process holds the GPU without doing any work"
             }
             Self::HeldIdle { .. } => "the GPU is reserved, with no process on it",
+            Self::HangSuspected { .. } => {
+                "the GPU looks busy and does no work, so its run may have hung"
+            }
             Self::OomKill { .. } => "the kernel killed a process of a run for memory",
             Self::UnreservedUse { .. } => "a process is on a GPU that it did not reserve",
             Self::ReservationIgnored { .. } => "a scheduler's reservation could not be used",

@@ -101,6 +101,11 @@ impl Fullness {
         self.reaches(NEARLY_FULL_SHARE)
     }
 
+    /// Of a run's GPUs, one that others filled says most, and then the fullest.
+    pub fn weight(&self) -> (bool, i64) {
+        (self.crowding_mib().is_some(), self.used_mib as i64)
+    }
+
     /// What others held, if that was enough to matter.
     pub fn crowding_mib(&self) -> Option<f64> {
         Some(self.used_mib - self.own_mib?).filter(|mib| *mib >= CROWDING_SHARE * self.total_mib)

@@ -10,6 +10,15 @@ pub const HANG_ADVICE: &str = "A GPU spins while it waits for another rank. End 
     still there. To find where it waits, use `py-spy dump` or NCCL_DEBUG=INFO, and give collectives \
     a timeout.";
 
+pub const WAITING_RANKS_ADVICE: &str = "Find what one rank does alone while the others wait, such as \
+    saving a checkpoint or evaluating. Do it less often, in the background, or on all ranks.";
+
+/// Whether spinning took so much of some time that it is waste, however hard the GPU worked in
+/// between. The rows in which it starts and stops do not count, so less than half is enough.
+pub fn is_much(spun_s: f64, all_s: f64) -> bool {
+    spun_s >= 0.4 * all_s
+}
+
 const LEAST_UTIL_PCT: f64 = 95.0;
 const MOST_MEMORY_PCT: f64 = 1.0;
 /// This little of the memory's bandwidth outweighs what `memory_util_pct` says.

@@ -4,7 +4,7 @@ use crate::explain::{AlarmCause, Facts, Finding, HangEnd, SilenceCause, Slowdown
 use crate::runs::Label;
 use model::event::xid_catalog::{XidAction, XidOrigin};
 use model::rules::ending::gpu_memory_advice;
-use model::rules::spin::HANG_ADVICE;
+use model::rules::spin::{HANG_ADVICE, WAITING_RANKS_ADVICE};
 use model::rules::waiting::LOW_UTIL_ADVICE;
 
 pub fn advice(finding: &Finding) -> String {
@@ -32,10 +32,7 @@ pub fn advice(finding: &Finding) -> String {
         Facts::OutOfMemory { others, .. } => gpu_memory_advice(others.is_some()),
         Facts::Crashed { outcome } => outcome.advice(),
         Facts::Hang { end: HangEnd::WentOn, .. }
-        | Facts::LowActivity { spinning_s: Some(_), .. } => {
-            "Find what one rank does alone while the others wait, such as saving a checkpoint or \
-             evaluating. Do it less often, in the background, or on all ranks."
-        }
+        | Facts::LowActivity { spinning_s: Some(_), .. } => WAITING_RANKS_ADVICE,
         Facts::Hang { .. } => HANG_ADVICE,
         Facts::Starved { bottleneck, .. } => bottleneck.advice(),
         Facts::RamGrowth { is_grave: false, .. } => {

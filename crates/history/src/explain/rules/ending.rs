@@ -56,10 +56,9 @@ pub fn other_ending(run: &RunCase, found: &[Finding]) -> Option<Finding> {
     let has_hung =
         found.iter().any(|it| matches!(it.facts, Facts::Hang { end: HangEnd::Left, .. }));
     let ran_out = run.chosen().filter_map(|case| out_of_memory(case, run, has_hung));
-    // A GPU that someone else filled says most, and then the fullest.
     let weight = |finding: &Finding| match &finding.facts {
-        Facts::OutOfMemory { memory, others, .. } => (others.is_some(), memory.used_mib as i64),
-        _ => (false, 0),
+        Facts::OutOfMemory { memory, .. } => Some(memory.weight()),
+        _ => None,
     };
     ran_out
         .min_by_key(|finding| Reverse(weight(finding)))
@@ -67,7 +66,9 @@ pub fn other_ending(run: &RunCase, found: &[Finding]) -> Option<Finding> {
 }
 
 fn out_of_memory(case: &Case, run: &RunCase, has_hung: bool) -> Option<Finding> {
-    let (came, left) = (case.visit.held.span()?.start, case.left_at()?);
+    // A row's peak may have come at any time in it.
+    let came = case.visit.held.span()?.start + case.visit.figures.longest_row;
+    let left = case.left_at()?;
     // How the run ended says nothing of a step that left the GPU long before.
     let is_its_end = run.run.span.end <= left + ENDED_WITHIN && !has_hung;
     let outcome = run.run.outcome.filter(|outcome| is_its_end || !outcome.is_failure());

@@ -8,6 +8,7 @@ use crate::explain::stay::{SHORTEST_PAUSE, after_loading};
 use crate::runs::raise;
 use model::mean::Mean;
 use model::periods::{HOUR, MINUTE, Periods};
+use model::rules::spin;
 use model::rules::waiting::{Bottleneck, LOW_UTIL_PCT};
 
 /// With less than this after loading, nothing is called waste.
@@ -176,17 +177,14 @@ fn starved(case: &Case, run: &RunCase, loads: &Loads) -> Option<Finding> {
 /// Kernels that run all the time may still leave most of the SMs empty.
 const LOW_SM_ACTIVE_PCT: f64 = 20.0;
 const LOW_SM_SHARE_OF_UTIL: f64 = 1.0 / 3.0;
-/// Spinning is waste from this share of the time, however hard the GPU works in between. The rows in
-/// which it starts and stops do not count, so it is less than half.
-const MUCH_SPINNING_SHARE: f64 = 0.4;
 
 fn low_activity(case: &Case, Loads { working, with_pauses, spinning }: &Loads) -> Option<Finding> {
     let spun = spinning.within(&case.after_loading).millis();
     let low = |load: &Load, has_pauses| {
         let low_below = LOW_SM_ACTIVE_PCT.min(LOW_SM_SHARE_OF_UTIL * load.util_pct);
         let low_sm_active_pct = load.sm_active_pct.filter(|pct| *pct < low_below);
-        let spins_much = spun >= MANY_STRETCHES
-            && spun as f64 >= MUCH_SPINNING_SHARE * load.time.millis() as f64;
+        let spins_much =
+            spun >= MANY_STRETCHES && spin::is_much(spun as f64 / 1e3, load.time.seconds());
         if load.util_pct >= LOW_UTIL_PCT && low_sm_active_pct.is_none() && !spins_much {
             return None;
         }
