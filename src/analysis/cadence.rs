@@ -51,6 +51,11 @@ impl Cadence {
         self.is_urgent = true;
     }
 
+    /// Ends the open row now. The next one ends when it would have.
+    pub fn make_due(&mut self, now: Moment) {
+        self.open = self.open.map(|(previous, due)| (previous, due.min(now.wall)));
+    }
+
     pub fn is_urgent(&self) -> bool {
         self.is_urgent
     }

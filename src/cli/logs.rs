@@ -132,6 +132,10 @@ pub struct LogArgs {
 }
 
 impl LogArgs {
+    pub fn picks_runs(&self) -> bool {
+        self.last || !self.run.is_empty()
+    }
+
     /// That of `--at` is the moment alone.
     pub fn range(&self, now: DateTime<Utc>) -> Range {
         match self.at.map(|at| at.resolve(now, self.timezone)) {

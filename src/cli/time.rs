@@ -26,6 +26,9 @@ pub struct TimeArgs {
     #[arg(long = "pid", id = "pid", value_name = "PID", conflicts_with = "command")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub pids: Vec<u32>,
+    /// With --pid: the file to which the process appends the names of its phases
+    #[arg(long, value_name = "FILE", requires = "pid", conflicts_with = "command")]
+    pub marks: Option<PathBuf>,
     /// Write the report here, as its extension says: .txt, .csv, .json or .jsonl; - is stdout [default: stderr for text, otherwise stdout]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,

@@ -1,11 +1,12 @@
 //! The file in which a measured command names its phases, a line for each.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::clock;
 use model::census::PhaseMark;
@@ -18,7 +19,6 @@ const MOST_BYTES_AT_ONCE: u64 = 1 << 20;
 /// A longer line is taken as it is, so that it cannot hold up those after it.
 const LONGEST_LINE: usize = 64 << 10;
 
-/// It is removed on drop.
 pub struct MarksFile {
     file: NamedTempFile,
     /// The last line that was read, and where it starts. It shows whether the file was rewritten.
@@ -28,9 +28,21 @@ pub struct MarksFile {
 }
 
 impl MarksFile {
+    /// A new file, which is removed on drop.
     pub fn create() -> io::Result<Self> {
-        let file = NamedTempFile::with_prefix("gpulogd-marks-")?;
-        Ok(Self { file, last_line: Vec::new(), last_line_offset: 0, read_at: clock::steady() })
+        Ok(Self::of(NamedTempFile::with_prefix("gpulogd-marks-")?))
+    }
+
+    /// Someone else's file, of which only the lines to come count.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::options().read(true).append(true).create(true).open(path)?;
+        let (length, mut path) = (file.metadata()?.len(), TempPath::try_from_path(path)?);
+        path.disable_cleanup(true);
+        Ok(Self { last_line_offset: length, ..Self::of(NamedTempFile::from_parts(file, path)) })
+    }
+
+    fn of(file: NamedTempFile) -> Self {
+        Self { file, last_line: Vec::new(), last_line_offset: 0, read_at: clock::steady() }
     }
 
     pub fn path(&self) -> &Path {

@@ -60,7 +60,7 @@ pub fn narrow_to(logs: &mut Logs, rows: &RowsAt) {
 /// the rows `at`. Returns false if that leaves none.
 pub fn narrow_to_runs(logs: &mut Logs, args: &LogArgs, at: Option<&RowsAt>) -> Result<bool> {
     if !logs.has_table(Table::Processes) && !logs.has_table(Table::Reservations) {
-        if args.last || !args.run.is_empty() {
+        if args.picks_runs() {
             let flag = if args.last { "--last" } else { "--run" };
             bail!(UsageError(format!(
                 "these logs list no processes, so no runs: leave out {flag}"
@@ -104,10 +104,18 @@ pub fn narrow_to_runs(logs: &mut Logs, args: &LogArgs, at: Option<&RowsAt>) -> R
     Ok(is_any)
 }
 
+/// Those of `--user`, or else whoever asks, by name and by number.
+pub fn users(args: &LogArgs) -> Vec<String> {
+    if !args.user.is_empty() {
+        return args.user.clone();
+    }
+    let uid = rustix::process::getuid().as_raw();
+    vec![user_label(&users::look_up(uid), Some(uid)), user_label("", Some(uid))]
+}
+
 /// Of `--user`, or else of whoever asks. Other tools' logs name no users.
 fn latest<'a>(chosen: &[&'a Run], all: &Runs, args: &LogArgs) -> Result<&'a Run> {
-    let uid = rustix::process::getuid().as_raw();
-    let own_names = [user_label(&users::look_up(uid), Some(uid)), user_label("", Some(uid))];
+    let own_names = users(args);
     let takes_anyones =
         !args.user.is_empty() || !all.all.iter().any(|it| it.label.has_known_user());
     let is_own = |run: &&&Run| takes_anyones || own_names.iter().any(|it| **it == *run.label.user);

@@ -2,6 +2,7 @@
 
 pub mod choose;
 pub mod earlier;
+mod fresh;
 #[allow(unsafe_code)]
 mod heap;
 mod hints;
@@ -44,11 +45,14 @@ pub fn find(args: &LogArgs) -> Result<Logs> {
 
 /// As [`find`], for a command that has adjusted what [`paths_and_options`] gave.
 pub fn find_with(paths: &[PathBuf], options: Options, args: &LogArgs) -> Result<Logs> {
+    if args.picks_runs() {
+        catch_up(paths, args);
+    }
     let mut logs = Logs::find(paths, options)?;
     if let Some(rows) = choose::rows_at(&logs)? {
         choose::narrow_to(&mut logs, &rows);
     }
-    if args.last || !args.run.is_empty() {
+    if args.picks_runs() {
         choose::narrow_to_runs(&mut logs, args, None)?;
     }
     Ok(logs)
@@ -58,6 +62,9 @@ pub fn find_with(paths: &[PathBuf], options: Options, args: &LogArgs) -> Result<
 pub fn find_whole_runs(args: &LogArgs) -> Result<Logs> {
     let (paths, options) = paths_and_options(args)?;
     if args.at.is_none() {
+        if !args.picks_runs() {
+            catch_up(&paths, args);
+        }
         return find_with(&paths, options, args);
     }
     let mut logs = Logs::find(&paths, options)?;
@@ -68,6 +75,14 @@ pub fn find_whole_runs(args: &LogArgs) -> Result<Logs> {
         choose::narrow_to(&mut logs, rows);
     }
     Ok(logs)
+}
+
+/// Only an answer about particular runs would be wrong without the latest, and is worth a long wait.
+fn catch_up(paths: &[PathBuf], args: &LogArgs) {
+    let users = if args.picks_runs() { choose::users(args) } else { Vec::new() };
+    if args.range(Utc::now()).until.is_none() {
+        paths.iter().filter(|path| path.is_dir()).for_each(|dir| _ = fresh::catch_up(dir, &users));
+    }
 }
 
 pub fn paths_and_options(args: &LogArgs) -> Result<(Vec<PathBuf>, Options)> {

@@ -95,6 +95,7 @@ impl Recorder {
                 signal = signals.next() => match signal {
                     Signal::Stop(_) => return Ok(None),
                     Signal::Reload => is_reload_wanted = true,
+                    Signal::CloseRow => {}
                 },
             }
         };
@@ -158,6 +159,10 @@ impl Recorder {
                 signal = self.signals.next() => match signal {
                     Signal::Stop(reason) => break reason,
                     Signal::Reload => self.is_reload_wanted = true,
+                    Signal::CloseRow => {
+                        self.logbook.cadence.make_due(clock::now());
+                        self.request_row_if_due();
+                    }
                 },
                 occasion = self.scheduler.next() => match occasion {
                     Occasion::Row => self.request_row_if_due(),

@@ -4,13 +4,14 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
 use crate::cmd::signals;
 
 pub enum Signal {
     Stop(&'static str),
     Reload,
+    CloseRow,
 }
 
 pub struct RecorderSignals {
@@ -27,13 +28,14 @@ impl RecorderSignals {
         }
         // A write past `ulimit -f` must fail, not kill.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-        Ok(Self { stream: signals::Signals::new([SIGTERM, SIGINT, SIGHUP])?, is_stopping })
+        Ok(Self { stream: signals::Signals::new([SIGTERM, SIGINT, SIGHUP, SIGUSR1])?, is_stopping })
     }
 
     /// Cancel-safe.
     pub async fn next(&mut self) -> Signal {
         match self.stream.next().await {
             SIGHUP => Signal::Reload,
+            SIGUSR1 => Signal::CloseRow,
             SIGINT => Signal::Stop("on SIGINT"),
             _ => Signal::Stop("on SIGTERM"),
         }

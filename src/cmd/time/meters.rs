@@ -1,9 +1,9 @@
 //! Reads the GPUs and the host at each tick. The host is read whatever the driver does.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::analysis::run::Run;
 use crate::analysis::ticks::Ticks;
@@ -18,6 +18,7 @@ use crate::probe::marks::MarksFile;
 use crate::probe::tree::Tree;
 use crate::probe::{PollOptions, clock};
 use crate::store::lock::LockHeld;
+use history::output::cannot_write;
 use model::UsageError;
 use model::poll::Poll;
 use model::selection::GpuSelection;
@@ -45,6 +46,8 @@ pub struct Meters {
 impl Meters {
     pub fn start(config: &Config, args: &TimeArgs) -> Result<Self> {
         let logbook = if args.log_dir.is_some() { open_logbook(config)? } else { None };
+        let open = |path: &Path| MarksFile::open(path).with_context(|| cannot_write(path));
+        let marks = args.marks.as_deref().map(open).transpose()?;
         let settings = &config.monitor;
         let polls =
             PollLoop::start(settings.clone(), Ticks::for_rows(&config.rows, settings.poll))?;
@@ -53,7 +56,7 @@ impl Meters {
             tree: Tree::new(proc, args.keywords.clone(), settings.command_line, &probes),
             polls,
             logbook,
-            marks: None,
+            marks,
             unchecked_selection: args.gpus.as_ref().map(|_| settings.gpus.clone()),
             is_demo: settings.demo,
             has_answered: false,

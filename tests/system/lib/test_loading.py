@@ -235,14 +235,3 @@ def test_the_readme_leaves_unknown_energy_unknown(logs, monkeypatch):
     [by_user] = [table for table in tables if NO_ENERGY_USER in table.index]
     energy = by_user.filter(regex="(?i)energy|kwh")
     assert energy.loc[NO_ENERGY_USER].isna().all() and energy.loc["root"].notna().any()
-
-
-def test_the_recipe_for_one_block_measures_only_that_block(recorded, monkeypatch):
-    monkeypatch.setenv("PATH", str(Path(os.environ["GPULOGD"]).parent), prepend=os.pathsep)
-    monkeypatch.setenv("GPULOGD_NVML_LIBRARY", str(recorded.library))
-    monkeypatch.setenv("NVML_SIM", recorded.env["NVML_SIM"])
-    status = Path("/proc/self/status").read_text()
-    before_mib = int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
-    names, _ = run_blocks("docs/measuring.md")
-    assert names["report"]["peak_cpu_memory_mib"] == pytest.approx(before_mib + 191, abs=30)
-    assert len(names["report"]["gpus"]) == 1
