@@ -64,13 +64,15 @@ pub fn for_reading(flag: Option<&Path>) -> Result<PathBuf> {
 
 /// The directory and the host name of the recorder that writes this machine's rows under `dir`.
 pub fn recording_in(dir: &Path) -> Option<(PathBuf, String)> {
+    /// A directory with more is a cluster's, and each look is a call to its file server.
+    const MOST_HOSTS_TRIED: usize = 4;
     let own_host = Config::load_for(&RecordArgs::default(), &["host"]).ok()?.host;
     for dir in [dir.to_owned(), dir.join(&own_host)] {
         // Under another name, it is this machine's only if its process can be seen.
         let is_here = |host: &String| *host == own_host || LockHolder::of(&dir, host).is_some();
         let hosts = lock::hosts(&dir).unwrap_or_default();
         let hosts = if hosts.contains(&own_host) { vec![own_host.clone()] } else { hosts };
-        if let Some(host) = hosts.into_iter().find(is_here) {
+        if let Some(host) = hosts.into_iter().take(MOST_HOSTS_TRIED).find(is_here) {
             return Some((dir, host));
         }
     }

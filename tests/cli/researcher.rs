@@ -124,3 +124,25 @@ fn without_a_scheduler_nothing_is_said_of_jobs_or_accounts() {
     let top = run(&mut machine.command(&["top", "--proc-root", "proc"])).expect_code(0).stdout;
     assert!(top.contains(" User ") && !top.contains("Job"), "{top}");
 }
+
+#[test]
+fn a_question_about_runs_closes_a_row_only_if_a_process_has_come_or_gone() {
+    let machine = Machine::with_gpus(1);
+    let recorder = machine.record(&["--interval", "24h", "--poll", "50ms"]);
+    let status = || run(gpulogd().arg("status").arg(machine.log_dir()));
+    wait_until("a healthy status", || status().status.success());
+    let runs = || {
+        let json = run(gpulogd().args(["runs", "--format=json"]).arg(machine.log_dir())).json();
+        (json["rows"][0]["running"].as_i64(), machine.logs().gpus.len())
+    };
+    let (_, rows) = runs();
+    assert_eq!(runs(), (None, rows));
+    let process = Workload::idle();
+    machine.change_gpu(0, |gpu| gpu.processes.push(Process::new(process.pid(), 100)));
+    recorder.wait_for_event("process_started");
+    assert_eq!([runs(), runs()], [(Some(1), rows + 1); 2]);
+    machine.change_gpu(0, |gpu| gpu.processes.clear());
+    drop(process);
+    assert_eq!(runs(), (Some(0), rows + 2));
+    assert_unbroken(&recorder.stop().gpus);
+}
