@@ -37,7 +37,9 @@ class Error(RuntimeError):
     """gpulogd failed. The message is its own."""
 
 
-def load(table: str = "gpus", *paths: str | os.PathLike[str], **filters: object) -> pandas.DataFrame:
+def load(
+    table: str = "gpus", *paths: str | os.PathLike[str], **filters: object
+) -> pandas.DataFrame:
     """One table of the logs, in time order, with times in UTC and unknown values missing.
 
     Without paths it reads your running recorder's logs. Each keyword is a flag of
@@ -57,7 +59,9 @@ def load(table: str = "gpus", *paths: str | os.PathLike[str], **filters: object)
     names = done.stdout[: done.stdout.index(b"\n")].decode().split(",")
     types = {name: _type_of(name) for name in names}
     # Without keep_default_na=False, a host or a user called NA or null would be read as missing.
-    rows = pandas.read_csv(io.BytesIO(done.stdout), dtype=types, keep_default_na=False, na_values="")
+    rows = pandas.read_csv(
+        io.BytesIO(done.stdout), dtype=types, keep_default_na=False, na_values=""
+    )
     for name in names:
         if _TIME.search(name):
             rows[name] = pandas.to_datetime(rows[name], utc=True)
@@ -113,7 +117,10 @@ def mark(name: str) -> None:
     line = " ".join(str(name).split()).encode(errors="replace") + b"\n"
     for path in filter(None, [os.environ.get("GPULOGD_MARKS"), *_measuring]):
         # A job must not fail because it has outlived its meter, or runs on another machine.
-        with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_APPEND), "wb") as file:
+        with (
+            contextlib.suppress(OSError),
+            open(os.open(path, os.O_WRONLY | os.O_APPEND), "wb") as file,
+        ):
             file.write(line)
 
 
@@ -155,5 +162,5 @@ def _type_of(column: str) -> str:
 
 def _pass_on_warnings(stderr: bytes, stacklevel: int) -> None:
     for line in stderr.decode(errors="replace").splitlines():
-        if line.startswith("gpulogd: warning: "):
+        if not line.startswith(("gpulogd: reading", "gpulogd: measuring")):
             warnings.warn(line.replace("warning: ", "", 1), stacklevel=stacklevel)

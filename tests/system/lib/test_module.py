@@ -8,11 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gpulogd
 import pandas as pd
 import pytest
 from nvml_sim import Simulator, busy_machine, wait_until
-
-import gpulogd
 
 DOCS = Path(__file__).parents[3] / "docs"
 TYPES = {"time": r"datetime64.*UTC", "integer": "Int64", "decimal": "float64", "text": "string"}
@@ -41,6 +40,7 @@ def wait_for_polls(simulator):
     wait_until("polls", lambda: simulator.usage("GetMemoryInfo")[0] >= enough)
 
 
+@pytest.mark.filterwarnings("ignore:.*these logs have no")
 def test_every_column_of_every_table_has_the_manuals_type(logs):
     manual = (DOCS / "log-format.md").read_text()
     tables = re.findall(r"<!-- generated: (\w+) -->\n\n(.*?)\n\n", manual, flags=re.DOTALL)

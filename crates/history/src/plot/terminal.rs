@@ -26,7 +26,7 @@ const COLUMNS_FOR_A_TICK: usize = 10;
 const ROWS: [usize; 3] = [4, 6, 12];
 const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// Of the 256, those nearest the colours of the lines that show on both dark and light screens.
-const COLOURS: [u8; 8] = [32, 166, 36, 175, 74, 178, 98, 100];
+const COLOURS: [u8; 8] = [32, 166, 36, 175, 74, 137, 98, 100];
 
 #[derive(Clone, Copy)]
 pub struct Screen {
@@ -123,7 +123,7 @@ impl Picture {
         let named = if self.has_rows { Vec::new() } else { self.named_lines() };
         let lines = named.into_iter().map(|line| {
             let sign = if screen.has_colour {
-                "━━".to_owned()
+                "━".to_owned()
             } else {
                 self.key(line).to_string() + ":"
             };
@@ -162,7 +162,7 @@ impl Picture {
             left: 2 * frame.left as u32,
             bottom: 4 * axis_rows as u32,
             x_ticks: (frame.right - frame.left) / COLUMNS_FOR_A_TICK,
-            y_ticks: rows.min(5),
+            y_ticks: (rows / 2 + 1).min(5),
             tick_length: 1,
             zooms: true,
             ..Look::BARE
