@@ -162,7 +162,7 @@ impl Picture {
             left: 2 * frame.left as u32,
             bottom: 4 * axis_rows as u32,
             x_ticks: (frame.right - frame.left) / COLUMNS_FOR_A_TICK,
-            y_ticks: (rows / 2 + 1).min(5),
+            y_ticks: (rows * 2 / 3 + 1).min(5),
             tick_length: 1,
             zooms: true,
             ..Look::BARE
