@@ -28,7 +28,7 @@ const RUNS_LOOK_BACK: TimeDelta = TimeDelta::days(30);
 
 pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
     let format = args.format()?;
-    let mut logs = logs::find(&args.logs)?;
+    let mut logs = logs::find_whole_runs(&args.logs)?;
     let (asked, zone) = (logs.filter().clone(), logs.zone());
     if args.hide_others && !asked.picks_processes() {
         let flags = remarks::PROCESS_FLAGS;

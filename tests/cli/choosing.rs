@@ -109,6 +109,7 @@ fn a_moment_chooses_the_rows_that_cover_it_and_whole_runs() {
     assert_eq!(runs("--at 2026-03-01T00:40", "name"), json!(["bs16"]));
     assert_eq!(runs("--at 2026-03-01T00:20:30 --gpus 1", "gpu_hours"), json!([1.0]));
     assert_eq!(runs("--at 2026-03-01T00:50 --gpus 1", "name"), json!([]));
+    assert_mentions(&site.text("--at 2026-03-01T00:50 --gpus 0"), &["bs16", "00:40 to 01:40"]);
     let outside = run(&mut site.command("report", "--at 2026-03-05")).expect_code(0);
     assert_mentions(&outside.stderr, &["the logs cover 2026-03-01"]);
     run(&mut site.command("report", "--at 03:00 --since 1d")).expect_code(2);

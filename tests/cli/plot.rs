@@ -70,8 +70,7 @@ fn it_fits_a_terminals_screen() {
     let site = sweep().write();
     let mut terminal = Terminal::run(&mut site.command("plot", "--run bs8,bs16"));
     assert!(terminal.wait_for_exit().success());
-    let screen =
-        terminal.wait_for_text(&["Runs bs8, bs16", "━ bs8  ━ bs16", "Power (W)", " 30m "]);
+    let screen = terminal.wait_for_text(&["Runs bs8, bs16", "━ bs8  ━ bs16", "Power (W)", " 30m "]);
     assert_eq!(widest(&screen), 80);
 }
 

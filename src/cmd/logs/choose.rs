@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use chrono::{DateTime, TimeDelta};
+use chrono::{DateTime, TimeDelta, Utc};
 
 use super::fold;
 use crate::cli::logs::LogArgs;
@@ -87,11 +87,12 @@ pub fn narrow_to_runs(logs: &mut Logs, args: &LogArgs, at: Option<&RowsAt>) -> R
         chosen = vec![latest(&chosen, &all, args)?];
     }
     let is_any = !chosen.is_empty();
-    if args.last || args.run.is_empty() {
-        values = chosen
-            .iter()
-            .map(|run| (run.label.name.or(&run.label.id).as_ref(), vec![*run]))
-            .collect();
+    let moment = args.range(Utc::now()).since.map(|at| format!("at {}", logs.zone().show(at)));
+    match &chosen[..] {
+        _ if !args.last && !args.run.is_empty() => {}
+        [only] => values = vec![(only.label.name.or(&only.label.id), chosen)],
+        [] => {}
+        _ => values = vec![(moment.as_deref().unwrap_or_default(), chosen)],
     }
 
     let mut filter = logs.filter().clone();

@@ -16,8 +16,8 @@ use crate::source::ColumnSet;
 /// Some runs, in a form that tells whether a row is theirs.
 #[derive(Debug, Default)]
 pub struct RunSet {
-    /// Each with a host that it was on.
-    labels: Vec<(Name, Label)>,
+    /// By `run_id`: its label, with each host that it was on.
+    labels: HashMap<Name, Vec<(Name, Label)>>,
     /// Their GPU processes, each with its host and the time of its rows.
     pids: HashMap<i64, Vec<(Name, Period)>>,
 }
@@ -28,7 +28,8 @@ impl RunSet {
         let mut set = Self::default();
         for run in chosen {
             for part in all.hosts_of(run) {
-                set.labels.push((part.host.clone(), run.label.clone()));
+                let known = set.labels.entry(run.label.id.clone()).or_default();
+                known.push((part.host.clone(), run.label.clone()));
                 for &(pid, mut period) in &part.pids {
                     if is_live && run.is_running {
                         period.end = i64::MAX;
@@ -44,7 +45,7 @@ impl RunSet {
         let at = row.table().common();
         // Another tool's log may name no host.
         let is_here = |host: &Name| host == row.name_at(at.host) || row.name_at(at.host).is_empty();
-        let mut labels = self.labels.iter().filter(|(host, _)| is_here(host)).map(|(_, it)| it);
+        let has_id = |id: &Name| self.labels.get(id).into_iter().flatten().any(|it| is_here(&it.0));
         let had_pid = |period: Period| {
             let mut known =
                 self.pids.get(&row.integer_at(at.pid).unwrap_or(-1)).into_iter().flatten();
@@ -54,14 +55,17 @@ impl RunSet {
         };
         let scheduled = row.name_at(at.job).or(row.name_at(at.pod));
         match (row.table(), row.period()) {
-            (Table::Runs, _) => labels.any(|it| it.id == *row.typed::<RunRow>().run_id()),
+            (Table::Runs, _) => has_id(row.typed::<RunRow>().run_id()),
             (Table::Events, Some(period)) => {
                 let event = row.typed::<EventRow>();
-                labels.any(|label| label.owns(event))
+                self.labels
+                    .values()
+                    .flatten()
+                    .any(|(host, label)| is_here(host) && label.owns(event))
                     || event.pid().is_some()
                         && had_pid(Period { start: period.start - NOTICED_WITHIN, ..period })
             }
-            _ if !scheduled.is_empty() => labels.any(|label| label.id == *scheduled),
+            _ if !scheduled.is_empty() => has_id(scheduled),
             (Table::Processes, Some(period)) => had_pid(period),
             _ => false,
         }

@@ -122,11 +122,8 @@ impl Picture {
     fn legend_lines(&self, screen: Screen) -> Vec<String> {
         let named = if self.has_rows { Vec::new() } else { self.named_lines() };
         let lines = named.into_iter().map(|line| {
-            let sign = if screen.has_colour {
-                "━".to_owned()
-            } else {
-                self.key(line).to_string() + ":"
-            };
+            let sign =
+                if screen.has_colour { "━".to_owned() } else { self.key(line).to_string() + ":" };
             (sign, Ink::Line(line.colour), line.name.clone())
         });
         let shades = self.shades().map(|(shade, meaning)| {
