@@ -76,6 +76,15 @@ fn a_review_starts_with_what_is_still_open_however_old_and_tells_it_once() {
 }
 
 #[test]
+fn a_network_port_that_is_down_is_the_hosts_problem_and_no_gpus() {
+    let mut scene = Scene::of(&[TRAINING, Program { gpu: 1, ..TRAINING }]);
+    let down = scene.add_event(0, 50, "warning", "link_degraded");
+    (down.gpu_index, down.gpu_uuid) = (None, String::new());
+    assert_eq!(scene.write().kinds(""), "fault null");
+    assert_mentions(&scene.write().text(""), &["node-07 has had an InfiniBand port down since"]);
+}
+
+#[test]
 fn a_gpu_that_was_lost_before_the_range_has_its_real_time() {
     let mut scene = Scene::of(&[Program { minutes: 0..20, ..TRAINING }]);
     scene.change_gpu(0, 41..300, |row| (row.status, row.duration_s) = ("lost".into(), Some(0.0)));

@@ -28,7 +28,8 @@ pub fn jobs(host: i64, has_mig: bool, seconds: i64, interval: i64, random: &mut 
     let (mut jobs, mut start) = (Vec::new(), random.i64(0..10 * MINUTE));
     for mut problem in ROUNDS.into_iter().cycle().skip(host as usize * 9) {
         let mut round = start..start + random.i64(150 * MINUTE..LONGEST_ROUND);
-        if round.end > seconds {
+        // A host that dies in the last minutes is not yet known to have.
+        if round.end + 30 * MINUTE > seconds {
             break;
         }
         // One host in twelve dies for good, some hours before the end.

@@ -1,5 +1,6 @@
 //! The events that say a GPU, its driver or a program on it has failed.
 
+use crate::frames::Gpu;
 use model::event::Severity;
 use model::event::xid::meaning;
 use model::event::xid_catalog::{XidMeaning, XidOrigin};
@@ -31,6 +32,8 @@ pub enum AlarmCause {
     XidWithoutNumber,
     MemoryDegraded,
     LinkDegraded,
+    /// An InfiniBand port of the host.
+    PortDown,
     CorrectedMemoryError,
     /// No event says so: the host's rows stop.
     HostLost,
@@ -50,6 +53,7 @@ impl AlarmCause {
                 Self::CorrectedMemoryError
                     | Self::MemoryDegraded
                     | Self::LinkDegraded
+                    | Self::PortDown
                     | Self::SwitchError(_, false)
             )
     }
@@ -84,6 +88,7 @@ impl Alarm {
             "ecc_error" => AlarmCause::CorrectedMemoryError,
             "recovery_needed" => AlarmCause::RecoveryNeeded,
             "memory_degraded" => AlarmCause::MemoryDegraded,
+            "link_degraded" if Gpu::named_by(event).is_whole_host() => AlarmCause::PortDown,
             "link_degraded" => AlarmCause::LinkDegraded,
             _ => return None,
         };

@@ -59,6 +59,9 @@ fn is_the_gpus(cause: AlarmCause) -> bool {
     !cause.is_a_programs_own()
         && !matches!(
             cause,
-            AlarmCause::CorrectedMemoryError | AlarmCause::DriverLost | AlarmCause::SwitchError(..)
+            AlarmCause::CorrectedMemoryError
+                | AlarmCause::DriverLost
+                | AlarmCause::PortDown
+                | AlarmCause::SwitchError(..)
         )
 }

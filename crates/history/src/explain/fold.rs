@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use model::event::{EventKind, Severity};
+use model::mean::accumulate;
 use model::periods::Period;
 use model::rows::{
     ActivityColumn, ActivityRow, EventRow, GpuColumn, GpuRow, HostColumn, HostRow, MigColumn,
@@ -115,7 +116,7 @@ impl<'a> ExplainFold<'a> {
         for processes in unlisted.chunk_by(|a, b| a.0 == b.0) {
             let (part, _, mut all, mut period) = processes[0];
             for (_, _, usage, own) in &processes[1..] {
-                model::mean::accumulate(&mut all.cpu_pct, usage.cpu_pct);
+                accumulate(&mut all.cpu_pct, usage.cpu_pct);
                 raise(&mut all.ram_mib, usage.ram_mib);
                 period = period.joined(*own);
             }
@@ -328,6 +329,8 @@ impl Fold for ExplainFold<'_> {
 
     fn end(&mut self, roster: &Roster) -> Result<()> {
         self.seen.devices.resize_with(roster.gpus().len(), Device::default);
+        self.seen.stays.iter_mut().for_each(|stay| stay.readings.slices.shrink());
+        self.seen.usages.iter_mut().for_each(|usage| usage.ram.shrink());
         self.runs.end(roster)
     }
 

@@ -50,6 +50,11 @@ impl<T: Absorb> Slices<T> {
         Self { bins: self.bins.widened(width), width, span: self.span }
     }
 
+    /// Gives back the room that was made for more.
+    pub fn shrink(&mut self) {
+        self.bins = self.bins.widened(self.width);
+    }
+
     pub fn at_most(&self, count: i64) -> Self {
         self.widened(|width| self.span.unwrap_or_default().millis() > width * count)
     }

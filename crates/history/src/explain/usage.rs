@@ -27,7 +27,7 @@ pub struct RunUsage {
     host_cpu_pct: Mean,
     pub cpu_limit_pct: Option<f64>,
     pub host_cpu_count: Option<i64>,
-    ram: Slices<RamTotal>,
+    pub ram: Slices<RamTotal>,
     pub peak_ram_mib: Option<f64>,
     pub ram_limit_mib: Option<f64>,
     pub host_ram_mib: Option<f64>,
@@ -39,7 +39,7 @@ pub struct RunUsage {
 }
 
 #[derive(Clone)]
-struct RamTotal {
+pub struct RamTotal {
     seconds: f32,
     mib_seconds: f32,
 }

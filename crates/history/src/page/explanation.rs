@@ -136,9 +136,9 @@ fn together(all: &Explanation, zone: Zone) -> Markup {
     html! {
         section #together {
             h2 { (if all.gpus.len() == 1 { "Its GPU" } else { "Its GPUs together" }) }
-            @if let [gpu] = gpus[..] { p { (facts(gpu)) } }
             (legend())
             (chart::overlaid(&of_gpus, &spans, &axis))
+            @for gpu in &gpus { p.note { b { (phrases::gpu(&gpu.id)) } " " (facts(gpu)) } }
             @if all.gpus.len() > gpus.len() { p.note { "These are " (gpus.len()) " of " (all.gpus.len()) " GPUs." } }
         }
         @if !hosts.is_empty() {

@@ -111,7 +111,7 @@ impl RunHost {
         let just_before = Period { start: at - NOTICED_WITHIN, end: at };
         let is_it = match label.launcher() {
             _ if !event.job.is_empty() || !label.job.is_empty() => *label.job == *event.job,
-            Some(launcher) if launcher == event.process_id => true,
+            Some(launcher) if !launcher.is_empty() && launcher == event.process_id => true,
             // Events have no column for a pod or a container, but their words have its ID.
             None if !label.id.is_empty() && event.message.contains(&*label.id) => true,
             _ => event.pid.is_some_and(|pid| self.had_pid(pid, just_before)),

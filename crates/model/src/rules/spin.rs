@@ -94,7 +94,7 @@ impl Gauges {
         ];
         for (now, before) in pairs {
             if let (Some(now), Some(before)) = (now, before) {
-                *now = *now * weight + before * (1.0 - weight);
+                *now += (before - *now) * (1.0 - weight);
             }
         }
         self

@@ -127,6 +127,7 @@ fn after_fault(cause: AlarmCause, finding: &Finding) -> String {
         (AlarmCause::SwitchError(..), _) => {
             "read the kernel log, and reset the GPUs and NVSwitches"
         }
+        (AlarmCause::PortDown, _) => "check the port's cable and its switch",
         (AlarmCause::LinkDegraded, _) => "check the card's seating and links",
         (AlarmCause::DriverLost | AlarmCause::XidWithoutNumber, _) => "read the kernel log",
         _ => "read the kernel log, and reset or drain the GPU",

@@ -144,6 +144,7 @@ pub fn alarm(cause: AlarmCause) -> String {
         AlarmCause::Xid(number) => return format!("Xid {number}"),
         AlarmCause::SwitchError(Some(code), _) => return format!("an NVSwitch's SXid {code}"),
         AlarmCause::SwitchError(None, _) => "an error of an NVSwitch",
+        AlarmCause::PortDown => "an InfiniBand port down",
         AlarmCause::HostLost => "the loss of a host",
         AlarmCause::XidWithoutNumber => "a driver fault",
         AlarmCause::GpuLost => "a loss of the GPU",

@@ -75,6 +75,13 @@ impl<'a> RunCase<'a> {
                 return Some(alarm.cause);
             }
         }
+        let is_down = |case: &Case| {
+            case.device.down.meet(Period::at(stopped))
+                && case.visit.periods().meet(Period::at(stopped))
+        };
+        if self.gpus.iter().any(is_down) {
+            return Some(AlarmCause::GpuLost);
+        }
         let mut silences = self.hosts.iter().filter_map(|host| host.silence);
         let is_loss =
             |it: &Silence| it.cause != SilenceCause::Stopped && near.contains(&it.period.start);

@@ -91,7 +91,10 @@ fn out_of_memory(case: &Case, run: &RunCase, has_hung: bool) -> Option<Finding> 
     let finding = run.finding(
         Facts::OutOfMemory { memory, others, outcome },
         host.part,
-        Period { start: memory.at, end: left },
+        Period {
+            start: (memory.at - case.visit.figures.longest_row).max(run.run.span.start),
+            end: left,
+        },
     );
     let (gpu, mig_uuid) = (case.gpu.clone(), case.visit.mig_uuid.clone());
     Some(Finding { run: Some(case.visit.who()), gpu, mig_uuid, ..finding })

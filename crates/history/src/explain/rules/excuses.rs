@@ -1,6 +1,6 @@
 //! What looks like waste on one GPU until the rest of the run is looked at, and whose hours it cost.
 
-use super::case::RunCase;
+use super::case::{Case, RunCase};
 use crate::explain::finding::{Facts, Finding, FindingKind};
 use model::event::Severity;
 use model::mean::Mean;
@@ -72,7 +72,7 @@ fn put_at_stake(findings: &mut [Finding], run: &RunCase) {
     use FindingKind::{Hang, Idle, LowActivity, Starved, UnusedGpu};
     let starved: Vec<_> =
         findings.iter().filter(|it| it.kind() == Starved).map(|it| it.gpu.clone()).collect();
-    let held_s = |case: &super::Case| case.visit.held.seconds() * case.visit.held_share();
+    let held_s = |case: &Case| case.visit.held.seconds() * case.visit.held_share();
     let mut left = run.chosen().map(held_s).sum::<f64>() / 3600.0;
     // These never concern the same time on one GPU.
     let is_waste =

@@ -60,6 +60,8 @@ pub fn memory_growth(case: &Case) -> Option<Finding> {
 /// Where no limit is known, a run that ends after this much growth probably met one.
 const RUNAWAY_FACTOR: f64 = 4.0;
 const RUNAWAY_MIB: f64 = 32.0 * 1024.0;
+/// A shorter climb may be a data set that is being cached.
+const RUNAWAY_TIME: i64 = HOUR;
 
 pub fn ram_growth(run: &RunCase, HostCase { part, usage, .. }: &HostCase) -> Option<Finding> {
     let limit_mib = usage.ram_limit_mib.or(usage.host_ram_mib);
@@ -79,6 +81,7 @@ pub fn ram_growth(run: &RunCase, HostCase { part, usage, .. }: &HostCase) -> Opt
         None => {
             has_ended
                 && !has_ended_well
+                && when.millis() >= RUNAWAY_TIME
                 && rise_mib >= RUNAWAY_MIB
                 && to_mib >= RUNAWAY_FACTOR * from_mib
         }
