@@ -94,11 +94,8 @@ fn read(
     if explanation.is_empty() && has_undated_rows {
         let remedy = "log the date and time too, or sum this log up with gpulogd report";
         remarks.push(format!("processes cannot be explained without dates: {remedy}"));
-    } else if explanation.gpus.is_empty()
-        && !explanation.runs.is_empty()
-        && scope == Scope::Processes
-    {
-        let remedy = "choose whole runs with --run, which gpulogd runs lists";
+    } else if explanation.gpus.is_empty() && !explanation.runs.is_empty() {
+        let remedy = "name the other tables too, or choose whole runs with --run";
         remarks.push(format!("a run matches, but none of its processes on a GPU: {remedy}"));
     } else if explanation.is_empty() && scope == Scope::Processes {
         remarks.push("only display or MPS servers match, and they are not judged".to_owned());

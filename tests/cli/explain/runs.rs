@@ -46,6 +46,18 @@ fn a_launchers_ranks_are_one_run_with_its_figures_and_its_ending() {
 }
 
 #[test]
+fn a_run_whose_processes_are_not_in_the_logs_has_unknown_gpus() {
+    let mut scene = Scene::default();
+    scene.add_run(&[TRAINING], |_, _| {});
+    let site = scene.write();
+    assert_eq!(
+        json!([listed(&site, "")[0]["gpu_count"], listed(&site, "")[0]["gpu_hours"]]),
+        json!([null, null])
+    );
+    assert_mentions(&run(&mut site.command("explain", "")).stderr, &["none of its processes"]);
+}
+
+#[test]
 fn a_job_on_two_hosts_is_one_run_and_ended_as_its_worst_host_did() {
     let ranks = [TRAINING, Program { gpu: 4, ..TRAINING }];
     let mut scene = Scene::of(&ranks);

@@ -69,7 +69,8 @@ pub struct Summary {
     pub is_running: bool,
     pub outcome: Option<Outcome>,
     pub hosts: Vec<Name>,
-    pub gpu_count: usize,
+    /// Unknown if only `runs` has rows of it.
+    pub gpu_count: Option<i64>,
     pub gpu_time_s: Option<f64>,
     pub util_pct: Option<f64>,
     /// On one GPU.
@@ -127,7 +128,7 @@ impl Runs {
             is_running: run.is_running,
             outcome: run.outcome,
             hosts,
-            gpu_count: gpus.len(),
+            gpu_count: Some(gpus.len() as i64).filter(|count| *count > 0),
             gpu_time_s,
             util_pct: util_pct.get_pct(),
             peak_gpu_memory_mib,

@@ -28,7 +28,7 @@ const COLUMNS: [Column; 16] = [
     ("name", |run| Cell::Text(&run.label.name)),
     ("user", |run| Cell::Text(&run.label.user)),
     ("command", |run| Cell::Text(&run.label.command)),
-    ("gpu_count", |run| Cell::Integer(run.gpu_count as i64)),
+    ("gpu_count", |run| run.gpu_count.cell()),
     ("start", |run| Cell::Time(time(run.span.start))),
     ("end", |run| Cell::Time(time(run.span.end))),
     ("running", |run| Cell::Integer(run.is_running.into())),
@@ -134,7 +134,7 @@ pub fn table(runs: &[Summary], zone: Zone, out: &mut impl Write) -> io::Result<(
             let step = if run.span.seconds() < 3600.0 { 1.0 } else { 60.0 };
             show_duration(Duration::from_secs_f64((run.span.seconds() / step).round() * step))
         }),
-        figures("GPUs", 0, 1.0, |run| Some(run.gpu_count as f64)),
+        figures("GPUs", 0, 1.0, |run| Some(run.gpu_count? as f64)),
         figures("Util %", 0, 1.0, |run| run.util_pct),
         figures("GPU GiB", 1, 1024.0, |run| run.peak_gpu_memory_mib),
         figures("RAM GiB", 1, 1024.0, |run| run.peak_ram_mib),
