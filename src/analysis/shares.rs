@@ -30,7 +30,7 @@ pub fn divide(
     let entries = &sample.processes.entries;
     let is_pooled = is_pooled_by_mps(sample, owners);
     let mut groups: BTreeMap<Option<InstanceId>, Sharers> = BTreeMap::new();
-    for entry in entries.iter().filter(|entry| is_charged(entry)) {
+    for entry in entries.iter().filter(|entry| entry.is_charged()) {
         groups.entry(entry.instance).or_default().add(entry, is_passed_over(entry, sample));
     }
     let mut shares = Vec::with_capacity(entries.len());
@@ -41,7 +41,7 @@ pub fn divide(
             share.credited_sm_pct = work.map(|work| work.credited_sm_pct);
         }
         let (time_part, energy_part) = match groups.get(&entry.instance) {
-            Some(sharers) if is_charged(entry) => {
+            Some(sharers) if entry.is_charged() => {
                 sharers.parts(entry, is_passed_over(entry, sample), is_pooled)
             }
             _ => (0.0, 0.0),
@@ -97,11 +97,6 @@ fn is_idle(work: Option<Work>, sample: &Sample) -> Option<bool> {
 /// Whether the GPU works, and the driver's samples show that it is not for this process.
 fn is_passed_over(entry: &GpuProcess, sample: &Sample) -> bool {
     sample.is_idle() == Some(false) && entry.work.is_some_and(|it| it.standing == Standing::Idle)
-}
-
-/// A display server is not, unless it is seen working.
-pub fn is_charged(entry: &GpuProcess) -> bool {
-    entry.kinds != Kinds::GRAPHICS || entry.work.is_some_and(Work::is_any)
 }
 
 fn sm_pct(entry: &GpuProcess) -> f64 {

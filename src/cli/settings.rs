@@ -89,6 +89,8 @@ settings! {
     command_line "MODE" "redacted";
     /// Record SM, tensor and link activity where the driver has it: on or off
     activity "MODE" "on";
+    /// Record the CPU, the RAM and the ending of each run, and the machine as a whole: on or off
+    host_stats "MODE" "on";
     /// A GPU that takes longer to read has stalled
     stall_timeout "DURATION" "10s";
     /// Log a held_idle event once a GPU has been held idle, or reserved and unused, for this long

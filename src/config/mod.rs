@@ -70,6 +70,7 @@ impl Config {
         let variable = |name: &str| if is_heeded(name) { std::env::var_os(name) } else { None };
         let mut config = Self::resolve(args, variable)?;
         config.monitor.reservations.sources.started_jobs_file = None;
+        config.monitor.host_stats &= keys.contains(&"host_stats");
         Ok(config)
     }
 
@@ -124,6 +125,7 @@ impl Config {
             gpus: given.get("gpus", str::parse)?.unwrap_or_default(),
             command_line: given.get("command_line", str::parse)?.unwrap_or_default(),
             activity: given.get("activity", values::switch)?.unwrap_or(true),
+            host_stats: given.get("host_stats", values::switch)?.unwrap_or(true),
             stall_timeout: given
                 .get("stall_timeout", duration_in(MILLISECOND * 10..=DAY))?
                 .unwrap_or(SECOND * 10),
@@ -178,17 +180,19 @@ impl Config {
     /// The settings that shape the logs, in words.
     pub fn describe(&self) -> String {
         let or = |value: Option<String>, default: &str| value.unwrap_or_else(|| default.to_owned());
+        let switch = |is_on| if is_on { "on" } else { "off" };
         let Retention { compress_after, never_compress, keep, max_total_size } =
             self.store.retention;
         let compresses_for_room = max_total_size.is_some() && !never_compress;
         format!(
-            "rows {}, poll {}, gpus {}, command_line {}, activity {}, stall_timeout {}, rotate {}, max_file_size {}, \
-             compress_after {}, keep {}, max_total_size {}, file_mode {}, idle_alert {}, {}",
+            "rows {}, poll {}, gpus {}, command_line {}, activity {}, host_stats {}, stall_timeout {}, rotate {}, \
+             max_file_size {}, compress_after {}, keep {}, max_total_size {}, file_mode {}, idle_alert {}, {}",
             self.rows,
             show_duration(self.monitor.poll),
             self.monitor.gpus,
             self.monitor.command_line.name(),
-            if self.monitor.activity { "on" } else { "off" },
+            switch(self.monitor.activity),
+            switch(self.monitor.host_stats),
             show_duration(self.monitor.stall_timeout),
             self.store.rotate,
             self.store.max_file_size,

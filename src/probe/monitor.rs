@@ -7,15 +7,18 @@ use std::time::Duration;
 
 use super::clock::{self, Wakeup};
 use super::demo::Demo;
+use super::host::procfs::ProcFs;
 use super::host::{CommandLine, Inspector, Limit};
 use super::reservations::{ReservationReader, ReservationSettings};
 use super::roster::Roster;
+use super::runs::RunTracker;
 use super::supervisor::{Supervisor, SweepOutcome};
 use super::wire::{PollOptions, Request, Setup, Sweep};
 use model::UsageError;
 use model::moment::Moment;
 use model::poll::Poll;
 use model::reading::{Fault, Status};
+use model::run::Exit;
 use model::selection::{GpuChoice, GpuSelection};
 
 /// Long enough for a hung probe to be killed and reaped.
@@ -29,6 +32,8 @@ pub struct MonitorSettings {
     pub gpus: GpuSelection,
     pub command_line: CommandLine,
     pub activity: bool,
+    /// Whether runs and the machine are measured.
+    pub host_stats: bool,
     pub stall_timeout: Duration,
     pub reservations: ReservationSettings,
     /// How often polls will be requested. A much longer silence is a gap.
@@ -37,13 +42,14 @@ pub struct MonitorSettings {
 
 enum Source {
     Driver(Box<Driver>),
-    Demo(Demo),
+    Demo(Box<Demo>),
 }
 
 struct Driver {
     supervisor: Supervisor,
     inspector: Inspector,
     reservations: ReservationReader,
+    runs: Option<RunTracker>,
 }
 
 pub struct Monitor {
@@ -65,11 +71,12 @@ impl Monitor {
     /// Starts the probe and does not wait for it. Needs a tokio runtime.
     pub fn start(settings: MonitorSettings) -> io::Result<Self> {
         let source = match settings.demo {
-            true => Source::Demo(Demo::new(clock::now(), settings.command_line)),
+            true => Source::Demo(Box::new(Demo::new(clock::now(), settings.command_line))),
             false => Source::Driver(Box::new(Driver {
                 supervisor: Supervisor::start(setup(&settings)),
                 inspector: Inspector::new(&settings.proc_root, settings.command_line),
                 reservations: ReservationReader::new(&settings.reservations, &settings.proc_root),
+                runs: run_tracker(&settings),
             })),
         };
         let mut roster = Roster::default();
@@ -101,6 +108,12 @@ impl Monitor {
                 driver.supervisor.configure(setup(new));
                 driver.inspector.configure(&new.proc_root, new.command_line);
                 driver.reservations.configure(&new.reservations, &new.proc_root);
+                match &mut driver.runs {
+                    Some(runs) if new.host_stats && new.proc_root == old.proc_root => {
+                        runs.configure(new.command_line, &new.reservations.sources);
+                    }
+                    runs => *runs = run_tracker(new),
+                }
             }
             Source::Demo(demo) => demo.command_line = new.command_line,
         }
@@ -116,6 +129,7 @@ impl Monitor {
             }
             Source::Driver(driver) => {
                 driver.reservations.request();
+                driver.runs.iter_mut().for_each(|runs| runs.request(&options));
                 let (number, stall_timeout) = (self.request_number, self.settings.stall_timeout);
                 let request = Request {
                     number,
@@ -173,8 +187,16 @@ impl Monitor {
             // Tells the probe to measure no span across the hole.
             self.request_number += 1;
         }
-        if let Source::Driver(driver) = &mut self.source {
-            driver.reservations.add_to(&mut poll, &self.unselected);
+        match &mut self.source {
+            Source::Driver(driver) => {
+                driver.reservations.add_to(&mut poll, &self.unselected);
+                driver
+                    .runs
+                    .iter_mut()
+                    .for_each(|runs| runs.add_to(&mut poll, driver.inspector.boot()));
+            }
+            Source::Demo(demo) if self.settings.host_stats => demo.runs.add_to(&mut poll),
+            Source::Demo(_) => {}
         }
         self.previous = Some((poll.at, poll.driver_fault.is_none()));
         self.expected_wait = self.settings.poll;
@@ -249,6 +271,23 @@ impl Monitor {
         }
     }
 
+    /// Makes a run of the command that this process has just started.
+    pub fn follow_command(&mut self, pid: u32) {
+        if let Source::Driver(driver) = &mut self.source {
+            driver
+                .runs
+                .iter_mut()
+                .for_each(|runs| runs.follow_command(pid, driver.inspector.boot()));
+        }
+    }
+
+    /// The next poll has that run's end.
+    pub fn end_command(&mut self, exit: Exit) {
+        if let Source::Driver(driver) = &mut self.source {
+            driver.runs.iter_mut().for_each(|runs| runs.end_command(exit));
+        }
+    }
+
     /// The probe processes that are children of this one. Only the monitor may reap them.
     pub fn probe_pids(&self) -> Vec<u32> {
         match &self.source {
@@ -263,6 +302,11 @@ impl Monitor {
             driver.supervisor.stop(patience);
         }
     }
+}
+
+fn run_tracker(settings: &MonitorSettings) -> Option<RunTracker> {
+    let (proc, sources) = (ProcFs::new(&settings.proc_root), settings.reservations.sources.clone());
+    settings.host_stats.then(|| RunTracker::new(proc, settings.command_line, sources))
 }
 
 fn setup(settings: &MonitorSettings) -> Setup {

@@ -150,7 +150,10 @@ const ACCOUNT_TOTALS: [Family<AccountTotals>; 2] = [
     }),
 ];
 
-const OWN: [Family<Metrics>; 7] = [
+const OWN: [Family<Metrics>; 8] = [
+    ("run_oom_kills_total", "Processes of runs that the kernel killed for memory.", |m| {
+        Some(m.oom_kills? as f64)
+    }),
     ("driver_up", "Whether the driver answers.", |m| Some(m.is_driver_up.into())),
     ("driver_seconds_total", "Time spent inside the driver.", |m| {
         Some(m.driver_time.as_secs_f64())

@@ -1,9 +1,10 @@
-//! What `time` sees of the processes that it follows.
+//! What is seen of the processes that are followed, by `time` or as a run.
 
 use std::ops::{Add, Sub};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::machine::MachineRam;
 use super::units::Bytes;
 
 /// One look at the host.
@@ -15,8 +16,9 @@ pub struct Census {
     pub pids: Vec<u32>,
     /// Those of them that have started since the run did, in order.
     pub pids_since_start: Vec<u32>,
-    pub ram_used: Option<Bytes>,
-    pub ram_total: Option<Bytes>,
+    /// That of the followed processes so far, those that have ended included.
+    pub cpu_time: CpuTime,
+    pub ram: MachineRam,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -27,15 +29,29 @@ pub struct Followed {
     pub start_ticks: u64,
     /// It was there before the run, so the peaks that are on record for it may be older too.
     pub predates_run: bool,
+    /// It is a zombie.
+    pub has_ended: bool,
+    /// It has not started a program of its own since it was forked.
+    pub is_fork: bool,
+    pub page_faults: u64,
     /// Empty until it has been read.
     pub command: Arc<str>,
     pub rss: Option<Bytes>,
     /// The part of `rss` that belongs to no file. Linux gives it from 4.5.
     pub anonymous_rss: Option<Bytes>,
+    pub shared_memory_rss: Option<Bytes>,
     pub high_water: Option<Bytes>,
     pub cpu_time: CpuTime,
     /// That of the descendants that it has waited for.
     pub reaped_cpu_time: CpuTime,
+}
+
+impl Followed {
+    /// Its resident memory without the page cache, where the kernel tells them apart.
+    pub fn needed_alone(&self) -> Option<Bytes> {
+        let Some(anonymous) = self.anonymous_rss else { return self.rss };
+        Some(anonymous.saturating_add(self.shared_memory_rss.unwrap_or_default()))
+    }
 }
 
 /// The RAM of several processes together, in which what they share counts once.
@@ -84,7 +100,6 @@ pub struct ReapedChild {
     pub peak_rss: Bytes,
     /// Whether that peak can be taken for its own.
     pub is_peak_own: bool,
-    pub cpu_time: CpuTime,
 }
 
 /// A line that the command wrote to start a phase.

@@ -5,7 +5,7 @@
 //!   columns' names such as `GpuColumn`; and a method for each column on a [`block::View`], which
 //!   is how a reader sees one row of a [`block::Block`].
 //! - **Readings.** A [`poll::Poll`] is what the probe saw at one moment, made of the types in
-//!   [`reading`], [`health`], [`activity`], [`reservation`] and [`run`].
+//!   [`reading`], [`health`], [`activity`], [`reservation`], [`run`] and [`machine`].
 //! - **Events.** An [`event::Event`] keeps its facts typed until it is written as a row.
 //! - **Rules.** The few that are judged both live and from the logs are in [`rules`].
 //! - **Time.** A [`moment::Moment`] is a reading of two clocks, for the recorder. A
@@ -25,6 +25,7 @@ pub mod file_name;
 pub mod health;
 pub mod host_pattern;
 pub mod json_line;
+pub mod machine;
 pub mod mean;
 pub mod moment;
 pub mod periods;

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+use super::machine::MachineReading;
 use super::moment::Moment;
 use super::query::DisabledCall;
 use super::reading::{Fault, GpuReading};
 use super::reservation::Reservations;
 use super::rows::user_label;
+use super::run::RunReading;
 use super::units::Bytes;
 
 #[derive(Clone, Debug, Default)]
@@ -39,6 +41,9 @@ pub struct Poll {
     /// The driver's lists leave out the processes of other PID namespaces than gpulogd's.
     pub lists_own_namespace_only: bool,
     pub reservations: Reservations,
+    /// Empty and none with `--host-stats off`.
+    pub runs: Vec<RunReading>,
+    pub machine: Option<MachineReading>,
 }
 
 impl Poll {
@@ -89,6 +94,16 @@ pub struct Placement {
     pub container: String,
     pub pod: String,
     pub unit: String,
+}
+
+impl Placement {
+    /// Its job, pod or container, which is then its run.
+    pub fn group(&self) -> Option<&str> {
+        [&self.job, &self.pod, &self.container]
+            .into_iter()
+            .find(|it| !it.is_empty())
+            .map(|it| &**it)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -328,3 +328,10 @@ impl fmt::Display for Status {
         f.pad(self.name())
     }
 }
+
+impl GpuProcess {
+    /// A display server is not, unless it is seen working.
+    pub fn is_charged(&self) -> bool {
+        self.kinds != Kinds::GRAPHICS || self.work.is_some_and(Work::is_any)
+    }
+}

@@ -89,6 +89,9 @@ pub struct ReservationHolder {
     pub job: String,
     /// The job as its cgroup names it, where that is by Slurm's SLUID rather than its number.
     pub job_by_sluid: String,
+    pub job_name: String,
+    /// As `slurm:1234_2`.
+    pub array_task: String,
     pub pod: String,
     pub pod_name: String,
     pub uid: Option<u32>,

@@ -72,9 +72,8 @@ pub enum Life {
 pub struct RunUsage {
     /// When it was read, on the steady clock.
     pub at: Duration,
-    pub process_count: Option<u32>,
-    /// Its processes in order, where no cgroup says which they are.
-    pub pids: Vec<u32>,
+    /// All its processes in order, if they were listed.
+    pub pids: Option<Vec<u32>>,
     pub cpu_time: Option<Duration>,
     pub cpu_limit_pct: Option<f64>,
     pub cpu_throttled: Option<Duration>,
@@ -129,6 +128,16 @@ impl Exit {
             Self::Signal(number) => number | 0x80,
         }
     }
+}
+
+/// What one source has to say of a run's exit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ExitNews {
+    Known(Exit),
+    /// It may yet come.
+    Awaited,
+    #[default]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

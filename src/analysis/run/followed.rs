@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cpu;
 use super::process::ProcessOverRun;
 use super::report::ProcessPeaks;
 use super::share_sums::ShareSums;
 use super::span::StepInRun;
-use model::census::{Census, CpuTime, Followed, RamTotal, ReapedChild};
+use model::census::{Census, Followed, RamTotal, ReapedChild};
 use model::moment::Moment;
 use model::poll::Poll;
 use model::reading::AccountedPeak;
@@ -31,10 +30,9 @@ pub struct FollowedProcesses {
     ram: Option<RamTotal>,
     gpu_memory: Option<Bytes>,
     on_one_gpu: Bytes,
+    pub peak_mapped_shared_memory: Bytes,
     /// By GPU.
     shares: BTreeMap<u32, ShareSums>,
-    /// That of the children that gpulogd reaped before any census saw them.
-    unseen_cpu_time: CpuTime,
 }
 
 impl FollowedProcesses {
@@ -47,8 +45,8 @@ impl FollowedProcesses {
             ram: None,
             gpu_memory: None,
             on_one_gpu: Bytes(0),
+            peak_mapped_shared_memory: Bytes(0),
             shares: BTreeMap::new(),
-            unseen_cpu_time: CpuTime::default(),
         }
     }
 
@@ -69,11 +67,9 @@ impl FollowedProcesses {
                 self.positions.remove(pid);
             }
         }
-        for seen in &census.followed {
-            let has_followed_parent = self.knows(seen.parent);
-            self.all[self.positions[&seen.pid]].cpu.add(seen, has_followed_parent);
-        }
         self.ram = self.ram.max(census.followed_ram);
+        let mapped = census.followed.iter().filter_map(|seen| seen.shared_memory_rss).sum();
+        self.peak_mapped_shared_memory = self.peak_mapped_shared_memory.max(mapped);
     }
 
     fn find_or_add(&mut self, seen: &Followed) -> usize {
@@ -89,12 +85,6 @@ impl FollowedProcesses {
 
     pub fn add_reaped(&mut self, child: ReapedChild) {
         let position = self.positions.get(&child.pid).copied();
-        match position {
-            Some(position) if self.running.contains(&position) => {
-                self.all[position].cpu.reap(child.cpu_time);
-            }
-            _ => self.unseen_cpu_time = self.unseen_cpu_time + child.cpu_time,
-        }
         self.ram = self.ram.max(Some(RamTotal { size: child.peak_rss, may_be_too_high: false }));
         if let Some(position) = position
             && child.is_peak_own
@@ -240,13 +230,6 @@ impl FollowedProcesses {
 
     pub fn shares_of(&self, gpu_key: u32) -> ShareSums {
         self.shares.get(&gpu_key).copied().unwrap_or_default()
-    }
-
-    /// A census must have followed the last reaping, or a child may count in its parent too.
-    pub fn cpu_time(&self) -> CpuTime {
-        let processes = self.all.iter().enumerate();
-        let each = processes.map(|(at, process)| (process.cpu, self.running.contains(&at)));
-        cpu::total(each, self.unseen_cpu_time)
     }
 
     pub fn root_command(&self) -> &str {

@@ -1,7 +1,6 @@
 //! Polls and censuses into the report of `time`.
 
 mod attribution;
-mod cpu;
 mod followed;
 mod gpu;
 mod newcomer;
@@ -27,8 +26,8 @@ use self::report::{PeakSource, RunReport, SystemPeaks};
 use self::share_sums::{ShareSums, SumWithHoles};
 use self::span::{StepInRun, TimeSpan};
 use super::step::Step;
-use model::census::{Census, PhaseMark, ReapedChild};
 use model::mean::Mean;
+use model::census::{Census, CpuTime, PhaseMark, ReapedChild};
 use model::moment::Moment;
 use model::poll::Poll;
 use model::run::RunUsage;
@@ -37,6 +36,8 @@ use model::units::Bytes;
 
 /// No process opens a GPU, uses it and leaves in less.
 const LONGEST_UNSEEN: Duration = Duration::from_secs(1);
+
+const NOTABLE_SHARED_MEMORY: Bytes = Bytes::from_mib(64);
 
 const RAM_MAY_BE_TOO_HIGH: &str = "the peak RAM may count shared memory more than once: what another \
     user's processes share can only be read by root";
@@ -52,6 +53,10 @@ pub struct Run {
     gpus: BTreeMap<u32, GpuOverRun>,
     phases: Phases,
     notes: Notes,
+    /// As of the latest census, which must follow the last reaping.
+    cpu_time: CpuTime,
+    /// The machine's shared memory at the first census, and its highest since.
+    shared_memory: [Option<Bytes>; 2],
     ram_used: Option<Bytes>,
     ram_total: Option<Bytes>,
     /// When the last poll came, and the longest wait for one that left no hole.
@@ -74,6 +79,8 @@ impl Run {
             gpus: BTreeMap::new(),
             phases: Phases::default(),
             notes: Notes::default(),
+            cpu_time: CpuTime::default(),
+            shared_memory: [None; 2],
             ram_used: None,
             ram_total: None,
             polled_at: None,
@@ -106,17 +113,22 @@ impl Run {
 
     pub fn add_census(&mut self, census: &Census) {
         self.processes.add_census(census);
-        self.ram_used = self.ram_used.max(census.ram_used);
-        self.ram_total = census.ram_total.or(self.ram_total);
+        self.ram_used = self.ram_used.max(census.ram.used);
+        self.cpu_time = census.cpu_time;
+        let [first, highest] = self.shared_memory;
+        self.shared_memory = [first.or(census.ram.shared), highest.max(census.ram.shared)];
+        self.ram_total = census.ram.total.or(self.ram_total);
     }
 
     pub fn add_reaped(&mut self, child: ReapedChild) {
         self.processes.add_reaped(child);
     }
 
-    /// Marks come before the poll that follows them.
-    pub fn add_mark(&mut self, mark: PhaseMark) {
+    /// Marks come before the poll that follows them. Says whether it starts a phase.
+    pub fn add_mark(&mut self, mark: PhaseMark) -> bool {
+        let before = self.phases.count();
         self.phases.mark(mark, self.span());
+        self.phases.count() > before
     }
 
     /// `census` was taken just after the poll, and has been added.
@@ -173,7 +185,7 @@ impl Run {
         let doubt = self.doubts.warning(!used.is_empty());
         let is_attributed = doubt.is_none();
         let is_ram_exact = self.processes.is_ram_exact();
-        let (ram, cpu_time) = (self.processes.peak_ram(), self.processes.cpu_time());
+        let (ram, cpu_time) = (self.processes.peak_ram(), self.cpu_time);
         let mut report = RunReport {
             command: text::known(&self.command).or(text::known(self.processes.root_command())),
             start_time: self.started.wall.trunc_subsecs(3),
@@ -223,7 +235,23 @@ impl Run {
         if ram.is_some_and(|total| total.may_be_too_high) {
             report.warnings.push(RAM_MAY_BE_TOO_HIGH.to_owned());
         }
+        report.warnings.extend(self.shared_memory_warning());
         report
+    }
+
+    /// A file in `/dev/shm` takes RAM, and is in no process's figures unless one has mapped it.
+    fn shared_memory_warning(&self) -> Option<String> {
+        let [first, highest] = self.shared_memory;
+        let growth = highest?.checked_sub(first?)?;
+        let unseen = growth.checked_sub(self.processes.peak_mapped_shared_memory)?;
+        let peak = self.processes.peak_ram().map(|total| total.size).unwrap_or_default();
+        (unseen >= NOTABLE_SHARED_MEMORY && unseen.0 > peak.0 / 10).then(|| {
+            format!(
+                "the machine's shared memory, such as /dev/shm, grew by {:.0} MiB during the run: if \
+                 the run keeps files there, it needs that much more RAM than its peak shows",
+                unseen.mib()
+            )
+        })
     }
 
     fn fill_in_gpu_use(&self, report: &mut RunReport, used: &BTreeSet<u32>) {

@@ -61,6 +61,10 @@ impl Phases {
         });
     }
 
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
     /// Ends the last phase, unless it has ended earlier.
     pub fn end(&mut self, at: Duration) {
         if let Some(phase) = self.all.last_mut() {

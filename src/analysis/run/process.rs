@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::cpu::ProcessCpu;
 use super::peak::LifetimePeak;
 use model::census::Followed;
 use model::units::Bytes;
@@ -15,7 +14,6 @@ pub struct ProcessOverRun {
     pub start_ticks: Option<u64>,
     pub predates_run: bool,
     pub command: Arc<str>,
-    pub cpu: ProcessCpu,
     pub sampled_rss: Option<Bytes>,
     pub high_water: LifetimePeak,
     /// The highest sum over the GPUs at one poll.

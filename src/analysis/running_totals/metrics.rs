@@ -22,6 +22,7 @@ pub struct Metrics {
     pub gpus: BTreeMap<u32, GpuMetrics>,
     pub users: BTreeMap<String, UserTotals>,
     pub accounts: BTreeMap<String, AccountTotals>,
+    pub oom_kills: Option<u64>,
     pub health: WriteHealth,
     pub attention: Vec<Attention>,
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::analysis::shares;
 use model::poll::Poll;
 use model::reading::{GpuReading, Sample};
 use model::reservation::{Reservation, ReservationKey};
@@ -114,7 +113,7 @@ fn is_unused(reservation: &Reservation, sample: &Sample, poll: &Poll) -> Option<
         match poll.processes.get(&entry.pid).map(|process| &process.owner.placement) {
             Some(place) if reservation.holder.owns(&place.job, &place.pod) => return Some(false),
             Some(place) if reservation.holder.disowns(&place.job, &place.pod) => {}
-            _ if !shares::is_charged(entry) => {}
+            _ if !entry.is_charged() => {}
             _ => is_certain = false,
         }
     }

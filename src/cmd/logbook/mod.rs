@@ -135,6 +135,8 @@ impl Logbook {
             self.tasks.sync = true;
         }
         self.events.extend(events);
+        let victims = self.kernel_log.as_mut().map(KernelLog::take_oom_victims);
+        self.events.extend(self.interval.add_host(poll, victims.as_deref()));
         self.state.add_poll(poll);
         self.state.set_concerns(self.journal.health.concerns());
         if let Some(links) = self.journal.health.take_changed_links() {
@@ -167,6 +169,11 @@ impl Logbook {
         let now = clock::now();
         self.events.push(event.at(now.wall));
         self.flush(now);
+    }
+
+    /// For an event from before the next poll, with which it is written.
+    pub fn note_earlier(&mut self, occurrence: Occurrence) {
+        self.events.push(occurrence);
     }
 
     /// Hands everything that is ready to the store.
@@ -252,6 +259,11 @@ impl Logbook {
 
     pub fn concerns(&self) -> Vec<Concerns> {
         self.journal.health.concerns()
+    }
+
+    /// Those of all runs since the start, unless no run is measured.
+    pub fn oom_kills(&self) -> Option<u64> {
+        self.config.monitor.host_stats.then(|| self.interval.oom_kills())
     }
 
     pub fn latest_xids(&self) -> &[(Option<u32>, Option<u32>)] {

@@ -54,6 +54,7 @@ impl Exporter {
         let (health, fresh_for) = (logbook.health(), logbook.fresh_for());
         let mut metrics = self.metrics.lock().unwrap_or_else(PoisonError::into_inner);
         running_totals::add(&mut metrics, poll, steps, logbook.latest_xids());
+        metrics.oom_kills = logbook.oom_kills();
         metrics.attention = attention::list(&logbook.concerns());
         (metrics.health, metrics.fresh_for) = (health, fresh_for);
     }

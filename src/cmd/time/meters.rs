@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use chrono::SubsecRound;
 
 use crate::analysis::run::Run;
 use crate::analysis::ticks::Ticks;
@@ -15,12 +16,16 @@ use crate::config::Config;
 use crate::probe::host::Limit;
 use crate::probe::host::procfs::ProcFs;
 use crate::probe::marks::MarksFile;
+use crate::probe::monitor::MonitorSettings;
 use crate::probe::tree::Tree;
 use crate::probe::{PollOptions, clock};
 use crate::store::lock::LockHeld;
 use history::output::cannot_write;
 use model::UsageError;
+use model::census::PhaseMark;
+use model::event::Event;
 use model::poll::Poll;
+use model::run::Exit;
 use model::selection::GpuSelection;
 use model::state::RecorderRole;
 
@@ -37,6 +42,8 @@ pub struct Meters {
     polls: PollLoop,
     logbook: Option<Logbook>,
     marks: Option<MarksFile>,
+    /// The phases that have yet to be logged.
+    phases: Vec<PhaseMark>,
     /// `--gpus`, until a poll has been there to check it against.
     unchecked_selection: Option<GpuSelection>,
     is_demo: bool,
@@ -48,15 +55,19 @@ impl Meters {
         let logbook = if args.log_dir.is_some() { open_logbook(config)? } else { None };
         let open = |path: &Path| MarksFile::open(path).with_context(|| cannot_write(path));
         let marks = args.marks.as_deref().map(open).transpose()?;
-        let settings = &config.monitor;
+        // Runs are measured for the logs alone.
+        let host_stats = config.monitor.host_stats && logbook.is_some();
+        let settings = &MonitorSettings { host_stats, ..config.monitor.clone() };
         let polls =
             PollLoop::start(settings.clone(), Ticks::for_rows(&config.rows, settings.poll))?;
-        let (proc, probes) = (ProcFs::new(&settings.proc_root), polls.monitor.probe_pids());
+        let proc = ProcFs::new(&settings.proc_root);
         Ok(Self {
-            tree: Tree::new(proc, args.keywords.clone(), settings.command_line, &probes),
+            tree: Tree::new(proc, args.keywords.clone(), settings.command_line),
             polls,
             logbook,
             marks,
+            marks: None,
+            phases: Vec::new(),
             unchecked_selection: args.gpus.as_ref().map(|_| settings.gpus.clone()),
             is_demo: settings.demo,
             has_answered: false,
@@ -96,6 +107,15 @@ impl Meters {
         Ok(())
     }
 
+    /// Has the logs follow the command that was just started, as a run.
+    pub fn follow_command(&mut self, pid: u32) {
+        self.polls.monitor.follow_command(pid);
+    }
+
+    pub fn end_command(&mut self, exit: Exit) {
+        self.polls.monitor.end_command(exit);
+    }
+
     pub fn has_answered(&self) -> bool {
         self.has_answered
     }
@@ -126,7 +146,7 @@ impl Meters {
         self.read_marks(run, false);
         let Some(mut polled) = polled else { return };
         self.has_answered = true;
-        self.log(&polled);
+        self.log(&polled, run.root());
         if let Err(mistake) = self.check_selection(&polled.poll) {
             run.add_warning(mistake.to_string());
         }
@@ -141,7 +161,10 @@ impl Meters {
     fn read_marks(&mut self, run: &mut Run, has_ended: bool) {
         let Some(file) = &mut self.marks else { return };
         match file.read(has_ended) {
-            Ok(marks) => marks.into_iter().for_each(|mark| run.add_mark(mark)),
+            Ok(mut marks) => {
+                marks.retain(|mark| run.add_mark(mark.clone()) && self.logbook.is_some());
+                self.phases.extend(marks);
+            }
             Err(error) => {
                 run.add_warning(format!(
                     "later phases are missing: cannot read the marks: {error}"
@@ -151,10 +174,17 @@ impl Meters {
         }
     }
 
-    fn log(&mut self, polled: &Polled) {
-        if let Some(logbook) = &mut self.logbook {
-            logbook.add(polled);
+    fn log(&mut self, polled: &Polled, root: u32) {
+        let Some(logbook) = &mut self.logbook else { return };
+        let (now, mut runs) = (polled.poll.at, polled.poll.runs.iter().map(|run| &run.identity));
+        let own = runs.find(|run| run.launcher.as_ref().is_some_and(|(pid, _)| *pid == root));
+        for PhaseMark { name, at } in self.phases.drain(..) {
+            let phase = Event::Phase { run: own.cloned().unwrap_or_default(), name };
+            logbook.note_earlier(
+                phase.at((now.wall - now.steady.saturating_sub(at)).trunc_subsecs(3)),
+            );
         }
+        logbook.add(polled);
     }
 
     /// A last poll, which also asks the driver's accounting about the processes that have left.
@@ -180,7 +210,7 @@ impl Meters {
                 Ending::GivenUp(polled) => {
                     self.add(run, None);
                     run.give_up(clock::now());
-                    self.log(&polled);
+                    self.log(&polled, run.root());
                     return Ok(());
                 }
             }

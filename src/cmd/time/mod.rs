@@ -72,6 +72,7 @@ fn configure(args: &TimeArgs) -> Result<Config> {
         "stall_timeout",
         "command_line",
         "activity",
+        "host_stats",
         "host",
         "kmsg",
         "file_mode",
@@ -83,7 +84,10 @@ async fn measure(args: &TimeArgs, config: &Config, meters: &mut Meters) -> Resul
     let baseline = meters.head_start().await?;
     let (started, mut target) = if args.pids.is_empty() {
         let marks_path = meters.open_marks();
-        (clock::now(), Target::spawn(&args.command, config, &marks_path, &mut meters.tree)?)
+        let (started, target) =
+            (clock::now(), Target::spawn(&args.command, config, &marks_path, &mut meters.tree)?);
+        meters.follow_command(target.pids[0]);
+        (started, target)
     } else {
         (clock::now(), Target::attach(&args.pids, &mut meters.tree)?)
     };

@@ -25,6 +25,7 @@ use crate::probe::marks;
 use crate::probe::tree::{Tree, children};
 use model::UsageError;
 use model::census::ReapedChild;
+use model::run::Exit;
 
 /// Slurm and others send the last two to ask for a checkpoint.
 const PASSED_ON: [c_int; 4] = [SIGTERM, SIGHUP, SIGUSR1, SIGUSR2];
@@ -178,27 +179,28 @@ impl Target {
         self.has_sigint.load(Ordering::Relaxed)
     }
 
-    pub fn reap_orphans(&self, meters: &Meters, run: &mut Run) {
+    pub fn reap_orphans(&self, meters: &mut Meters, run: &mut Run) {
         let Some(child) = self.child else { return };
         while let Some(pid) = children::ended(None) {
             let is_orphan = pid != child && !meters.probe_pids().contains(&pid);
-            if !is_orphan || reap(pid, &meters.tree, run).is_none() {
+            if !is_orphan || reap(pid, &mut meters.tree, run).is_none() {
                 return;
             }
         }
     }
 
     /// Gives the exit status as a shell would, and the signal behind it.
-    pub fn reap(&self, meters: &Meters, run: &mut Run) -> (Option<u8>, Option<i32>) {
-        let status = self.child.and_then(|child| reap(child, &meters.tree, run));
+    pub fn reap(&self, meters: &mut Meters, run: &mut Run) -> (Option<u8>, Option<i32>) {
+        let status = self.child.and_then(|child| reap(child, &mut meters.tree, run));
         self.reap_orphans(meters, run);
         let Some(status) = status else { return (None, None) };
-        let code = status.code().or(status.signal().map(|number| 128 + number));
-        (code.and_then(|code| code.try_into().ok()), status.signal())
+        let exit = Exit::of_wait_status(status.into_raw());
+        meters.end_command(exit);
+        (Some(exit.code()), status.signal())
     }
 }
 
-fn reap(child: u32, tree: &Tree, run: &mut Run) -> Option<ExitStatus> {
+fn reap(child: u32, tree: &mut Tree, run: &mut Run) -> Option<ExitStatus> {
     let pid = tree.child_pid(child);
     let stat = ProcFs::own().stat(child);
     let (status, peak_rss, cpu_time) = children::reap(child)?;
@@ -207,7 +209,8 @@ fn reap(child: u32, tree: &Tree, run: &mut Run) -> Option<ExitStatus> {
     let is_peak_own =
         stat.is_some_and(|stat| stat.reaped_page_faults < stat.page_faults.min(pages / 2));
     if !tree.predates_run(pid) {
-        run.add_reaped(ReapedChild { pid, peak_rss, is_peak_own, cpu_time });
+        tree.note_reaped(pid, cpu_time);
+        run.add_reaped(ReapedChild { pid, peak_rss, is_peak_own });
     }
     Some(status)
 }

@@ -2,11 +2,13 @@
 
 mod jobs;
 mod reservations;
+mod runs;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::jobs::{DemoJob, JOBS, uid_of};
+use self::runs::DemoRuns;
 use super::host::CommandLine;
 use super::wire::Sweep;
 use model::activity::{ActivitySpan, SHORTEST_SPAN};
@@ -52,6 +54,7 @@ struct Running {
 pub struct Demo {
     started: Moment,
     pub command_line: CommandLine,
+    pub runs: DemoRuns,
     previous: Duration,
     span_started: Duration,
     temperatures: [f64; GPUS as usize],
@@ -64,6 +67,7 @@ impl Demo {
         Self {
             started,
             command_line,
+            runs: DemoRuns::default(),
             previous: started.steady,
             span_started: started.steady,
             temperatures,

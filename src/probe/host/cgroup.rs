@@ -1,6 +1,11 @@
-//! A process's job, container, pod and systemd unit, from its cgroup paths (v1 and v2).
+//! A process's job, container, pod and systemd unit, from its cgroup paths (v1 and v2), and the
+//! cgroups of a job or a pod from its name.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use super::jobs;
+use super::procfs::ProcFs;
 use model::poll::Placement;
 use model::text;
 
@@ -26,6 +31,65 @@ pub fn placement(cgroups: &str) -> Placement {
     }
 }
 
+pub fn placement_of_path(path: &str) -> Placement {
+    placement(&format!("0::{path}"))
+}
+
+/// The start of `path` that is the cgroup of its whole job, pod or container.
+pub fn group_path(path: &str) -> Option<&str> {
+    let whole = placement_of_path(path);
+    let group = whole.group()?;
+    let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+    ends.map(|end| &path[..end]).find(|start| placement_of_path(start).group() == Some(group))
+}
+
+/// The Slurm jobs and pods that have a cgroup.
+#[derive(Default)]
+pub struct Found {
+    /// By `job` or `pod` cell. Under cgroup v1 there is one for each controller.
+    pub directories: BTreeMap<String, Vec<PathBuf>>,
+    pub is_mounted: bool,
+    pub shows_pods: bool,
+}
+
+/// Looks wherever `proc` says that cgroups are mounted. `visit` is given each directory before it
+/// is listed.
+pub fn search(proc: &ProcFs, visit: &mut impl FnMut(&Path)) -> Found {
+    let mut found = Found::default();
+    for mount in proc.cgroup_mounts() {
+        found.is_mounted |= mount.place.is_dir();
+        search_below(&mount.place, "", &mut found, visit);
+    }
+    found
+}
+
+/// `cgroup` is the directory's path within its hierarchy.
+fn search_below(directory: &Path, cgroup: &str, found: &mut Found, visit: &mut impl FnMut(&Path)) {
+    /// As deep as `kubelet.slice/kubelet-kubepods.slice/QOS.slice/POD.slice`.
+    const DEEPEST_JOB: usize = 4;
+    visit(directory);
+    for child in children(directory) {
+        let cgroup = format!("{cgroup}/{}", child.file_name().unwrap_or_default().display());
+        let (depth, is_kubelets) = (cgroup.matches('/').count(), cgroup.contains("kubepods"));
+        found.shows_pods |= is_kubelets;
+        if is_kubelets || cgroup.contains("slurm") {
+            if let Some(name) = placement_of_path(&cgroup).group() {
+                found.directories.entry(name.to_owned()).or_default().push(child);
+            } else if depth < DEEPEST_JOB {
+                search_below(&child, &cgroup, found, visit);
+            }
+        } else if depth == 1 && cgroup.ends_with(".slice") && cgroup != "/user.slice" {
+            search_below(&child, &cgroup, found, visit);
+        }
+    }
+}
+
+pub fn children(directory: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    below.map(|entry| entry.path()).collect()
+}
+
 /// The user that `/user.slice/user-1000.slice` names. Users can name the cgroups below their own
 /// slice as they like, so only the top of a path counts.
 pub fn slice_owner(cgroups: &str) -> Option<u32> {
@@ -36,11 +100,14 @@ pub fn slice_owner(cgroups: &str) -> Option<u32> {
     })
 }
 
+/// The controllers and the path of each line, which is `ID:CONTROLLERS:PATH`. A path may hold colons.
+pub fn hierarchies(cgroups: &str) -> impl Iterator<Item = (&str, &str)> {
+    cgroups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
+}
+
 /// Those of systemd's own hierarchies come first.
 fn paths(cgroups: &str) -> Vec<&str> {
-    // A line is `ID:CONTROLLERS:PATH`, and the path may hold colons.
-    let mut lines: Vec<_> =
-        cgroups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')).collect();
+    let mut lines: Vec<_> = hierarchies(cgroups).collect();
     lines.sort_by_key(|(controllers, _)| !["", "name=systemd"].contains(controllers));
     lines.into_iter().map(|(_, path)| path).collect()
 }

@@ -2,7 +2,7 @@
 
 pub(super) mod cgroup;
 mod describe;
-mod jobs;
+pub(super) mod jobs;
 pub(super) mod lookups;
 mod pid_one;
 pub(super) mod pool;
@@ -18,13 +18,14 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 pub use redact::CommandLine;
+pub use tracked::Boot;
 pub use view::Limit;
 
 use self::describe::{Description, ProcAnswer};
 use self::lookups::{LookupResult, Lookups};
 use self::pool::Urgency;
 use self::procfs::ProcFs;
-use self::tracked::{Boot, DueRead, ProcessPresence, Tracked};
+use self::tracked::{DueRead, ProcessPresence, Tracked};
 use self::usage_gauge::GaugeKind;
 use self::users::UserNames;
 use self::view::View;
@@ -77,6 +78,10 @@ impl Inspector {
             self.mode = mode;
             self.tracked.values_mut().for_each(Tracked::forget_command);
         }
+    }
+
+    pub fn boot(&self) -> &Boot {
+        &self.boot
     }
 
     pub fn take_limits(&mut self) -> Vec<Limit> {

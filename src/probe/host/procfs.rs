@@ -1,5 +1,6 @@
 //! Reads and parses the files of `/proc`, or of a stand-in for it. Any of them can block.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -8,11 +9,15 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use model::census::CpuTime;
+use model::machine::{CpuTicks, MachineRam};
 use model::text;
 use model::units::Bytes;
 
 /// Far more than a cell shows, so that masking sees a secret's end.
 pub(super) const MOST_BYTES: u64 = 16 << 10;
+
+/// Among the flags in `stat`.
+const FORKED_WITHOUT_EXEC: u64 = 0x40;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProcFs(PathBuf);
@@ -23,6 +28,9 @@ pub struct Stat {
     pub name: String,
     pub is_zombie: bool,
     pub parent: u32,
+    pub session: u32,
+    /// It has not started a program of its own since it was forked.
+    pub is_fork: bool,
     pub page_faults: u64,
     /// Those of the descendants that it has waited for.
     pub reaped_page_faults: u64,
@@ -36,8 +44,28 @@ pub struct Stat {
 pub struct ProportionalSize {
     /// Its resident memory, each page divided among the processes that have it.
     pub pss: Bytes,
+    /// That without the page cache. Linux gives it from 5.3.
+    pub needed: Option<Bytes>,
     /// Its resident memory that belongs to no file, undivided.
     pub anonymous: Bytes,
+}
+
+pub struct CgroupMount {
+    pub place: PathBuf,
+    /// Those of cgroup v1, which name its controllers. None for v2.
+    options: Option<String>,
+}
+
+impl CgroupMount {
+    /// Whether it is the hierarchy of a line in `/proc/PID/cgroup`.
+    pub fn has(&self, controllers: &str) -> bool {
+        match &self.options {
+            Some(options) => {
+                controllers.split(',').all(|it| options.split(',').any(|own| own == it))
+            }
+            None => controllers.is_empty(),
+        }
+    }
 }
 
 impl Stat {
@@ -63,9 +91,12 @@ impl ProcFs {
 
     /// Whether its PIDs are the ones that this process's system calls take.
     pub fn is_native(&self) -> bool {
-        let is_procfs =
-            rustix::fs::statfs(&self.0).is_ok_and(|fs| fs.f_type == rustix::fs::PROC_SUPER_MAGIC);
-        is_procfs && self.own_pid() == Some(std::process::id())
+        self.is_real() && self.own_pid() == Some(std::process::id())
+    }
+
+    /// Whether it is the kernel's, and no stand-in.
+    pub fn is_real(&self) -> bool {
+        rustix::fs::statfs(&self.0).is_ok_and(|fs| fs.f_type == rustix::fs::PROC_SUPER_MAGIC)
     }
 
     pub fn own_pid(&self) -> Option<u32> {
@@ -80,6 +111,38 @@ impl ProcFs {
     /// In order.
     pub fn pids(&self) -> Vec<u32> {
         numbered_entries(&self.0)
+    }
+
+    /// Those of all its threads. None if the kernel does not list them.
+    pub fn children(&self, pid: u32) -> Option<Vec<u32>> {
+        let (threads, mut children) = (self.0.join(format!("{pid}/task")), Vec::new());
+        let mut is_listed = false;
+        for thread in numbered_entries(&threads) {
+            let Ok(list) = std::fs::read_to_string(threads.join(format!("{thread}/children")))
+            else {
+                continue;
+            };
+            children.extend(list.split_whitespace().flat_map(str::parse::<u32>));
+            is_listed = true;
+        }
+        // One that has just ended has no threads left to ask.
+        (is_listed || self.0.join("thread-self/children").exists()).then_some(children)
+    }
+
+    /// Sorts some processes by their parents.
+    pub fn by_parent(&self, pids: impl IntoIterator<Item = u32>) -> BTreeMap<u32, Vec<u32>> {
+        let mut children = BTreeMap::<_, Vec<_>>::new();
+        for pid in pids {
+            if let Some(stat) = self.stat(pid) {
+                children.entry(stat.parent).or_default().push(pid);
+            }
+        }
+        children
+    }
+
+    /// Empty if they cannot be read.
+    pub fn cgroups(&self, pid: u32) -> String {
+        self.read_text(format!("{}/cgroup", self.live_directory(pid))).unwrap_or_default()
     }
 
     /// Where a process's memory, descriptors and cgroups show. Once its main thread has ended,
@@ -168,6 +231,10 @@ impl ProcFs {
             let Ok(line) = str::from_utf8(&line) else { continue };
             if let Some(pss) = size_after(line, "Pss:") {
                 size.pss = size.pss.saturating_add(pss);
+            } else if let Some(part) =
+                size_after(line, "Pss_Anon:").or(size_after(line, "Pss_Shmem:"))
+            {
+                size.needed = Some(size.needed.unwrap_or_default().saturating_add(part));
             } else if let Some(anonymous) = size_after(line, "Anonymous:") {
                 size.anonymous = size.anonymous.saturating_add(anonymous);
             }
@@ -176,13 +243,16 @@ impl ProcFs {
     }
 
     /// Where cgroups of either version are mounted.
-    pub fn cgroup_mounts(&self) -> Vec<PathBuf> {
+    pub fn cgroup_mounts(&self) -> Vec<CgroupMount> {
         let read = |name| std::fs::read(self.0.join(name));
         let mounts = read("self/mounts").or_else(|_| read("mounts")).unwrap_or_default();
         let mut places = Vec::new();
         for line in String::from_utf8_lossy(&mounts).lines() {
-            if let [_, place, "cgroup" | "cgroup2", ..] = line.split(' ').collect::<Vec<_>>()[..] {
-                places.push(place.replace("\\040", " ").into());
+            if let [_, place, kind @ ("cgroup" | "cgroup2"), options, ..] =
+                line.split(' ').collect::<Vec<_>>()[..]
+            {
+                let options = (kind == "cgroup").then(|| options.to_owned());
+                places.push(CgroupMount { place: place.replace("\\040", " ").into(), options });
             }
         }
         places
@@ -195,6 +265,30 @@ impl ProcFs {
         let digits: String =
             id.unwrap_or_default().chars().filter(char::is_ascii_hexdigit).take(8).collect();
         format!("{digits:0<8}")
+    }
+
+    pub fn ram(&self) -> MachineRam {
+        let meminfo = self.read_text("meminfo").unwrap_or_default();
+        let size = |label| size_after(&meminfo, label);
+        let used = |all, free| size(all)?.checked_sub(size(free)?);
+        MachineRam {
+            used: used("MemTotal:", "MemAvailable:"),
+            total: size("MemTotal:"),
+            swap_used: used("SwapTotal:", "SwapFree:"),
+            shared: size("Shmem:"),
+        }
+    }
+
+    pub fn cpu_ticks(&self) -> Option<CpuTicks> {
+        let stat = std::fs::read_to_string(self.0.join("stat")).ok()?;
+        let mut lines = stat.lines().filter(|line| line.starts_with("cpu"));
+        // The time of guests comes after these eight, and is in them too.
+        let ticks: Vec<u64> =
+            lines.next()?.split_whitespace().flat_map(str::parse).take(8).collect();
+        let all = ticks.iter().copied().fold(0, u64::saturating_add);
+        let (idle, waiting) = (*ticks.get(3)?, *ticks.get(4)?);
+        let cpu_count = lines.count().try_into().ok().filter(|&count| count > 0);
+        Some(CpuTicks { cpu_count, busy: all.saturating_sub(idle).saturating_sub(waiting), all })
     }
 
     pub fn boot_time(&self) -> Option<DateTime<Utc>> {
@@ -230,6 +324,10 @@ pub fn ticks_to_duration(ticks: u64) -> Duration {
     Duration::from_millis(ticks.saturating_mul(1000) / rustix::param::clock_ticks_per_second())
 }
 
+pub fn duration_to_ticks(time: Duration) -> u64 {
+    time.as_millis() as u64 * rustix::param::clock_ticks_per_second() / 1000
+}
+
 fn parse_stat(stat: &str) -> Option<Stat> {
     // The name may hold anything, parentheses too.
     let (head, tail) = stat.rsplit_once(')')?;
@@ -243,6 +341,8 @@ fn parse_stat(stat: &str) -> Option<Stat> {
         name: text::clean(head.split_once('(')?.1),
         is_zombie: fields.first() == Some(&"Z"),
         parent: number(4)?.try_into().ok()?,
+        session: number(6).and_then(|id| id.try_into().ok()).unwrap_or(0),
+        is_fork: number(9).is_some_and(|flags| flags & FORKED_WITHOUT_EXEC != 0),
         page_faults: number(10).unwrap_or(0),
         reaped_page_faults: number(11).unwrap_or(0),
         threads: number(20).unwrap_or(1),

@@ -27,6 +27,17 @@ pub struct Boot {
     pub time: Option<DateTime<Utc>>,
 }
 
+impl Boot {
+    /// The `process_id` cell.
+    pub fn process_id(&self, pid: u32, start_ticks: u64) -> String {
+        format!("{}-{pid}-{start_ticks}", self.id)
+    }
+
+    pub fn start_time(&self, start_ticks: u64) -> Option<DateTime<Utc>> {
+        self.time?.checked_add_signed(TimeDelta::from_std(ticks_to_duration(start_ticks)).ok()?)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ProcessPresence {
     Unanswered,
@@ -63,8 +74,7 @@ pub struct Tracked {
 
 impl Tracked {
     pub fn new(pid: u32, serial: u64, boot: &Boot, now: Duration) -> Self {
-        let owner =
-            Attribution { process_id: format!("{}-{pid}-0", boot.id), ..Attribution::default() };
+        let owner = Attribution { process_id: boot.process_id(pid, 0), ..Attribution::default() };
         // PID 1 is in doubt until `/proc` has vouched for it.
         let is_foreign = pid == 1;
         Self {
@@ -165,8 +175,8 @@ impl Tracked {
             let ticks = vitals.stat.start_ticks;
             (self.presence, self.process.is_foreign) =
                 (ProcessPresence::StartedAt { ticks }, false);
-            self.owner_mut().process_id = format!("{}-{pid}-{ticks}", boot.id);
-            self.owner_mut().started = start_time(boot, ticks);
+            self.owner_mut().process_id = boot.process_id(pid, ticks);
+            self.owner_mut().started = boot.start_time(ticks);
         }
         // A process that has ended has left its cgroups, which must not erase what is known.
         if uid.is_some() && (placement.is_some() || self.billed_uid.is_none()) {
@@ -238,8 +248,4 @@ impl Tracked {
             self.process.usage.cpu_pct = Some(100.0 * used.div_duration_f64(now - then));
         }
     }
-}
-
-fn start_time(boot: &Boot, start_ticks: u64) -> Option<DateTime<Utc>> {
-    boot.time?.checked_add_signed(TimeDelta::from_std(ticks_to_duration(start_ticks)).ok()?)
 }

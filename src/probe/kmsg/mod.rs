@@ -1,7 +1,9 @@
 //! Xids from the kernel log, where the worst ones arrive: NVML does not deliver 79, 119 or 120.
-//! NVSwitches tell of their faults, the SXids, only here.
+//! NVSwitches tell of their faults, the SXids, only here. So does the kernel of whom it killed for
+//! memory, and why.
 
 mod lines;
+mod oom;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -10,8 +12,10 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
 use self::lines::LineParser;
+use self::oom::OomParser;
 use model::event::xid::{KernelFault, KernelXid};
 use model::reading::XidCode;
+use model::run::OomVictim;
 
 /// The kernel refuses a read that has no room for a whole record.
 const RECORD_BYTES: usize = 8192;
@@ -27,6 +31,8 @@ pub struct KernelLog {
     unfinished: usize,
     parser: LineParser,
     unread: Vec<KernelFault>,
+    oom_parser: OomParser,
+    oom_victims: Vec<OomVictim>,
 }
 
 impl KernelLog {
@@ -45,10 +51,13 @@ impl KernelLog {
             unfinished: 0,
             parser: LineParser::default(),
             unread: Vec::new(),
+            oom_parser: OomParser::default(),
+            oom_victims: Vec::new(),
         };
         // A pipe has no past.
         if !file_type.is_fifo() {
             log.unread = log.read_past();
+            log.oom_victims.clear();
         }
         Ok(log)
     }
@@ -61,6 +70,11 @@ impl KernelLog {
             }
         }
         std::mem::take(&mut self.unread)
+    }
+
+    /// Those that [`Self::read_xids`] has come across since the last call.
+    pub fn take_oom_victims(&mut self) -> Vec<OomVictim> {
+        std::mem::take(&mut self.oom_victims)
     }
 
     /// Earlier Xids belong to earlier runs. But a GPU that was off the bus when the driver loaded
@@ -97,6 +111,7 @@ impl KernelLog {
         let filled = self.unfinished + count;
         let whole = memchr::memrchr(b'\n', &self.buffer[..filled]).map_or(0, |end| end + 1);
         for record in String::from_utf8_lossy(&self.buffer[..whole]).lines() {
+            self.oom_victims.extend(self.oom_parser.parse(record));
             // The device escapes the line feeds inside a record.
             self.unread.extend(record.split("\\x0a").filter_map(|line| self.parser.parse(line)));
         }

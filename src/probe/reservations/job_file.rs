@@ -17,8 +17,10 @@ use model::units::Bytes;
 
 const LARGEST_FILE: Bytes = Bytes(64 << 10);
 const MOST_FILES: usize = 4096;
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 12] = [
     "job",
+    "name",
+    "array_task",
     "gpus",
     "uid",
     "account",
@@ -87,6 +89,8 @@ fn read(path: &Path) -> Result<Option<JobFile>, String> {
     let run = format!("{job} {}.{:09}", file.modified.0, file.modified.1);
     let holder = ReservationHolder {
         job,
+        job_name: optional("name"),
+        array_task: optional("array_task"),
         job_by_sluid: match optional("sluid").as_str() {
             "" => String::new(),
             sluid => format!("slurm:{sluid}"),

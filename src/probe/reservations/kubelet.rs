@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use super::cgroup_tree::CgroupTree;
 use super::entry::{DeviceName, SchedulerEntry};
-use super::trusted_file;
+use super::{ReservationSources, trusted_file};
+use crate::probe::host::procfs::ProcFs;
 use model::reservation::{ReservationHolder, ReservationProblem};
 use model::text;
 use model::units::Bytes;
@@ -18,6 +19,7 @@ const LARGEST_CHECKPOINT: Bytes = Bytes(16 << 20);
 const CLAIMS: &str = "dra_manager_state";
 const NVIDIA_DRA_DRIVER: &[u8] = b"gpu.nvidia.com";
 const POD_LOGS: &str = "/var/log/pods";
+const LOGS_FROM_KUBELET: &str = "../../log/pods";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -121,7 +123,7 @@ fn running_pods(
     if gpus_by_pod.is_empty() {
         return Vec::new();
     }
-    let names = pod_names(kubelet_dir);
+    let names = pod_names(&kubelet_dir.join(LOGS_FROM_KUBELET));
     if names.is_none() {
         let explanation = "it cannot be listed, so pods have no name or account, and unless the \
                            host's cgroups can be seen, a deleted pod keeps its reservation";
@@ -178,11 +180,20 @@ fn read_checkpoint(path: &Path) -> Result<BTreeMap<String, Vec<DeviceName>>, Str
     Ok(pods)
 }
 
+/// As `namespace/name`, also of a pod that no device plugin has given a GPU. It can block.
+pub fn pod_name(sources: &ReservationSources, proc: &ProcFs, pod: &str) -> Option<String> {
+    let logs = match &sources.kubelet_dir {
+        Some(kubelet_dir) => kubelet_dir.join(LOGS_FROM_KUBELET),
+        None => proc.root().with_file_name(POD_LOGS.trim_start_matches('/')),
+    };
+    let (namespace, name) = pod_names(&logs)?.remove(pod.strip_prefix("k8s:")?)?;
+    Some(text::clean(&format!("{namespace}/{name}")))
+}
+
 /// Each pod's namespace and name by its UID, from directories called `NAMESPACE_NAME_UID`.
-fn pod_names(kubelet_dir: &Path) -> Option<BTreeMap<String, (String, String)>> {
-    // The first is for a host's `/var` that is mounted somewhere else.
-    let beside_kubelet = std::fs::read_dir(kubelet_dir.join("../../log/pods"));
-    let directories = beside_kubelet.or_else(|_| std::fs::read_dir(POD_LOGS)).ok()?;
+/// `logs` is for a host's `/var` that is mounted somewhere else.
+fn pod_names(logs: &Path) -> Option<BTreeMap<String, (String, String)>> {
+    let directories = std::fs::read_dir(logs).or_else(|_| std::fs::read_dir(POD_LOGS)).ok()?;
     let mut names = BTreeMap::new();
     for directory in directories.flatten() {
         let name = directory.file_name().to_string_lossy().into_owned();

@@ -1,62 +1,42 @@
 //! The processes that `time` follows: those that it is given or that match a keyword, and their
-//! descendants.
+//! descendants. The recorder follows a run's with the same [`Family`] and [`SharedRam`].
 
 #[allow(unsafe_code)]
 pub mod children;
 mod command_lines;
+mod family;
 mod shared_ram;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::command_lines::{CommandLines, FoundCommand};
-use self::shared_ram::SharedRam;
+pub(super) use self::family::Family;
+pub(super) use self::shared_ram::{RamSum, SharedRam};
 use super::clock;
 use super::host::CommandLine;
-use super::host::procfs::{ProcFs, size_after};
-use model::census::{Census, Followed};
+use super::host::procfs::ProcFs;
+use super::rest::RestRule;
+use model::census::{Census, CpuTime, Followed, RamTotal};
+use model::units::Bytes;
 
 /// A process is likely to `exec` or to rename itself for this long, and is looked at each time.
 const YOUTH: Duration = Duration::from_secs(2);
+/// About 3% of a core.
+const PSS_REST: RestRule = RestRule { factor: 32, savings: Duration::from_secs(6) };
+/// Memory that may be counted twice is worth a warning from this part of the total.
+const NOTABLE_DOUBT: f64 = 0.1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
-    Followed,
-    Outsider,
-    /// gpulogd and its probes.
-    Own,
-}
-
+/// Any process of the machine.
+#[derive(Default)]
 struct KnownProcess {
-    role: Role,
-    process: Followed,
+    predates_run: bool,
     seen_at: Duration,
-    /// When its command line was last asked for.
-    asked_at: Option<Duration>,
-}
-
-impl KnownProcess {
-    fn outsider(pid: u32, seen_at: Duration) -> Self {
-        let process = Followed { pid, ..Followed::default() };
-        Self { role: Role::Outsider, process, seen_at, asked_at: None }
-    }
-
-    /// None if the process has gone, or its PID is now another's.
-    fn measure(&mut self, proc: &ProcFs) -> Option<Followed> {
-        let process = &mut self.process;
-        let stat = proc.stat(process.pid)?;
-        if process.start_ticks != 0 && process.start_ticks != stat.start_ticks {
-            return None;
-        }
-        (process.start_ticks, process.parent) = (stat.start_ticks, stat.parent);
-        (process.cpu_time, process.reaped_cpu_time) = (stat.cpu_time, stat.reaped_cpu_time);
-        let directory = proc.directory_of(process.pid, &stat);
-        let status = proc.read_text(format!("{directory}/status")).unwrap_or_default();
-        process.rss = size_after(&status, "VmRSS:");
-        process.anonymous_rss = size_after(&status, "RssAnon:");
-        process.high_water = size_after(&status, "VmHWM:");
-        Some(process.clone())
-    }
+    /// Only of one that is followed or matches.
+    command: Arc<str>,
+    /// When its command line was last asked for, and whether it was followed then.
+    asked: Option<(Duration, bool)>,
 }
 
 pub struct Tree {
@@ -65,35 +45,35 @@ pub struct Tree {
     /// Whether gpulogd's children, probes apart, are followed.
     adopts: bool,
     has_matched: bool,
+    /// A process has been added whose descendants may be anywhere among the known ones.
+    has_new_root: bool,
     known: BTreeMap<u32, KnownProcess>,
+    /// The starts of those that it was given.
+    given: BTreeMap<u32, u64>,
+    family: Family,
     command_lines: CommandLines,
     shared_ram: SharedRam,
+    /// The highest total so far, or the highest RSS of one process.
+    peak_ram: Bytes,
 }
 
 impl Tree {
     /// Call it before the run starts: whatever exists now is not the run's doing.
-    pub fn new(proc: ProcFs, keywords: Vec<String>, mode: CommandLine, probes: &[u32]) -> Self {
-        let own_pid = proc.own_pid().unwrap_or_else(std::process::id);
-        let command_lines = CommandLines::new(proc.clone(), keywords, mode);
-        let mut tree = Self {
-            shared_ram: SharedRam::new(proc.clone()),
-            proc,
-            own_pid,
+    pub fn new(proc: ProcFs, keywords: Vec<String>, mode: CommandLine) -> Self {
+        let older = |pid| (pid, KnownProcess { predates_run: true, ..KnownProcess::default() });
+        Self {
+            own_pid: proc.own_pid().unwrap_or_else(std::process::id),
             adopts: false,
             has_matched: false,
-            known: BTreeMap::new(),
-            command_lines,
-        };
-        let probes: Vec<_> = probes.iter().map(|&probe| tree.child_pid(probe)).collect();
-        for pid in tree.proc.pids() {
-            let mut known = KnownProcess::outsider(pid, Duration::ZERO);
-            known.process.predates_run = true;
-            if pid == own_pid || probes.contains(&pid) {
-                known.role = Role::Own;
-            }
-            tree.known.insert(pid, known);
+            has_new_root: false,
+            known: proc.pids().into_iter().map(older).collect(),
+            given: BTreeMap::new(),
+            family: Family::new(proc.clone()),
+            command_lines: CommandLines::new(proc.clone(), keywords, mode),
+            shared_ram: SharedRam::new(proc.clone()),
+            peak_ram: Bytes(0),
+            proc,
         }
-        tree
     }
 
     /// Follows gpulogd's children from now on. Gives [`Self::child_pid`].
@@ -116,29 +96,20 @@ impl Tree {
 
     /// Follows a running process and its descendants. False if there is no such process.
     pub fn follow(&mut self, pid: u32) -> bool {
-        let (Some(known), Some(stat)) = (self.known.get_mut(&pid), self.proc.stat(pid)) else {
-            return false;
-        };
-        if known.role == Role::Own || stat.has_ended() {
+        let Some(stat) = self.proc.stat(pid) else { return false };
+        if !self.known.contains_key(&pid) || pid == self.own_pid || stat.has_ended() {
             return false;
         }
-        known.role = Role::Followed;
-        known.process.start_ticks = stat.start_ticks;
-        self.pass_on_descent(self.outsiders(), &[]);
+        self.given.insert(pid, stat.start_ticks);
+        self.family.add(pid);
+        self.has_new_root = true;
         true
     }
 
-    fn outsiders(&self) -> Vec<u32> {
-        let outsiders = self.known.values().filter(|known| known.role == Role::Outsider);
-        outsiders.map(|known| known.process.pid).collect()
-    }
-
-    /// Whether a followed process has yet to end.
+    /// Whether a process that it was given has yet to end.
     pub fn is_running(&self, pid: u32) -> bool {
-        let (Some(known), Some(stat)) = (self.known.get(&pid), self.proc.stat(pid)) else {
-            return false;
-        };
-        stat.start_ticks == known.process.start_ticks && !stat.has_ended()
+        let stat = self.proc.stat(pid);
+        stat.is_some_and(|it| self.given.get(&pid) == Some(&it.start_ticks) && !it.has_ended())
     }
 
     /// Whether any keyword has matched.
@@ -147,7 +118,11 @@ impl Tree {
     }
 
     pub fn predates_run(&self, pid: u32) -> bool {
-        self.known.get(&pid).is_some_and(|known| known.process.predates_run)
+        self.known.get(&pid).is_some_and(|known| known.predates_run)
+    }
+
+    pub fn note_reaped(&mut self, pid: u32, with_descendants: CpuTime) {
+        self.family.note_reaped(pid, with_descendants);
     }
 
     /// `probes` are gpulogd's own children.
@@ -156,94 +131,88 @@ impl Tree {
         self.known.retain(|pid, _| pids.binary_search(pid).is_ok());
         let new: Vec<_> = pids.iter().copied().filter(|it| !self.known.contains_key(it)).collect();
         for &pid in &new {
-            self.known.insert(pid, KnownProcess::outsider(pid, now));
+            self.known.insert(pid, KnownProcess { seen_at: now, ..KnownProcess::default() });
         }
-        self.pass_on_descent(new, probes);
+        let mut followed = self.measure(&new, probes);
         self.read_command_lines(&pids, now);
-        let mut census = Census { pids, ..Census::default() };
-        for known in self.known.values_mut().filter(|known| known.role == Role::Followed) {
-            match known.measure(&self.proc) {
-                Some(process) => census.followed.push(process),
-                None => known.role = Role::Outsider,
-            }
+        if self.has_new_root {
+            followed = self.measure(&[], probes);
         }
-        census.followed_ram = self.shared_ram.total(&census.followed, now);
-        let since_start = self.known.values().filter(|known| !known.process.predates_run);
-        census.pids_since_start = since_start.map(|known| known.process.pid).collect();
-        let meminfo = self.proc.read_text("meminfo").unwrap_or_default();
-        census.ram_total = size_after(&meminfo, "MemTotal:");
-        if let (Some(total), Some(free)) = (census.ram_total, size_after(&meminfo, "MemAvailable:"))
-        {
-            census.ram_used = total.checked_sub(free);
+        for process in &mut followed {
+            let known = self.known.get(&process.pid);
+            process.command = known.map(|it| Arc::clone(&it.command)).unwrap_or_default();
         }
-        census
+        let since_start = self.known.iter().filter(|(_, known)| !known.predates_run);
+        Census {
+            pids_since_start: since_start.map(|(pid, _)| *pid).collect(),
+            pids,
+            followed_ram: self.ram_of(&followed, now),
+            followed,
+            cpu_time: self.family.cpu_time(),
+            ram: self.proc.ram(),
+        }
     }
 
-    /// Finds the descendants among `pids`. They stay so when their parents end.
-    fn pass_on_descent(&mut self, pids: Vec<u32>, probes: &[u32]) {
-        if pids.is_empty() {
-            return;
-        }
-        let probes: Vec<_> = probes.iter().map(|&probe| self.child_pid(probe)).collect();
-        let mut undecided: Vec<_> =
-            pids.into_iter().filter_map(|pid| Some((pid, self.proc.stat(pid)?.parent))).collect();
-        // PIDs wrap around, so a child may come before its parent.
-        loop {
-            let count = undecided.len();
-            for (pid, parent) in std::mem::take(&mut undecided) {
-                let role = if probes.contains(&pid) {
-                    Role::Own
-                } else {
-                    self.inherited_role(pid, parent)
-                };
-                if role == Role::Outsider {
-                    undecided.push((pid, parent));
-                } else if let Some(known) = self.known.get_mut(&pid) {
-                    // Its command line was not kept while it was an outsider.
-                    (known.role, known.asked_at) = (role, None);
+    /// Only `new` processes can be new descendants, which spares asking every thread for its children.
+    fn measure(&mut self, new: &[u32], probes: &[u32]) -> Vec<Followed> {
+        let mut children = match std::mem::take(&mut self.has_new_root) {
+            true => self.proc.by_parent(self.known.keys().copied()),
+            false => self.proc.by_parent(new.iter().copied()),
+        };
+        let own = children.remove(&self.own_pid).unwrap_or_default();
+        if self.adopts && !own.is_empty() {
+            let probes: Vec<_> = probes.iter().map(|&probe| self.child_pid(probe)).collect();
+            for child in own {
+                // An older one is a child of the shell that replaced itself with gpulogd.
+                if !probes.contains(&child) && !self.predates_run(child) {
+                    self.family.add(child);
                 }
             }
-            if undecided.len() == count {
-                return;
-            }
         }
+        children.values_mut().for_each(|pids| pids.retain(|&pid| pid != self.own_pid));
+        self.family.census(
+            |pid| children.remove(&pid).unwrap_or_default(),
+            |pid, _| self.known.get(&pid).is_some_and(|known| known.predates_run),
+        )
     }
 
-    fn inherited_role(&self, pid: u32, parent: u32) -> Role {
-        if parent == self.own_pid && self.predates_run(pid) {
-            // A child of the shell that replaced itself with gpulogd.
-            return Role::Outsider;
+    /// A round of PSS that it starts serves a later census.
+    fn ram_of(&mut self, followed: &[Followed], now: Duration) -> Option<RamTotal> {
+        self.shared_ram.collect(Duration::ZERO, PSS_REST, now);
+        let RamSum { resident, mut unreadable, .. } = self.shared_ram.sum(followed);
+        let size = resident.saturating_add(unreadable.iter().copied().sum());
+        let each_rss = || followed.iter().filter_map(|process| process.rss);
+        self.peak_ram = self.peak_ram.max(size).max(each_rss().max()?);
+        if each_rss().sum::<Bytes>() > self.peak_ram {
+            self.shared_ram.refresh(followed, now);
         }
-        if parent == self.own_pid && self.adopts {
-            return Role::Followed;
-        }
-        self.known.get(&parent).map_or(Role::Outsider, |known| known.role)
+        // Memory can only be counted twice if two have it.
+        unreadable.sort_unstable();
+        unreadable.pop();
+        let doubtful: Bytes = unreadable.into_iter().sum();
+        Some(RamTotal { size, may_be_too_high: doubtful.mib() > size.mib() * NOTABLE_DOUBT })
     }
 
     fn read_command_lines(&mut self, pids: &[u32], now: Duration) {
         for (&pid, known) in &mut self.known {
-            let matters = match known.role {
-                Role::Followed => true,
-                Role::Outsider => self.command_lines.has_keywords(),
-                Role::Own => false,
-            };
-            let is_stale = known.asked_at.is_none_or(|at| now >= at + YOUTH);
+            let is_followed = self.family.has(pid);
+            let matters = is_followed || self.command_lines.has_keywords() && pid != self.own_pid;
+            // Its command line was not kept while it was an outsider.
+            let is_stale =
+                known.asked.is_none_or(|(at, was)| now >= at + YOUTH || was != is_followed);
             if matters && (is_stale || now < known.seen_at + YOUTH) {
-                known.asked_at = Some(now);
-                self.command_lines.ask(pid, known.role != Role::Outsider);
+                known.asked = Some((now, is_followed));
+                self.command_lines.ask(pid, is_followed);
             }
         }
-        let mut has_new_match = false;
         for (pid, FoundCommand { command, is_match }) in self.command_lines.collect(pids) {
             let Some(known) = self.known.get_mut(&pid) else { continue };
-            known.process.command = command.into();
+            known.command = command.into();
             self.has_matched |= is_match;
-            if is_match && known.role == Role::Outsider {
-                (known.role, has_new_match) = (Role::Followed, true);
+            if is_match && !self.family.has(pid) {
+                self.family.add(pid);
+                self.has_new_root = true;
             }
-        }
-        if has_new_match {
-            self.pass_on_descent(self.outsiders(), &[]);
         }
     }
 }

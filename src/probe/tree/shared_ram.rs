@@ -1,123 +1,156 @@
-//! The followed processes' RAM together, with what they share counted once.
+//! A family's RAM together, with what its processes share counted once.
 //!
-//! That is the sum of their PSS. To give it, the kernel walks every page, which takes
-//! seconds for 100 GiB. So it is read on a thread of its own and within a budget. Between two
-//! rounds, a process's share moves with its anonymous memory, which is cheap to read.
+//! That is the sum of their PSS. To give it, the kernel walks every page, which takes seconds for
+//! 100 GiB. So it is read in rounds, on a thread of its own and within a budget. Between two rounds,
+//! a process's share moves with its anonymous memory, which is cheap to read.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
-
-use crate::probe::host::pool::{Pool, Urgency};
 use crate::probe::host::procfs::{ProcFs, ProportionalSize};
-use model::census::{Followed, RamTotal};
+use crate::probe::rest::{Rest, RestRule, with_cost};
+use model::census::Followed;
 use model::units::Bytes;
 
-/// A round is paid for by a rest this many times its CPU time: about 3% of a core.
-const REST_FACTOR: u32 = 32;
-/// How much rest may be saved up, so that a short run gets several rounds in a row.
-const MOST_SAVED_REST: Duration = Duration::from_secs(6);
-/// A round is skipped unless it could raise the peak by more than this.
-const WORTHWHILE_GAIN: f64 = 1.01;
-/// Memory that may be counted twice is worth a warning from this part of the total.
-const NOTABLE_DOUBT: f64 = 0.1;
+/// A round is skipped unless the total may have changed by this part of it.
+const WORTHWHILE_CHANGE: f64 = 0.01;
 
-/// A PID and its start.
-type ProcessIdentity = (u32, u64);
+/// By PID and start. None where the kernel would not say.
+type Sizes = BTreeMap<(u32, u64), Option<ProportionalSize>>;
 
-struct PssRound {
-    /// None where the kernel would not say.
-    sizes: BTreeMap<ProcessIdentity, Option<ProportionalSize>>,
-    cpu_time: Duration,
+#[derive(Default)]
+pub struct RamSum {
+    /// Of the processes whose sharing can be read: all that is resident, and that without the page
+    /// cache.
+    pub resident: Bytes,
+    pub needed: Bytes,
+    /// The RSS of each of the others.
+    pub unreadable: Vec<Bytes>,
+    /// Whether any round has ended, and so has shown which can be read.
+    pub is_read: bool,
+}
+
+/// What shows cheaply that memory was taken, given back or copied.
+#[derive(Clone, Copy)]
+struct Signs {
+    processes: usize,
+    rss: Bytes,
+    faulted: Bytes,
 }
 
 pub struct SharedRam {
     proc: ProcFs,
-    pool: Pool<(), PssRound>,
-    rounds: Receiver<PssRound>,
-    sizes: BTreeMap<ProcessIdentity, Option<ProportionalSize>>,
-    rests_until: Duration,
-    /// The highest total so far, or the highest RSS of one process.
-    peak: Bytes,
+    round: Option<Receiver<(Sizes, Duration)>>,
+    sizes: Sizes,
+    /// As they were when the latest round began.
+    signs: Option<Signs>,
+    is_read: bool,
+    rest: Rest,
 }
 
 impl SharedRam {
     pub fn new(proc: ProcFs) -> Self {
-        let (sender, rounds) = channel();
-        let (pool, sizes) = (Pool::new(1, sender), BTreeMap::new());
-        Self { proc, pool, rounds, sizes, rests_until: Duration::ZERO, peak: Bytes(0) }
+        let (sizes, rest) = Default::default();
+        Self { proc, round: None, sizes, signs: None, is_read: false, rest }
     }
 
-    /// It never waits: a round that it starts serves a later census.
-    pub fn total(&mut self, followed: &[Followed], now: Duration) -> Option<RamTotal> {
-        while let Ok(round) = self.rounds.try_recv() {
-            self.sizes.extend(round.sizes);
-            let rest_began = self.rests_until.max(now.saturating_sub(MOST_SAVED_REST));
-            self.rests_until = rest_began + round.cpu_time * REST_FACTOR;
+    /// Starts a round if there is cause and budget for one. It never waits.
+    pub fn refresh(&mut self, family: &[Followed], now: Duration) {
+        let signs = Signs::of(family);
+        let may_have_changed = self.signs.is_none_or(|then| signs.differ_from(then));
+        if self.round.is_some() || !may_have_changed || !self.rest.is_over(now) {
+            return;
         }
-        let total = self.add_up(followed);
-        let resident = || followed.iter().filter_map(|process| process.rss);
-        self.peak = self.peak.max(total.size).max(resident().max()?);
-        let could_gain = resident().sum::<Bytes>().mib() > self.peak.mib() * WORTHWHILE_GAIN;
-        if could_gain && now >= self.rests_until {
-            let (proc, followed) = (self.proc.clone(), followed.to_vec());
-            self.pool.ask((), Urgency::Last, move || read_round(&proc, &followed));
+        let ((done, round), proc, family) = (channel(), self.proc.clone(), family.to_vec());
+        let read = move || drop(done.send(with_cost(|| read_round(&proc, &family))));
+        if std::thread::Builder::new().name("pss".into()).spawn(read).is_ok() {
+            (self.round, self.signs) = (Some(round), Some(signs));
         }
-        Some(total)
     }
 
-    fn add_up(&mut self, followed: &[Followed]) -> RamTotal {
-        let earlier = std::mem::take(&mut self.sizes);
-        let (mut size, mut unreadable) = (Bytes(0), Vec::new());
-        for process in followed {
-            let Some(rss) = process.rss else { continue };
-            let identity = (process.pid, process.start_ticks);
-            // A newcomer may be a fork, so only what it adds counts until a round has seen it.
-            let anonymous = process.anonymous_rss.unwrap_or_default();
-            let unread = ProportionalSize { pss: Bytes(0), anonymous };
-            let known = earlier.get(&identity).copied().unwrap_or(Some(unread));
-            self.sizes.insert(identity, known);
-            match known {
-                Some(then) => {
-                    let grown =
-                        then.pss.saturating_add(process.anonymous_rss.unwrap_or(then.anonymous));
-                    let share = grown.checked_sub(then.anonymous).unwrap_or_default();
-                    size = size.saturating_add(share.min(rss));
-                }
-                None => {
-                    size = size.saturating_add(rss);
-                    unreadable.push(rss);
-                }
+    /// Takes in the round that is under way, if it ends within `patience`.
+    pub fn collect(&mut self, patience: Duration, rule: RestRule, now: Duration) {
+        match self.round.as_ref().map(|round| round.recv_timeout(patience)) {
+            None | Some(Err(RecvTimeoutError::Timeout)) => return,
+            Some(Err(RecvTimeoutError::Disconnected)) => {}
+            Some(Ok((sizes, cost))) => {
+                self.sizes.extend(sizes);
+                self.rest.pay(cost, rule, now);
+                self.is_read = true;
             }
         }
-        // Memory can only be counted twice if two have it.
-        unreadable.sort_unstable();
-        unreadable.pop();
-        let doubtful: Bytes = unreadable.into_iter().sum();
-        RamTotal { size, may_be_too_high: doubtful.mib() > size.mib() * NOTABLE_DOUBT }
+        self.round = None;
+    }
+
+    /// `family` is in order of PID.
+    pub fn sum(&mut self, family: &[Followed]) -> RamSum {
+        let earlier = std::mem::take(&mut self.sizes);
+        let mut sum = RamSum { is_read: self.is_read, ..RamSum::default() };
+        for process in family {
+            let Some(rss) = process.rss else { continue };
+            let identity = (process.pid, process.start_ticks);
+            let known = earlier.get(&identity).copied();
+            let known = known.unwrap_or_else(|| Some(estimate(process, family)));
+            self.sizes.insert(identity, known);
+            let Some(then) = known else {
+                sum.unreadable.push(rss);
+                continue;
+            };
+            let anonymous = process.anonymous_rss.unwrap_or(then.anonymous);
+            let now = |share: Bytes| {
+                let grown = share.saturating_add(anonymous);
+                grown.checked_sub(then.anonymous).unwrap_or_default().min(rss)
+            };
+            sum.resident = sum.resident.saturating_add(now(then.pss));
+            sum.needed = sum.needed.saturating_add(now(then.needed.unwrap_or(then.pss)));
+        }
+        sum
     }
 }
 
-fn read_round(proc: &ProcFs, followed: &[Followed]) -> PssRound {
-    let began = thread_cpu_time();
+impl Signs {
+    fn of(family: &[Followed]) -> Self {
+        let rss = family.iter().filter_map(|process| process.rss).sum();
+        Self { processes: family.len(), rss, faulted: family.iter().map(faulted).sum() }
+    }
+
+    fn differ_from(self, then: Self) -> bool {
+        let change = self.rss.0.abs_diff(then.rss.0).max(self.faulted.0.abs_diff(then.faulted.0));
+        self.processes != then.processes || change as f64 > self.rss.0 as f64 * WORTHWHILE_CHANGE
+    }
+}
+
+/// Each fault brings in or copies a page, or more.
+fn faulted(process: &Followed) -> Bytes {
+    Bytes(process.page_faults.saturating_mul(rustix::param::page_size() as u64))
+}
+
+/// The share of a process that no round has seen. A fork has only what it has added to its parent's.
+fn estimate(process: &Followed, family: &[Followed]) -> ProportionalSize {
+    let anonymous = process.anonymous_rss.unwrap_or_default();
+    let mut pss = anonymous;
+    if process.is_fork {
+        let parent = family.binary_search_by_key(&process.parent, |it| it.pid).ok();
+        let inherited = parent.and_then(|at| family[at].anonymous_rss).unwrap_or_default();
+        pss = anonymous.checked_sub(inherited).unwrap_or_default().min(faulted(process));
+    }
+    ProportionalSize { pss, needed: None, anonymous }
+}
+
+fn read_round(proc: &ProcFs, family: &[Followed]) -> Sizes {
     let read = |process: &Followed| (process.pid, proc.proportional_size(process.pid));
-    let by_pid: BTreeMap<_, _> = followed.iter().map(read).collect();
+    let by_pid: BTreeMap<_, _> = family.iter().map(read).collect();
     let mut sizes = BTreeMap::new();
-    for process in followed {
+    for process in family {
         let mut size = by_pid[&process.pid];
         // Between `vfork` and `exec`, a child shows its parent's memory as its own.
         if by_pid.get(&process.parent) == Some(&size)
             && let Some(size) = &mut size
         {
-            size.pss = Bytes(0);
+            (size.pss, size.needed) = (Bytes(0), None);
         }
         sizes.insert((process.pid, process.start_ticks), size);
     }
-    PssRound { sizes, cpu_time: thread_cpu_time().saturating_sub(began) }
-}
-
-fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+    sizes
 }

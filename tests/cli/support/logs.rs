@@ -88,6 +88,8 @@ pub struct Logs {
     pub mig: Vec<Row>,
     pub activity: Vec<Row>,
     pub reservations: Vec<Row>,
+    pub runs: Vec<Row>,
+    pub hosts: Vec<Row>,
     pub events: Vec<Row>,
 }
 
@@ -137,6 +139,8 @@ impl Logs {
                 Some("mig") => &mut logs.mig,
                 Some("activity") => &mut logs.activity,
                 Some("reservations") => &mut logs.reservations,
+                Some("runs") => &mut logs.runs,
+                Some("hosts") => &mut logs.hosts,
                 Some("events") => &mut logs.events,
                 _ => continue,
             };
@@ -180,7 +184,8 @@ impl Logs {
 
     /// The last rows of each table, to explain a failure.
     pub fn tail(&self) -> String {
-        let tables = [&self.gpus, &self.processes, &self.mig, &self.reservations, &self.events];
+        let tables =
+            [&self.gpus, &self.processes, &self.mig, &self.reservations, &self.runs, &self.events];
         let rows = tables.into_iter().flat_map(|rows| &rows[rows.len().saturating_sub(6)..]);
         rows.map(|row| format!("{row:?}\n")).collect()
     }

@@ -99,7 +99,7 @@ events! {
     /// error if no more can be.
     MemoryDegraded { problem: Problem } = "memory_degraded", Warning;
     /// The PCIe link is narrower or slower than it has been or replays often, or an NVLink or its
-    /// fabric is down, has errors or is wrongly configured.
+    /// fabric is down, has errors or is wrongly configured. Or an InfiniBand port went down.
     LinkDegraded { problem: Problem } = "link_degraded", Warning;
     /// One of those three has cleared.
     HealthRecovered { problem: Problem } = "health_recovered", Info;

@@ -1,4 +1,4 @@
-//! What can be wrong with a GPU that still answers, and what to do about it.
+//! What can be wrong with a GPU that still answers or with a network port, and what to do about it.
 
 use std::fmt;
 
@@ -49,6 +49,8 @@ pub enum Problem {
     NoNvLinkUp,
     NvLinksRecovering(Vec<usize>),
     NvLinkRecoveriesFailed(Vec<usize>),
+    /// An InfiniBand port, as `mlx5_0/1`.
+    PortDown(String),
 }
 
 /// What is examined. Each subject has at most one problem at a time.
@@ -63,6 +65,7 @@ pub enum HealthSubject {
     PcieReplays,
     NvLinkState,
     NvLinkErrors,
+    Port,
 }
 
 impl Problem {
@@ -87,6 +90,7 @@ impl Problem {
             Self::NvLinksRecovering(_) | Self::NvLinkRecoveriesFailed(_) => {
                 HealthSubject::NvLinkErrors
             }
+            Self::PortDown(_) => HealthSubject::Port,
         }
     }
 
@@ -141,6 +145,7 @@ impl Problem {
             Self::NvLinksDown(_) | Self::NoNvLinkUp | Self::NvLinkRecoveriesFailed(_) => {
                 "reset the GPU once its jobs end; if that does not help, check the bridge or switch"
             }
+            Self::PortDown(_) => "check its cable and its switch; ibstat gives its state",
             Self::NvLinksRecovering(_) => {
                 "watch nvidia-smi nvlink -e, and have the link checked if the errors go on"
             }
@@ -219,6 +224,7 @@ impl fmt::Display for Problem {
                 write!(f, "the PCIe link replays more than {limit_per_minute} packets a minute")
             }
             Self::NvLinksDown(links) => write!(f, "{} went down", name_links(links)),
+            Self::PortDown(port) => write!(f, "InfiniBand port {port} went down"),
             Self::NoNvLinkUp => {
                 f.write_str("no NVLink is up, while the other GPUs of its model have all theirs")
             }

@@ -9,7 +9,7 @@ use crate::source::import::cell::unit::Quantity;
 use crate::source::import::text::header::squash;
 use model::column::{Kind, Merge};
 use model::file_name::FileName;
-use model::rows::{Row, Table, with_row_type};
+use model::rows::{ABSENT, Row, Table, with_row_type};
 
 /// They say when and where a row belongs, so they tell nothing of what it holds.
 const PLACE_COLUMNS: [&str; 7] =
@@ -93,13 +93,14 @@ impl Likeness {
             others.iter().filter(|name| Quantity::of_column(name) != Quantity::Count);
 
         let names_a_gpu = has("gpu_uuid") || has("gpu_index");
+        let has_place = names_a_gpu || R::TABLE.common().gpu_uuid == ABSENT && has("host");
         let is_ours = if R::TABLE.has_intervals() {
             // No tool's samples have a length, or a share of one.
             let has_share = content.iter().any(|column| column.name.ends_with("_time_s"));
             let is_mostly_known =
                 found.len() >= 8 || found.len() >= 3 && found.len() > others.len();
             has("interval_start")
-                || is_mostly_known && (has_share || has("duration_s") && names_a_gpu)
+                || is_mostly_known && (has_share || has("duration_s") && has_place)
         } else {
             let only_here = content.iter().filter(|column| tables_with(column.name) == 1);
             has("timestamp") && only_here.count() >= 2 && (names_a_gpu || others.is_empty())

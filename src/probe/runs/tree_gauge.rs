@@ -1,0 +1,170 @@
+//! Measures a run that has no cgroup of its own, by following its launcher's descendants.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::cgroups::{self, Cgroups, Limits};
+use super::gauge::{Gauge, Measurement, Presence, Question};
+use super::launcher::Ancestor;
+use crate::probe::host::procfs::ProcFs;
+use crate::probe::rest::RestRule;
+use crate::probe::total::Total;
+use crate::probe::tree::{Family, SharedRam};
+use model::census::{CpuTime, Followed};
+use model::run::{RamSource, RunUsage};
+use model::units::Bytes;
+
+/// 0.03% of a core for all runs together.
+const PSS_REST: RestRule = RestRule { factor: 3000, savings: Duration::from_secs(120) };
+/// A slower round of PSS serves the next measurement.
+const PSS_PATIENCE: Duration = Duration::from_millis(25);
+/// However fast the rows come, so that the savings outlast a run's start.
+const SHORTEST_PSS_PAUSE: Duration = Duration::from_millis(500);
+/// The kernel counts CPU time in ticks, and they are not read at one instant.
+const CPU_SLACK: Duration = Duration::from_millis(100);
+
+pub struct TreeGauge {
+    proc: ProcFs,
+    launcher: u32,
+    start_ticks: u64,
+    /// What a process took before this moment belongs to an earlier recorder's rows.
+    counted_from_ticks: u64,
+    family: Family,
+    last_look: Option<LastLook>,
+    shared_ram: SharedRam,
+    pss_asked_at: Option<Duration>,
+    limits: Limits,
+    throttled: Total<PathBuf>,
+}
+
+/// The launcher when it was last seen.
+struct LastLook {
+    at: Duration,
+    with_descendants: CpuTime,
+    parent: u32,
+    /// The CPU time of the children that its parent had waited for by then.
+    reaped_by_parent: CpuTime,
+}
+
+impl TreeGauge {
+    pub fn new(proc: &ProcFs, launcher: &Ancestor, counted_from_ticks: u64) -> Self {
+        let mut family = Family::new(proc.clone());
+        family.add(launcher.pid);
+        Self {
+            proc: proc.clone(),
+            launcher: launcher.pid,
+            start_ticks: launcher.stat.start_ticks,
+            counted_from_ticks,
+            family,
+            last_look: None,
+            shared_ram: SharedRam::new(proc.clone()),
+            pss_asked_at: None,
+            limits: Limits::default(),
+            throttled: Total::default(),
+        }
+    }
+
+    /// What the launcher's family took after the last census shows only in its parent, which has
+    /// waited for it. That may have waited for others too, so the figure has to be possible.
+    fn read_last_word(&mut self, now: Duration) -> Option<()> {
+        if self.proc.stat(self.launcher).is_some_and(|it| it.start_ticks == self.start_ticks) {
+            return None;
+        }
+        let (look, before) = (self.last_look.take()?, self.family.cpu_time());
+        let all = self.proc.stat(look.parent)?.reaped_cpu_time - look.reaped_by_parent;
+        let cpu_count = self.proc.cpu_ticks()?.cpu_count?;
+        let most = look.with_descendants.total() + (now - look.at + CPU_SLACK) * cpu_count;
+        let least = look.with_descendants.total().max(before.total()).saturating_sub(CPU_SLACK);
+        (least..=most).contains(&all.total()).then(|| self.family.note_reaped(self.launcher, all))
+    }
+
+    fn census(&mut self, question: &Question) -> Vec<Followed> {
+        let Self { proc, family, counted_from_ticks, .. } = self;
+        for &outsider in &question.outsiders {
+            if family.has(outsider) {
+                family.disown(outsider);
+            }
+        }
+        let mut everyone = None;
+        let children = |pid| {
+            let mut children = proc.children(pid).unwrap_or_else(|| {
+                let by_parent = everyone.get_or_insert_with(|| proc.by_parent(proc.pids()));
+                by_parent.remove(&pid).unwrap_or_default()
+            });
+            children.retain(|child| !question.outsiders.contains(child));
+            children
+        };
+        family.census(children, |_, start_ticks| start_ticks < *counted_from_ticks)
+    }
+
+    fn ram(&mut self, family: &[Followed], question: &Question) -> Option<(Bytes, RamSource)> {
+        let (now, rule) = (question.now, PSS_REST.shared_by(question.run_count));
+        let largest = family.iter().filter_map(Followed::needed_alone).max()?;
+        self.shared_ram.collect(Duration::ZERO, rule, now);
+        if self.pss_asked_at.is_none_or(|at| now >= at + SHORTEST_PSS_PAUSE) {
+            self.pss_asked_at = Some(now);
+            self.shared_ram.refresh(family, now);
+            self.shared_ram.collect(PSS_PATIENCE, rule, now);
+        }
+        let sum = self.shared_ram.sum(family);
+        Some(match sum.is_read && sum.unreadable.is_empty() {
+            true => (sum.needed.max(largest), RamSource::Pss),
+            false => (largest, RamSource::Largest),
+        })
+    }
+}
+
+impl Gauge for TreeGauge {
+    fn measure(&mut self, question: &Question) -> Measurement {
+        self.read_last_word(question.now);
+        let family = self.census(question);
+        let is_launcher =
+            |it: &&Followed| (it.pid, it.start_ticks) == (self.launcher, self.start_ticks);
+        let launcher = family.iter().find(is_launcher);
+        if let Some(launcher) = launcher
+            && let Some(parent) = self.proc.stat(launcher.parent)
+        {
+            let mut with_descendants = CpuTime::default();
+            for process in &family {
+                with_descendants = with_descendants + process.cpu_time + process.reaped_cpu_time;
+            }
+            let (at, reaped_by_parent) = (question.now, parent.reaped_cpu_time);
+            self.last_look =
+                Some(LastLook { at, with_descendants, parent: launcher.parent, reaped_by_parent });
+        }
+        let is_running = launcher.is_some_and(|it| !it.has_ended);
+        if is_running && question.is_thorough {
+            let status =
+                self.proc.read_text(format!("{}/status", self.launcher)).unwrap_or_default();
+            let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"));
+            let cgroups = Cgroups::of_process(&self.proc, self.launcher, false);
+            self.limits = cgroups.limits(&self.proc, false, allowed.and_then(cgroups::count_cpus));
+        }
+        let quota_at = self.limits.quota_at.iter();
+        let throttled = self
+            .throttled
+            .add(quota_at.filter_map(|it| Some((it.clone(), cgroups::throttled(it)?))));
+        let pids: Vec<_> = family.iter().filter(|it| !it.has_ended).map(|it| it.pid).collect();
+        let presence = match (is_running, pids.is_empty()) {
+            (true, _) => Presence::There,
+            (false, false) => Presence::Orphans,
+            (false, true) => Presence::Gone,
+        };
+        let usage = RunUsage {
+            at: question.now,
+            pids: Some(pids),
+            cpu_time: Some(self.family.cpu_time().total()),
+            cpu_limit_pct: self.limits.cpu_pct,
+            cpu_throttled: throttled.map(Duration::from_micros),
+            ram: self.ram(&family, question),
+            ram_limit: self.limits.ram,
+            ..RunUsage::default()
+        };
+        Measurement {
+            usage,
+            presence,
+            start_ticks: Some(self.start_ticks),
+            ..Measurement::default()
+        }
+    }
+}
