@@ -199,6 +199,21 @@ tests:
             exp_annotations:
               summary: Processes of u1 on a have held the equivalent of 1.0 GPUs for an hour without working
 
+  - name: a kill for memory, and a host whose last one was long ago
+    interval: 1m
+    input_series:
+      - {series: 'gpulogd_run_oom_kills_total{instance="a"}', values: 0x5 1x30}
+      - {series: 'gpulogd_run_oom_kills_total{instance="b"}', values: 3x36}
+    alert_rule_test:
+      - {alertname: RunKilledForMemory, eval_time: 4m, exp_alerts: []}
+      - alertname: RunKilledForMemory
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The kernel on a killed a process of a run for memory; gpulogd events says whose
+      - {alertname: RunKilledForMemory, eval_time: 30m, exp_alerts: []}
+
   - name: a recorder that stops writing, and one that catches up
     interval: 1m
     input_series:

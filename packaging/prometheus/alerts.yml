@@ -131,6 +131,12 @@ groups:
             Processes of {{ $labels.user }} on {{ $labels.instance }} have held the equivalent of
             {{ $value | printf "%.1f" }} GPUs for an hour without working
 
+      - alert: RunKilledForMemory
+        expr: increase(gpulogd_run_oom_kills_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The kernel on {{ $labels.instance }} killed a process of a run for memory; gpulogd events says whose
+
       - alert: GpulogdNotWriting
         expr: gpulogd_writing == 0
         for: 5m

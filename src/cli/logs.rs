@@ -69,7 +69,7 @@ pub struct LogArgs {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = FILTERS)]
     pub partition: Vec<String>,
 
-    /// Only these jobs' processes: 12345 or slurm:12345
+    /// Only these jobs' processes: 12345, slurm:12345, or an array's task, 12345_2
     #[arg(long, value_name = "JOBS", value_delimiter = ',', help_heading = FILTERS)]
     pub job: Vec<String>,
 

@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::probe::host::Limit;
 use crate::probe::kmsg::KernelLog;
 use crate::probe::monitor::{Monitor, RELEASE_TIMEOUT};
+use crate::probe::runs::kernel_gives_exits;
 use crate::probe::{PollOptions, clock};
 use crate::render;
 use model::calendar::DAY;
@@ -26,7 +27,10 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 pub fn run(args: DoctorArgs) -> Result<ExitCode> {
     let flags = RecordArgs { kmsg: args.kmsg, ..(&args.driver).into() };
-    let config = Config::load_for(&flags, &["nvml_library", "proc_root", "kmsg", "stall_timeout"])?;
+    let config = Config::load_for(
+        &flags,
+        &["nvml_library", "proc_root", "kmsg", "stall_timeout", "host_stats"],
+    )?;
     let diagnosis = super::block_on(examine(&config))?;
     super::print(args.json, &diagnosis, render::doctor::text)?;
     diagnosis.driver_fault.map_or(Ok(ExitCode::SUCCESS), |cause| Err(anyhow::anyhow!(cause)))
@@ -61,6 +65,7 @@ async fn examine(config: &Config) -> Result<Diagnosis> {
         start_s: first.at.since(started).as_secs_f64(),
         gpus: analysis::diagnosis::gpus(&polls),
         attribution: attribution(last, monitor.take_limits()),
+        host_stats: analysis::diagnosis::host::check(&polls, kernel_gives_exits()),
         kernel_log: KernelLogCheck {
             path: config.kmsg.display().to_string(),
             readable: kernel_log.is_none(),

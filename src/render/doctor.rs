@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::diagnosis::checks::{ActivityCheck, CallCost, Diagnosis, GpuDiagnosis};
+use crate::analysis::diagnosis::checks::{
+    ActivityCheck, CallCost, Diagnosis, GpuDiagnosis, HostStatsCheck,
+};
 
 pub fn text(diagnosis: &Diagnosis) -> Vec<String> {
     let Diagnosis { attribution, kernel_log, .. } = diagnosis;
@@ -35,8 +37,29 @@ pub fn text(diagnosis: &Diagnosis) -> Vec<String> {
         format!("Attribution  {verdict}"),
     ];
     lines.extend(attribution.limits.iter().map(|limit| format!("             {limit}")));
+    lines.extend(host_stats(&diagnosis.host_stats));
     lines.extend(diagnosis.gpus.iter().flat_map(gpu));
     lines.extend(costs(&diagnosis.gpus));
+    lines
+}
+
+fn host_stats(check: &HostStatsCheck) -> Vec<String> {
+    let HostStatsCheck { exit_status, runs, filled_columns, empty_columns } = check;
+    let sources: Vec<_> =
+        runs.iter().map(|(source, count)| format!("{count} with RAM from {source}")).collect();
+    let endings = match exit_status {
+        true => "the kernel gives exit statuses",
+        false => "exit statuses need Linux 6.15, Slurm's epilog or time --log-dir",
+    };
+    let (filled, all) = (filled_columns.len(), filled_columns.len() + empty_columns.len());
+    let mut lines = vec![
+        format!(
+            "Runs         {}; {endings}",
+            if runs.is_empty() { "none now".to_owned() } else { sources.join(", ") }
+        ),
+        format!("Host         fills {filled} of {all} columns"),
+    ];
+    lines.extend(empty_by_reason(empty_columns).iter().map(|line| format!("           {line}")));
     lines
 }
 

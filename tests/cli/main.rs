@@ -17,6 +17,7 @@ mod record;
 mod report;
 mod researcher;
 mod reservations;
+mod run_table;
 mod service;
 mod stop;
 mod support;

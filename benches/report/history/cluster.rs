@@ -2,9 +2,9 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 use fastrand::Rng;
-use model::rows::{ActivityRow, EventRow, GpuRow, ProcessRow, ReservationRow};
+use model::rows::{ActivityRow, EventRow, GpuRow, HostRow, ProcessRow, ReservationRow, RunRow};
 
-use crate::rows;
+use crate::{rows, runs};
 
 pub struct Workload {
     user: &'static str,
@@ -62,6 +62,8 @@ pub struct Rows {
     pub processes: Vec<ProcessRow>,
     pub activity: Vec<ActivityRow>,
     pub reservations: Vec<ReservationRow>,
+    pub runs: Vec<RunRow>,
+    pub hosts: Vec<HostRow>,
     pub events: Vec<EventRow>,
 }
 
@@ -119,6 +121,7 @@ impl Node {
             }
         }
         self.gpus = gpus;
+        runs::add(&mut out);
         out
     }
 

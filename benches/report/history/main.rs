@@ -5,6 +5,7 @@
 mod cluster;
 mod files;
 mod rows;
+mod runs;
 
 use std::path::PathBuf;
 
@@ -60,6 +61,8 @@ fn write_host(args: &Args, number: u64) -> Result<()> {
         rows.processes.iter().try_for_each(|row| files.push(row.interval_start, row))?;
         rows.activity.iter().try_for_each(|row| files.push(row.interval_start, row))?;
         rows.reservations.iter().try_for_each(|row| files.push(row.interval_start, row))?;
+        rows.runs.iter().try_for_each(|row| files.push(row.interval_start, row))?;
+        rows.hosts.iter().try_for_each(|row| files.push(row.interval_start, row))?;
         rows.events.iter().try_for_each(|row| files.push(row.timestamp, row))?;
         let missed = node.outage(args.interval);
         previous = (missed == 0).then_some(now);

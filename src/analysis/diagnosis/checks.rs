@@ -19,6 +19,20 @@ pub struct Diagnosis {
     pub gpus: Vec<GpuDiagnosis>,
     pub attribution: AttributionCheck,
     pub kernel_log: KernelLogCheck,
+    pub host_stats: HostStatsCheck,
+}
+
+/// The tables `runs` and `hosts`.
+#[derive(Debug, Default, Serialize)]
+pub struct HostStatsCheck {
+    /// Whether the kernel tells how another's process ended.
+    pub exit_status: bool,
+    /// How many of the present runs have each `ram_source`, or `unknown`.
+    pub runs: BTreeMap<String, usize>,
+    /// Of `hosts`.
+    pub filled_columns: Vec<&'static str>,
+    /// Each with the reason.
+    pub empty_columns: BTreeMap<&'static str, String>,
 }
 
 #[derive(Debug, Serialize)]

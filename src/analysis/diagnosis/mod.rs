@@ -2,6 +2,7 @@
 
 mod activity;
 pub mod checks;
+pub mod host;
 
 use std::collections::BTreeMap;
 

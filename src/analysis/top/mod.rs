@@ -1,10 +1,12 @@
 //! Polls into what `top` shows: who is on each GPU now, and which GPUs are free.
 
+mod host;
 pub mod snapshot;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use self::host::HostPast;
 use self::snapshot::{
     DeviceUse, GpuSnapshot, InstanceSnapshot, ProcessSnapshot, ReservedBy, Snapshot,
 };
@@ -27,6 +29,7 @@ const HIDDEN_PROCESS_UTIL_PCT: u32 = 10;
 pub struct Top {
     host: String,
     gpus: BTreeMap<u32, GpuPast>,
+    host_past: HostPast,
 }
 
 /// What earlier polls of one GPU add to the latest. Whatever that does not list is forgotten.
@@ -53,7 +56,7 @@ struct ProcessPast {
 
 impl Top {
     pub fn new(host: String) -> Self {
-        Self { host, gpus: BTreeMap::new() }
+        Self { host, gpus: BTreeMap::new(), host_past: HostPast::default() }
     }
 
     pub fn add(&mut self, poll: &Poll, steps: &[Step]) -> Snapshot {
@@ -64,7 +67,16 @@ impl Top {
             gpus.push(past.add(poll, gpu, step));
             self.gpus.insert(gpu.key, past);
         }
-        Snapshot { timestamp: poll.at.wall, host: self.host.clone(), gpus }
+        self.host_past.add(poll);
+        for process in gpus.iter_mut().flat_map(|gpu| &mut gpu.processes) {
+            process.run = self.host_past.run_of(poll, process.pid);
+        }
+        Snapshot {
+            timestamp: poll.at.wall,
+            host: self.host.clone(),
+            machine: self.host_past.machine,
+            gpus,
+        }
     }
 }
 
@@ -292,5 +304,6 @@ fn process(
         sm_util_pct: share.sm_pct,
         idle_s: past.idle_s.map(|seconds| (seconds * 1000.0).round() / 1000.0),
         may_be_idle_longer: !past.has_worked,
+        run: Default::default(),
     }
 }

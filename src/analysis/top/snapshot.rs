@@ -10,7 +10,28 @@ use model::throttle::Reasons;
 pub struct Snapshot {
     pub timestamp: DateTime<Utc>,
     pub host: String,
+    #[serde(flatten)]
+    pub machine: MachineUse,
     pub gpus: Vec<GpuSnapshot>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct MachineUse {
+    pub cpu_util_pct: Option<f64>,
+    pub ram_used_mib: Option<f64>,
+    pub ram_total_mib: Option<f64>,
+}
+
+/// Of the whole run that a process is in.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct RunUse {
+    pub run_id: Option<String>,
+    /// 100 is one core.
+    pub run_cpu_pct: Option<f64>,
+    pub run_ram_mib: Option<f64>,
+    pub run_ram_source: Option<&'static str>,
+    #[serde(skip)]
+    pub is_lower_bound: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -89,6 +110,8 @@ pub struct ProcessSnapshot {
     /// It has not been seen working, so it may have been idle for longer than `idle_s`.
     #[serde(skip)]
     pub may_be_idle_longer: bool,
+    #[serde(flatten)]
+    pub run: RunUse,
 }
 
 fn as_cell<S: serde::Serializer>(reasons: &Option<Reasons>, out: S) -> Result<S::Ok, S::Error> {

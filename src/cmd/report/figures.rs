@@ -62,6 +62,7 @@ pub fn for_people(by: &[By], extra: &[Figure], prices: &Prices, logs: &Logs) -> 
         let table = match figure {
             Figure::Reserved | Figure::Unused => Table::Reservations,
             Figure::SmActive | Figure::TensorActive => Table::Activity,
+            Figure::CpuHours | Figure::PeakRam => Table::Runs,
             _ => Table::Processes,
         };
         if logs.has_table(table) {
@@ -80,6 +81,8 @@ pub fn of_interest(by: &[By], logs: &Logs) -> &'static [Figure] {
     let has = |keys: &[By]| keys.iter().any(|key| by.contains(key));
     if has(&[By::Process]) {
         &[Util]
+    } else if has(&[By::Run]) {
+        &[Util, CpuHours, PeakRam]
     } else if has(&[By::Container, By::Unit]) {
         &[]
     } else if has(&[By::Job, By::Pod]) {
@@ -106,7 +109,7 @@ pub fn drop_blank(totals: &mut Totals, prices: &Prices) {
     totals.figures.retain(|figure| match figure {
         Down => figure.value(total, prices) > Some(0.0),
         Util if !of_processes => true,
-        Util | SmActive | TensorActive | Reserved | Unused | PeakGpus => {
+        Util | SmActive | TensorActive | Reserved | Unused | PeakGpus | CpuHours | PeakRam => {
             figure.value(total, prices).is_some()
         }
         _ => true,

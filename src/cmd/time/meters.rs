@@ -66,7 +66,6 @@ impl Meters {
             polls,
             logbook,
             marks,
-            marks: None,
             phases: Vec::new(),
             unchecked_selection: args.gpus.as_ref().map(|_| settings.gpus.clone()),
             is_demo: settings.demo,
@@ -178,7 +177,8 @@ impl Meters {
         let Some(logbook) = &mut self.logbook else { return };
         let (now, mut runs) = (polled.poll.at, polled.poll.runs.iter().map(|run| &run.identity));
         let own = runs.find(|run| run.launcher.as_ref().is_some_and(|(pid, _)| *pid == root));
-        for PhaseMark { name, at } in self.phases.drain(..) {
+        // A poll from before the command's start does not have its run.
+        for PhaseMark { name, at } in self.phases.extract_if(.., |mark| mark.at < now.steady) {
             let phase = Event::Phase { run: own.cloned().unwrap_or_default(), name };
             logbook.note_earlier(
                 phase.at((now.wall - now.steady.saturating_sub(at)).trunc_subsecs(3)),

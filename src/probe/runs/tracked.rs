@@ -9,7 +9,7 @@ use super::origin::Origin;
 use crate::probe::host::Boot;
 use model::poll::Attribution;
 use model::reservation::ReservationHolder;
-use model::run::{ExitNews, Life, RunIdentity, RunReading, RunUsage};
+use model::run::{Exit, ExitNews, Life, RunIdentity, RunReading, RunUsage};
 
 /// How long a process's parent gets to wait for it, and a scheduler to run its epilog.
 const LONGEST_WAIT_FOR_PARENT: Duration = Duration::from_secs(5);
@@ -238,11 +238,13 @@ impl TrackedRun {
     }
 
     fn exit(&self, now: Duration) -> ExitNews {
-        let waited = now - self.running_at;
+        let waited = now.saturating_sub(self.running_at);
         let is_recent = self.exited_at.is_none_or(|at| self.running_at < at + LONGEST_TEARDOWN);
         let watch = self.exit_watch.as_ref().filter(|_| is_recent || self.kind != RunKind::Group);
         match (self.told_exit, watch.map(ExitWatch::news).unwrap_or_default()) {
             (ExitNews::Awaited, _) if waited < LONGEST_WAIT_FOR_EPILOG => ExitNews::Awaited,
+            // Slurm says 0 of a job that it has cancelled.
+            (ExitNews::Known(Exit::Status(0)), watched @ ExitNews::Known(_)) => watched,
             (told @ ExitNews::Known(_), _) => told,
             (_, ExitNews::Awaited) if waited > LONGEST_WAIT_FOR_PARENT => ExitNews::Unknown,
             (_, watched) => watched,

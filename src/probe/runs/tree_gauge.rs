@@ -73,7 +73,8 @@ impl TreeGauge {
         let (look, before) = (self.last_look.take()?, self.family.cpu_time());
         let all = self.proc.stat(look.parent)?.reaped_cpu_time - look.reaped_by_parent;
         let cpu_count = self.proc.cpu_ticks()?.cpu_count?;
-        let most = look.with_descendants.total() + (now - look.at + CPU_SLACK) * cpu_count;
+        let most =
+            look.with_descendants.total() + (now.saturating_sub(look.at) + CPU_SLACK) * cpu_count;
         let least = look.with_descendants.total().max(before.total()).saturating_sub(CPU_SLACK);
         (least..=most).contains(&all.total()).then(|| self.family.note_reaped(self.launcher, all))
     }

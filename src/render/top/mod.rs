@@ -10,7 +10,10 @@ use chrono::Local;
 use self::devices::DeviceColumns;
 use self::line::{ScreenLine, Tone};
 use self::processes::ProcessColumns;
-use crate::analysis::top::snapshot::{GpuSnapshot, InstanceSnapshot, ProcessSnapshot, Snapshot};
+use crate::analysis::top::snapshot::{
+    GpuSnapshot, InstanceSnapshot, MachineUse, ProcessSnapshot, Snapshot,
+};
+use crate::render::live::whole;
 use model::text::list_some;
 
 const MOST_USERS_NAMED: usize = 3;
@@ -95,6 +98,14 @@ fn title(snapshot: &Snapshot, format: ScreenFormat) -> ScreenLine {
         line.push(Tone::Plain, "Free: none");
     } else {
         line.push(Tone::Good, &format!("Free: {}", offers.join(" and ")));
+    }
+    let MachineUse { cpu_util_pct, ram_used_mib, ram_total_mib } = snapshot.machine;
+    if let (Some(used), Some(total)) = (ram_used_mib, ram_total_mib) {
+        let (used, total) = (used / 1024.0, total / 1024.0);
+        let machine = format!(" CPU {}  RAM {used:.0} of {total:.0} GiB", whole(cpu_util_pct, "%"));
+        if line::width_of(&machine) + " q quits".len() <= line.room(format.width) {
+            line.push(Tone::Plain, &machine);
+        }
     }
     if format.height.is_some() {
         line.push_right(Tone::Faint, "q quits", line.room(format.width));

@@ -1,11 +1,14 @@
 //! The line of a process.
 
 use super::line::{ScreenLine, Tone, width_of};
-use crate::analysis::top::snapshot::{GpuSnapshot, ProcessSnapshot};
+use crate::analysis::top::snapshot::{GpuSnapshot, ProcessSnapshot, RunUse};
 use crate::render::live::whole;
 
 /// A pause between two steps of a job is not worth a colour.
 const NOTABLE_IDLE_S: f64 = 60.0;
+
+/// A narrower screen needs the room for the command.
+const NARROWEST_WITH_RUNS: usize = 100;
 
 /// The widths of the columns. The command has the rest of the line.
 pub struct ProcessColumns {
@@ -34,7 +37,11 @@ impl ProcessColumns {
         if let Some(width) = self.job {
             line.push_left(Tone::Faint, "Job", width);
         }
-        line.push(Tone::Faint, " Age    MiB Util  Idle Command");
+        line.push(Tone::Faint, " Age    MiB Util  Idle");
+        if self.screen >= NARROWEST_WITH_RUNS {
+            line.push(Tone::Faint, "Run CPU Run RAM");
+        }
+        line.push(Tone::Faint, "Command");
         line
     }
 
@@ -56,6 +63,10 @@ impl ProcessColumns {
         };
         let is_notable = process.idle_s.is_some_and(|seconds| seconds >= NOTABLE_IDLE_S);
         line.push_right(if is_notable { Tone::Warning } else { Tone::Plain }, &idle, 5);
+        if self.screen >= NARROWEST_WITH_RUNS {
+            line.push_right(Tone::Plain, &whole(process.run.run_cpu_pct, "%"), 7);
+            line.push_right(Tone::Plain, &ram(&process.run), 7);
+        }
         let command = process.command.as_deref().or(process.name.as_deref()).unwrap_or("-");
         let fits = width_of(command) <= line.room(self.screen);
         line.push(Tone::Plain, if fits { command } else { without_directory(command) });
@@ -69,6 +80,15 @@ fn user(process: &ProcessSnapshot) -> &str {
 
 fn job(process: &ProcessSnapshot) -> &str {
     process.job.as_deref().or(process.pod.as_deref()).unwrap_or("-")
+}
+
+fn ram(run: &RunUse) -> String {
+    let at_least = if run.is_lower_bound { ">" } else { "" };
+    match run.run_ram_mib {
+        None => "-".to_owned(),
+        Some(mib @ ..1000.0) => format!("{at_least}{mib:.0}M"),
+        Some(mib) => format!("{at_least}{:.1}G", mib / 1024.0),
+    }
 }
 
 /// `/opt/conda/bin/python train.py` as `python train.py`.

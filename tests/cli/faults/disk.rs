@@ -98,7 +98,8 @@ fn beyond_16_mib_the_oldest_rows_are_dropped_and_counted() {
     }
     machine.change_gpu(0, |gpu| gpu.processes = (100..600).map(|it| Process::new(it, 1)).collect());
     let shim = Shim::new(&machine);
-    let recorder = shim.record(&["--proc-root", "proc", "--interval", "50ms"]);
+    let recorder =
+        shim.record(&["--proc-root", "proc", "--interval", "50ms", "--host-stats", "off"]);
     shim.set("disk_error", libc::ENOSPC);
     wait_until("the fault to strike", || shim.count("failed") > 0);
     // An interval is 0.6 MiB.

@@ -7,7 +7,7 @@ mod held_idle;
 mod kubelet;
 mod numbers;
 mod rows;
-mod slurm_hooks;
+pub mod slurm_hooks;
 
 use std::fs;
 

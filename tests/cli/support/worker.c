@@ -1,10 +1,13 @@
-/* A process for `gpulogd time` to follow. It writes its PID to NAME.pid, and then carries out each
+/* A process for gpulogd to follow. It writes its PID to NAME.pid, and then carries out each
  * order that appears in NAME.order. It counts SIGINTs.
  *
  *   hold MIB     hold this much RAM from now on
  *   spike MIB    hold it for a moment
  *   fork COUNT   start children that share its RAM, and that end when it does
  *   burn MS      use this much CPU time
+ *   rank COUNT   start this program again as NAME-0, NAME-1 and so on, as a launcher does
+ *   wait COUNT   wait for so many children
+ *   die SIGNAL
  *   leave 0      end the main thread, and go on in another
  *   exit STATUS
  */
@@ -14,10 +17,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-static char pid_path[256], order_path[256];
+static char **arguments, pid_path[256], order_path[256];
 
 static void note_interrupt(int signal) {
     if (write(STDOUT_FILENO, "SIGINT\n", 7) < 0) _exit(signal);
@@ -41,6 +45,15 @@ static void fork_children(int count) {
     }
 }
 
+static void start_ranks(int count) {
+    char name[256];
+    for (int rank = 0; rank < count; rank++) {
+        snprintf(name, sizeof name, "%s-%d", arguments[1], rank);
+        /* torchrun gives each rank a session of its own. */
+        if (fork() == 0 && setsid()) _exit(execl("/proc/self/exe", arguments[0], name, NULL));
+    }
+}
+
 static void burn(long ms) {
     clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000);
     while (clock() < end)
@@ -61,7 +74,11 @@ static void *obey(void *unused) {
         if (strcmp(verb, "spike") == 0) hold(0);
         if (strcmp(verb, "fork") == 0) fork_children(number);
         if (strcmp(verb, "burn") == 0) burn(number);
+        if (strcmp(verb, "rank") == 0) start_ranks(number);
+        if (strcmp(verb, "wait") == 0)
+            for (int left = number; left > 0; left--) wait(NULL);
         unlink(order_path);
+        if (strcmp(verb, "die") == 0) raise(number);
         if (strcmp(verb, "exit") == 0) exit(number);
         if (strcmp(verb, "leave") == 0) {
             pthread_t thread;
@@ -74,6 +91,7 @@ static void *obey(void *unused) {
 
 int main(int argc, char **argv) {
     if (argc < 2) return 2;
+    arguments = argv;
     signal(SIGINT, note_interrupt);
     snprintf(pid_path, sizeof pid_path, "%s.pid", argv[1]);
     snprintf(order_path, sizeof order_path, "%s.order", argv[1]);

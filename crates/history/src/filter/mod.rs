@@ -6,15 +6,15 @@ mod values;
 use std::fmt;
 use std::sync::Arc;
 
-use model::block::View;
+use model::block::{Name, View};
 pub use model::host_pattern::HostPattern;
 use model::range::Range;
-use model::rows::{ABSENT, EventColumn, RunColumn, Table};
+use model::rows::{ABSENT, EventColumn, EventRow, RunColumn, Table};
 use model::selection::GpuChoice;
 
 pub use self::runs::{RowsAt, RunSet};
 pub use self::values::{FlagValues, Seen, Values};
-use crate::frames::{AccountMap, Accounts};
+use crate::frames::{AccountMap, Accounts, pids_of};
 use crate::report::prices::has_words;
 use crate::source::ColumnSet;
 
@@ -125,6 +125,15 @@ impl ProcessFilter {
         if !self.accounts.is_empty() || !self.partitions.is_empty() {
             wanted = Accounts::with_columns(wanted);
         }
+        if !self.jobs.is_empty() {
+            wanted = wanted.with(&[RunColumn::run_id, RunColumn::array_task]);
+        }
+        if !self.pids.is_empty() && wanted.has_table(Table::Runs) {
+            wanted = wanted.with(&[RunColumn::pids]);
+        }
+        if !self.pods.is_empty() && wanted.has_table(Table::Events) {
+            wanted = wanted.with(&[EventColumn::process_id]);
+        }
         if !self.runs.is_empty() {
             if wanted.has_table(Table::Runs) {
                 wanted = wanted.with(&[RunColumn::run_id]);
@@ -157,9 +166,9 @@ impl ProcessFilter {
             & self.runs.accept(|choice| choice.runs.has(row))
             & self.partitions.accept(|wanted| has_account && *wanted == **accounts.partition(row))
             & self.accounts.accept(|wanted| has_account && *wanted == **accounts.account(row))
-            & self.jobs.accept(|wanted| is_spelling_of(wanted, text(at.job)))
-            & self.pods.accept(|wanted| is_spelling_of(wanted, text(at.pod)))
-            & self.pids.accept(|pid| row.integer_at(at.pid) == Some(*pid))
+            & self.jobs.accept(|wanted| is_job(wanted, row.name_at(at.job), accounts))
+            & self.pods.accept(|wanted| is_spelling_of(wanted, pod_of(row)))
+            & self.pids.accept(|pid| has_pid(row, *pid))
             & (self.commands).accept(|word| {
                 contains(text(at.command), word) || contains(text(at.process_name), word)
             })
@@ -179,6 +188,28 @@ impl ProcessFilter {
         ];
         flags.retain(|flag| !flag.given.is_empty());
         flags
+    }
+}
+
+/// A task of an array also goes by the array's ID, and under Slurm by `1234_2`.
+fn is_job(wanted: &str, job: &Name, accounts: &Accounts) -> bool {
+    let task = accounts.runs.get(job).map_or(job, |run| run.array_task.or(job));
+    let array = task.split_once(['_', '[']).map(|(array, _)| array);
+    [&**job, &**task].into_iter().chain(array).any(|logged| is_spelling_of(wanted, logged))
+}
+
+/// An event about a pod's run has the pod in place of a process.
+fn pod_of(row: View<'_>) -> &str {
+    match row.table() {
+        Table::Events => row.typed::<EventRow>().process_id(),
+        table => row.name_at(table.common().pod),
+    }
+}
+
+fn has_pid(row: View<'_>, pid: i64) -> bool {
+    match row.table() {
+        Table::Runs => pids_of(row.typed()).any(|own| own == pid),
+        table => row.integer_at(table.common().pid) == Some(pid),
     }
 }
 

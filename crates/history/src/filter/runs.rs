@@ -73,9 +73,10 @@ impl RunSet {
 }
 
 impl Label {
-    /// Whether an event names its job or its launcher.
+    /// Whether an event names it, its job or its launcher.
     pub(crate) fn owns(&self, event: View<'_, EventRow>) -> bool {
         !self.job.is_empty() && self.job == *event.job()
+            || !self.id.is_empty() && self.id == *event.process_id()
             || self.launcher() == Some(&**event.process_id())
     }
 }

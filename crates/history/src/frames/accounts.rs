@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashMap;
 use model::block::{Name, View};
 use model::periods::{DAY, MINUTE};
-use model::rows::{ReservationColumn, ReservationRow, Table};
+use model::rows::{ReservationColumn, ReservationRow, RunColumn, Table};
 
-use super::Entry;
+use super::{Entry, KnownRuns};
 use crate::source::ColumnSet;
 
 /// The key of whatever has no job, container, pod, unit, account or partition.
@@ -16,11 +16,12 @@ pub static NO_KEY: LazyLock<Name> = LazyLock::new(|| Name::new("(none)"));
 /// Each user's account, from `--account-map`.
 pub type AccountMap = HashMap<Name, Name>;
 
-/// What one host's reservations have said so far. Two clusters may use the same job numbers.
+/// What one host's reservations and runs have said so far. Two clusters may use the same job numbers.
 pub struct Accounts {
     by_user: Arc<AccountMap>,
     /// The latest reservation of each job or pod.
     latest: HashMap<u64, Reserved>,
+    pub runs: KnownRuns,
 }
 
 struct Reserved {
@@ -34,11 +35,16 @@ impl Accounts {
     /// Adds what it takes to tell the account of any row of the wanted tables.
     pub fn with_columns(wanted: ColumnSet) -> ColumnSet {
         let wanted = wanted.with(&[ReservationColumn::account, ReservationColumn::partition]);
+        let wanted = wanted.with(&[RunColumn::run_id, RunColumn::name]);
         wanted.with_common(|at| [at.user, at.job, at.pod, at.process_start])
     }
 
     pub(super) fn new(by_user: &Arc<AccountMap>) -> Self {
-        Self { by_user: Arc::clone(by_user), latest: HashMap::default() }
+        Self {
+            by_user: Arc::clone(by_user),
+            latest: HashMap::default(),
+            runs: KnownRuns::default(),
+        }
     }
 
     #[inline]
@@ -55,17 +61,17 @@ impl Accounts {
         }
     }
 
-    /// The scheduler's, or else its user's in the map.
+    /// The scheduler's, or its pod's namespace, or else its user's in the map.
     #[inline]
     pub fn account<'a>(&'a self, row: View<'a>) -> &'a Name {
         let schedulers = match row.table() {
             Table::Reservations => Some(row.typed::<ReservationRow>().account()),
             _ => self.own_reservation(row).map(|reserved| &reserved.account),
         };
-        match schedulers {
-            Some(account) if !account.is_empty() => account,
-            _ => self.by_user.get(row.name_at(row.table().common().user)).unwrap_or(&NO_KEY),
-        }
+        let (at, is_known) = (row.table().common(), |name: &&Name| !name.is_empty());
+        let namespace = || Some(&self.runs.get(row.name_at(at.pod))?.namespace).filter(is_known);
+        let account = schedulers.filter(is_known).or_else(namespace);
+        account.or_else(|| self.by_user.get(row.name_at(at.user))).unwrap_or(&NO_KEY)
     }
 
     pub fn partition<'a>(&'a self, row: View<'a>) -> &'a Name {

@@ -165,6 +165,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
             for reservation in &tables[Table::Reservations as usize] {
                 accounts.note(reservation.typed::<ReservationRow>());
             }
+            tables[Table::Runs as usize].iter().for_each(|run| accounts.runs.note(run.typed()));
             let span = is_dated.then_some(span);
             if tables.iter().any(|entries| !entries.is_empty()) {
                 gaps.add(

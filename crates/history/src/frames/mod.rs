@@ -12,6 +12,7 @@
 //! | `cutter` | Which rows make one frame, and which of them the filter chooses |
 //! | `roster` | Which GPU a row means |
 //! | `accounts` | Which account a process belongs to |
+//! | `runs` | Which run a process belongs to |
 //! | `stay` | Who was where and when, and so whom an event concerns |
 //! | `gaps` | What is missing |
 //! | `extent` | Which GPUs and what time a chart has to make room for |
@@ -24,6 +25,7 @@ mod gaps;
 mod hosts;
 mod piece;
 mod roster;
+mod runs;
 mod stay;
 
 use std::ops::Deref;
@@ -36,6 +38,7 @@ use model::rows::{GpuRow, Row, Table};
 pub use self::accounts::{AccountMap, Accounts, NO_KEY};
 pub use self::extent::Extent;
 pub use self::roster::{Gpu, Roster};
+pub use self::runs::{KnownRuns, pids_of};
 pub use self::stay::{NOTICED_WITHIN, ROW_JITTER, Stay};
 use crate::source::ColumnSet;
 

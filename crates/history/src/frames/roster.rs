@@ -51,7 +51,8 @@ impl Gpu {
 
 /// One host's GPUs. Each keeps its position for good.
 pub struct Roster {
-    host: Name,
+    /// Stands for [`WHOLE_HOST`].
+    no_gpu: Gpu,
     gpus: Vec<Gpu>,
     /// By GPU: the end of its last row, unless only events have named it.
     last_rows: Vec<Option<i64>>,
@@ -63,17 +64,18 @@ impl Index<usize> for Roster {
 
     #[inline]
     fn index(&self, position: usize) -> &Gpu {
-        &self.gpus[position]
+        self.gpus.get(position).unwrap_or(&self.no_gpu)
     }
 }
 
 impl Roster {
     pub(super) fn new(host: Name) -> Self {
-        Self { host, gpus: Vec::new(), last_rows: Vec::new(), by_uuid: HashMap::default() }
+        let no_gpu = Gpu { host, ..Gpu::default() };
+        Self { no_gpu, gpus: Vec::new(), last_rows: Vec::new(), by_uuid: HashMap::default() }
     }
 
     pub fn host(&self) -> &Name {
-        &self.host
+        &self.no_gpu.host
     }
 
     #[inline]
@@ -165,7 +167,7 @@ impl Roster {
         };
         let latest = (0..self.gpus.len()).filter(is_it).max_by_key(|it| self.last_rows[*it]);
         let position = latest.unwrap_or_else(|| {
-            self.gpus.push(Gpu { host: self.host.clone(), ..named });
+            self.gpus.push(Gpu { host: self.no_gpu.host.clone(), ..named });
             self.last_rows.push(None);
             self.gpus.len() - 1
         });

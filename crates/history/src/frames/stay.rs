@@ -155,8 +155,10 @@ impl ChosenStays {
                 if table == Table::Events {
                     let now = entry.period.start;
                     let at = self.last_row.filter(|_| filter.is_live).map_or(now, |it| it.min(now));
+                    let event = entry.typed::<EventRow>();
+                    let is_of_a_run = EventKind::OF_RUNS.iter().any(|kind| event.is(*kind));
                     entry.is_chosen |=
-                        self.any(entry.gpu, |it| it.is_concerned_by(entry.typed(), at));
+                        !is_of_a_run && self.any(entry.gpu, |it| it.is_concerned_by(event, at));
                 } else if filter.only_held && !table.has_owners() {
                     let instance = entry.name_at(table.common().mig_uuid);
                     let is_held =

@@ -4,6 +4,7 @@ use model::rows::{ActivityColumn, GpuColumn, ProcessColumn, ReservationColumn};
 
 use super::charges::Ledger;
 use super::prices::{Bill, Prices};
+use super::run_shares::RunShares;
 use super::sums::Sums;
 use crate::source::ColumnSet;
 
@@ -55,6 +56,8 @@ figures! {
     PeakProcessMemory: "peak_process_memory_mib", "Peak MiB", 0, |it, _| it.memory_mib.0;
     PeakGpuMemory: "peak_gpu_memory_mib", "Joint MiB", 0, |it, _| it.joint_memory_mib.0;
     PeakGpus: "peak_gpus_in_use", "Peak GPUs", 0, |it, _| it.gpus_in_use.0;
+    CpuHours: "cpu_hours", "CPU-hours", 1, |it, _| it.cpu_time.hours();
+    PeakRam: "peak_ram_mib", "RAM MiB", 0, |it, _| it.ram_mib.0;
     Reserved: "reserved_gpu_hours", "Reserved", 1, |it, _| it.reserved.hours();
     Unused: "unused_gpu_hours", "Unused", 1, |it, _| it.unused.hours();
     Down: "down_gpu_hours", "Down", 1, |it, _| it.down.hours();
@@ -91,6 +94,7 @@ impl Figure {
             wanted = match figure {
                 Self::Held | Self::Idle | Self::PeakGpus => wanted.with(&shares),
                 Self::PeakGpuMemory => wanted.with(&shares).with(&[P::running]),
+                Self::CpuHours | Self::PeakRam => RunShares::with_columns(wanted.with(&shares)),
                 Self::Util if of_processes => wanted.with(&[P::device_util_pct]),
                 Self::SmActive | Self::TensorActive => {
                     let wanted =

@@ -11,6 +11,7 @@ use super::charges::Charge;
 use super::figure::Figure;
 use super::keys::{Keys, mix};
 use super::labels::Labels;
+use super::run_shares::RunShare;
 use super::sums::Sums;
 use crate::frames::{Entry, Frame};
 
@@ -124,6 +125,13 @@ impl Groups {
         }
     }
 
+    pub fn add_run_share(&mut self, share: &RunShare<'_>, frame: &Frame<'_>) {
+        let sums = &mut self.group_of(Subject::Charges(share.table), share.entry, frame).sums;
+        sums.reach(frame.span.and(Some(share.entry.period)));
+        sums.cpu_time.add(share.cpu_time_s);
+        sums.ram_mib.reach(share.ram_mib);
+    }
+
     /// Adds the figures of a process that depend on the other rows of its frame, to the latest group.
     #[inline(never)]
     fn add_with_its_frame(&mut self, charge: &Charge<'_>, frame: &Frame<'_>) {
@@ -166,7 +174,7 @@ impl Groups {
             Subject::Gpu => (Table::Gpus, 1),
             Subject::Charges(table) => (table, 0),
         };
-        let hash = mix(self.keys.hash(table, entry, frame), 2 * entry.gpu as u64 + is_own);
+        let hash = mix(self.keys.hash(table, entry, frame), (entry.gpu as u64) << 1 | is_own);
         // A job's processes on one GPU come together.
         if self.latest.0 != hash {
             let position = self.positions.get(&hash).copied();

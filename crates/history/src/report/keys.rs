@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
-use model::block::{Name, View};
+use model::block::{NO_NAME, Name, View};
 use model::periods::MINUTE;
-use model::rows::{ProcessColumn, ProcessRow, Table, UNKNOWN_USER};
+use model::rows::{ProcessColumn, ProcessRow, RunColumn, RunRow, Table, UNKNOWN_USER};
 use model::zone::Zone;
 
 use super::labels::{Label, Labels};
 use super::totals::{By, RESERVED};
-use crate::frames::{Accounts, Entry, Frame, NO_KEY};
+use crate::frames::{Accounts, Entry, Frame, KnownRuns, NO_KEY};
 use crate::source::ColumnSet;
 
 /// Adds `part` to a hash. The parts are mostly names' ids, so two keys are as good as never alike.
@@ -66,7 +66,11 @@ impl Keys {
             By::Account | By::Partition => Accounts::with_columns(wanted),
             By::Job => wanted.with_common(|at| [at.job]),
             By::Pod => wanted.with_common(|at| [at.pod]),
+            By::Container if wanted.has_table(Table::Runs) => {
+                wanted.with(&[P::container]).with(&[RunColumn::container])
+            }
             By::Container => wanted.with(&[P::container]),
+            By::Run => KnownRuns::with_columns(wanted),
             By::Unit => wanted.with(&[P::unit]),
             By::Process => (wanted.with_common(|at| [at.user])).with(&[
                 P::process_id,
@@ -91,6 +95,8 @@ impl Keys {
                 hash = mix(hash, name_of(by, table, entry.row, frame.accounts).id());
                 if by == By::Process {
                     hash = mix(hash, namesakes_apart(entry.row));
+                } else if by == By::Run {
+                    hash = mix(hash, run_name(entry.row, frame).id());
                 }
             }
         }
@@ -124,6 +130,9 @@ impl Keys {
             for &by in &self.of_owners {
                 labels.set(Label::of(by), name_of(by, entry.table(), entry.row, frame.accounts));
             }
+            if self.of_owners.contains(&By::Run) {
+                labels.set(Label::RunName, run_name(entry.row, frame));
+            }
             self.update(&mut labels, entry, frame);
         }
         labels
@@ -137,7 +146,7 @@ impl Keys {
         }
         labels.set(Label::User, name_of(By::User, entry.table(), entry.row, frame.accounts));
         if entry.table() != Table::Processes {
-            return labels.set(Label::Command, &RESERVED_NAME);
+            return labels.set(Label::Command, without_process(entry.table()));
         }
         let row = entry.typed::<ProcessRow>();
         labels.pid = row.pid();
@@ -147,7 +156,16 @@ impl Keys {
     }
 }
 
-static RESERVED_NAME: LazyLock<Name> = LazyLock::new(|| Name::new(RESERVED));
+/// The key of a reservation, or of a run while it has no GPU process, where only a process has one.
+fn without_process(table: Table) -> &'static Name {
+    static NAMES: LazyLock<[Name; 2]> = LazyLock::new(|| [RESERVED, "(no GPU)"].map(Name::new));
+    &NAMES[usize::from(table == Table::Runs)]
+}
+
+fn run_name<'a>(row: View<'a>, frame: &Frame<'a>) -> &'a Name {
+    let runs = &frame.accounts.runs;
+    runs.get(runs.id_of(row)).map_or(&NO_NAME, |run| &run.name)
+}
 
 /// Other tools' logs have only a PID, and reservations only an owner.
 #[inline]
@@ -175,7 +193,9 @@ fn name_of<'a>(by: By, table: Table, row: View<'a>, accounts: &'a Accounts) -> &
         By::Partition => accounts.partition(row),
         By::Job => or(row.name_at(at.job), &NO_KEY),
         By::Pod => or(row.name_at(at.pod), &NO_KEY),
-        _ if table != Table::Processes => &RESERVED_NAME,
+        By::Run => or(accounts.runs.id_of(row), &NO_KEY),
+        By::Container if table == Table::Runs => or(row.typed::<RunRow>().container(), &NO_KEY),
+        _ if table != Table::Processes => without_process(table),
         By::Container => or(process.container(), &NO_KEY),
         By::Unit => or(process.unit(), &NO_KEY),
         _ => process.process_id(),

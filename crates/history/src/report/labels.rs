@@ -43,6 +43,8 @@ labels! {
     container: Container,
     pod: Pod,
     unit: Unit,
+    run_id: RunId,
+    run_name: RunName,
     process_id: ProcessId,
     process_name: ProcessName,
     command: Command,
@@ -60,6 +62,7 @@ impl Label {
             By::Container => Self::Container,
             By::Pod => Self::Pod,
             By::Unit => Self::Unit,
+            By::Run => Self::RunId,
             By::Process => Self::ProcessId,
             _ => Self::Host,
         }

@@ -80,7 +80,9 @@ impl<'a> Lines<'a> {
                 By::Process => {
                     // Other tools' logs have only a PID, and reservations only an owner.
                     let apart = match group.subject {
-                        Subject::Charges(Table::Reservations) => labels.get(Label::User).id(),
+                        Subject::Charges(Table::Reservations | Table::Runs) => {
+                            labels.get(Label::User).id()
+                        }
                         _ if name.is_empty() => labels.pid.map_or(0, |pid| !pid as u64),
                         _ => 0,
                     };
@@ -170,6 +172,8 @@ fn label(Line { labels, uncharged, .. }: &mut Line, by: &[By], group: &Labels, g
         }
         if by == By::Gpu {
             labels.gpu_index = group.gpu_index;
+        } else if by == By::Run {
+            labels.set(Label::RunName, group.get(Label::RunName));
         } else if by == By::Process {
             (labels.pid, labels.process_start) = (group.pid, group.process_start);
             labels.set(Label::ProcessId, of_owner(Label::ProcessId));

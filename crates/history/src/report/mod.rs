@@ -16,6 +16,7 @@ pub mod labels;
 mod lines;
 pub mod prices;
 pub mod print;
+mod run_shares;
 mod sums;
 pub mod totals;
 
@@ -40,6 +41,7 @@ pub use self::idle::IdleHolders;
 use self::keys::Keys;
 use self::lines::{Lines, model_of};
 use self::prices::{Bill, Prices};
+use self::run_shares::{RunDoubts, RunShares};
 use self::totals::{NO_PROCESS, Question, Totals};
 use crate::frames::{Fold, Frame, Roster};
 use crate::source::{ColumnSet, Logs};
@@ -63,6 +65,8 @@ pub struct Report<'a> {
     /// False where only some processes pass the filter, so that the GPUs' totals are not theirs.
     whole_gpus: bool,
     ledger: Ledger,
+    /// Only where a figure comes from `runs`.
+    run_shares: Option<RunShares>,
     /// Each with the tables that it feeds.
     groupings: Vec<(Groups, Vec<Lines<'a>>)>,
     most_lines: usize,
@@ -108,6 +112,9 @@ impl<'a> Report<'a> {
             prices,
             whole_gpus,
             ledger: Ledger::new(prices.bill),
+            run_shares: (questions.iter().flat_map(|it| &it.figures))
+                .any(|it| matches!(it, Figure::CpuHours | Figure::PeakRam))
+                .then(RunShares::default),
             groupings: questions
                 .chunk_by(|a, b| !stands_apart(a) && !stands_apart(b))
                 .map(grouping)
@@ -244,6 +251,7 @@ impl<'a> Report<'a> {
                  {hours:.3} down GPU-hours may not be: bill from rows that were not resampled"
             ));
         }
+        warnings.extend(self.run_warnings(totals));
         let sides = [
             "into the range from before it, which are left out",
             "past the range's end, which are counted",
@@ -272,6 +280,33 @@ impl<'a> Report<'a> {
                     "the price for {model} fits no GPU here: --by model lists their names"
                 ));
             }
+        }
+        warnings
+    }
+
+    fn run_warnings(&self, totals: &Totals) -> Vec<String> {
+        let Some(RunShares { doubts, .. }) = &self.run_shares else { return Vec::new() };
+        let RunDoubts { unmeasured, ram_is_lower_bound } = *doubts;
+        // A run's first reading may come a row late.
+        let notable = |seconds: Sum| {
+            seconds
+                .hours()
+                .filter(|hours| *hours >= 0.01 && Some(*hours * 100.0) > totals.total.hours())
+        };
+        let mut warnings = Vec::new();
+        if let (Some(hours), Some(_)) = (notable(unmeasured), totals.total.cpu_time.value()) {
+            warnings.push(format!(
+                "CPU time and RAM are left out for {hours:.2} GPU-hours that have no such figures in \
+                 runs: its files are missing, or were not recorded then"
+            ));
+        }
+        if let Some(hours) =
+            notable(ram_is_lower_bound).filter(|_| totals.figures.contains(&Figure::PeakRam))
+        {
+            warnings.push(format!(
+                "for {hours:.2} GPU-hours the RAM is that of a run's largest process, and so a lower \
+                 bound: only root and its own user can read what its processes share"
+            ));
         }
         warnings
     }
@@ -333,6 +368,13 @@ impl Fold for Report<'_> {
                 },
             );
         }
+        if let Some(shares) = &mut self.run_shares {
+            shares.divide(frame, !self.logs.filter().picks_gpus(), |share| {
+                self.groupings
+                    .iter_mut()
+                    .for_each(|(groups, _)| groups.add_run_share(&share, frame));
+            });
+        }
         if self.logs.filter().range.until.is_some() {
             for gpu in frame.rows::<GpuRow>() {
                 self.add_overhang(gpu.row, gpu.period, RangeEnd::Until);
@@ -376,6 +418,9 @@ impl Fold for Report<'_> {
             .for_each(|(own, other)| own.merge(other));
         self.recorded.merge(other.recorded);
         self.ledger.doubts.merge(&other.ledger.doubts);
+        if let (Some(own), Some(other)) = (&mut self.run_shares, &other.run_shares) {
+            own.doubts.merge(&other.doubts);
+        }
         for (model, priced) in other.models {
             if priced.1 || !self.models.contains_key(&model) {
                 self.models.insert(model, priced);

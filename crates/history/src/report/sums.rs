@@ -53,6 +53,9 @@ sums! {
     minutes_in_use: MinutesInUse,
     /// Takes the place of `minutes_in_use` once the line is complete.
     gpus_in_use: Peak,
+    /// Its share of its runs' CPU time, and the highest RAM of one of those on one host.
+    cpu_time: Sum,
+    ram_mib: Peak,
     reserved: Sum,
     unused: Sum,
     down: Sum,
@@ -136,6 +139,8 @@ impl Sums {
             idle: self.idle,
             undecided: self.undecided,
             joint_memory_mib: self.joint_memory_mib,
+            cpu_time: self.cpu_time,
+            ram_mib: self.ram_mib,
             reserved: self.reserved,
             unused: self.unused,
             down: self.down,

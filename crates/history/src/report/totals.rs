@@ -29,6 +29,7 @@ pub enum By {
     Container,
     Pod,
     Unit,
+    Run,
     Process,
 }
 
@@ -36,7 +37,7 @@ impl By {
     /// Whether only processes and reservations have this key.
     pub fn is_of_processes(self) -> bool {
         use By::*;
-        matches!(self, User | Account | Partition | Job | Container | Pod | Unit | Process)
+        matches!(self, User | Account | Partition | Job | Container | Pod | Unit | Run | Process)
     }
 
     pub fn is_of_calendar(self) -> bool {

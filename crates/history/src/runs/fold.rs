@@ -15,7 +15,7 @@ use model::run::Ending;
 use super::label::{Label, program};
 use super::{Run, RunHost, RunStay, Runs};
 use crate::filter::Filter;
-use crate::frames::{Entry, Fold, Frame, ROW_JITTER, Roster, Stay};
+use crate::frames::{Entry, Fold, Frame, ROW_JITTER, Roster, Stay, pids_of};
 use crate::source::ColumnSet;
 
 /// Where no processes are listed, a GPU counts as held from this much memory or utilization. A
@@ -182,8 +182,7 @@ impl<'a> RunsFold<'a> {
 
     /// The part whose row of `runs` has this PID.
     fn listing(&self, frame: &Frame<'_>, pid: i64) -> Option<usize> {
-        let is_it = |word: &str| word.strip_prefix("pid:").is_some_and(|it| it.parse() == Ok(pid));
-        let row = frame.rows::<RunRow>().find(|row| row.pids().split('|').any(is_it))?;
+        let row = frame.rows::<RunRow>().find(|row| pids_of(row.row).any(|own| own == pid))?;
         self.parts.get(row.run_id()).copied()
     }
 

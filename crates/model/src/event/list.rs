@@ -155,6 +155,11 @@ events! {
     HookFailed { program: PathBuf, failure: HookFailure } = "hook_failed", Warning;
 }
 
+impl EventKind {
+    /// They name no GPU, and yet concern no one else on the host.
+    pub const OF_RUNS: [Self; 3] = [Self::OomKill, Self::RunEnded, Self::Phase];
+}
+
 impl Event {
     pub fn of_problem(problem: Problem) -> Self {
         use super::problem::HealthSubject::{Pages, RecoveryAction, Repair, Rows};
@@ -191,7 +196,7 @@ impl Event {
         }
     }
 
-    /// The run that it is about. Such an event concerns no one else on the host.
+    /// The run that it is about.
     pub fn run(&self) -> Option<&RunIdentity> {
         match self {
             Self::OomKill { kills: OomKills { run, .. } }

@@ -82,6 +82,9 @@ impl Occurrence {
             if let Some((pid, process_id)) = &run.launcher {
                 (row.pid, row.process_id) = (Some(i64::from(*pid)), process_id.clone());
             }
+            if run.job.is_empty() && !(run.pod.is_empty() && run.container.is_empty()) {
+                row.process_id.clone_from(&run.id);
+            }
         }
         if let Event::OomKill { kills } = &self.event {
             row.pid = kills.victim.as_ref().map(|(pid, _)| i64::from(*pid));

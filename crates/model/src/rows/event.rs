@@ -19,7 +19,8 @@ table! {
         mig_uuid: Text, Key;
         /// The process concerned, if any.
         pid: Integer, Key;
-        /// As in `processes`.
+        /// As in `processes`. Of an event about a run, that of its launcher, or the `run_id` of a
+        /// pod or a container.
         process_id: Text, Key;
         /// As in `processes`.
         user: Text, Key;

@@ -18,7 +18,7 @@ use model::rows::{GpuColumn, Table};
 use model::zone::Zone;
 
 use self::combine::Combiner;
-use crate::frames::Entry;
+use crate::frames::{Entry, WHOLE_HOST};
 
 const DAY_MICROS: i64 = 86_400_000_000;
 
@@ -94,10 +94,12 @@ impl Resampler {
         bin.end = bin.end.max(period.end);
         bin.subjects.entry((gpu, subject_of(row))).or_insert_with(|| Combiner::new(table)).add(row);
         if table == Table::Gpus {
-            bin.times
-                .entry(gpu)
-                .or_default()
-                .include(row.number_at(at.start), row.number_at(at.end));
+            for gpu in [gpu, WHOLE_HOST] {
+                bin.times
+                    .entry(gpu)
+                    .or_default()
+                    .include(row.number_at(at.start), row.number_at(at.end));
+            }
         }
         Ok(())
     }

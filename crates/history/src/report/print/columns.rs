@@ -92,6 +92,8 @@ label_columns! {
     CONTAINER: "container", "Container", |labels| text(labels.container());
     POD: "pod", "Pod", |labels| text(labels.pod());
     UNIT: "unit", "Unit", |labels| text(labels.unit());
+    RUN_ID: "run_id", "Run", |labels| text(labels.run_id());
+    RUN_NAME: "name", "Name", |labels| text(labels.run_name());
     PROCESS_ID: "process_id", "", |labels| text(labels.process_id());
     PID: "pid", "PID", |labels| integer(labels.pid);
     COMMAND: "command", "Command", |labels| text(labels.command());
@@ -114,6 +116,7 @@ fn of_key(by: By) -> &'static [ReportColumn] {
         By::Container => &[CONTAINER],
         By::Pod => &[POD],
         By::Unit => &[UNIT],
+        By::Run => &[RUN_ID, RUN_NAME],
         By::Process => &[HOST, PROCESS_ID, PID, USER, COMMAND],
     }
 }
