@@ -11,11 +11,13 @@ from statistics import median
 
 from machines import (
     Machine,
+    MachineWithRuns,
     PlainMachine,
     RestlessMachine,
     active_machine,
     crowded_machine,
     divided_machine,
+    launched_ranks,
 )
 from measure import Round, measure, time_overheads_s
 from nvml_sim import Scenario, live_processes
@@ -153,6 +155,17 @@ def minute(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
         yield "The same, while they run", over_a_minute(running), "%"
 
 
+def runs(_pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
+    with launched_ranks(8) as ranks:
+        for others in [5000, 0]:
+            with crowded_machine(1, others):
+                machine = MachineWithRuns(8, ranks)
+                rounds = [measure("gpulogd", machine, None, 60) for _ in range(args.rounds)]
+            title = f"8 runs of 32 ranks and 256 workers, beside {others:,} other processes"
+            yield f"{title}: CPU over a minute", [cpu_pct(it) for it in rounds], "%"
+            yield f"{title}: memory (PSS)", [it.pss_mib for it in rounds], " MiB"
+
+
 def time_inside(title: str, scenario: Scenario, rounds: int) -> Iterator[Result]:
     for kind, memory in [(Machine, "steady"), (RestlessMachine, "changing at every poll")]:
         machine = kind(scenario)
@@ -186,7 +199,7 @@ def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 Comparison = Callable[[list[int], argparse.Namespace], Iterator[Result]]
 COMPARISONS: dict[str, Comparison] = {
-    it.__name__: it for it in [peers, same_rows, crowd, nvitop, minute, driver, h100, mig, wrapper]
+    it.__name__: it for it in [peers, same_rows, crowd, nvitop, minute, runs, driver, h100, mig, wrapper]
 }
 
 

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,6 +53,8 @@ class Machine:
     """A machine on which nothing changes."""
 
     has_every_table = True
+    # The peers have nothing like the tables `runs` and `hosts`.
+    measures_runs = False
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
@@ -66,6 +70,26 @@ class PlainMachine(Machine):
 
     def __init__(self, gpus: int, pids: list[int]) -> None:
         super().__init__(busy_machine(gpus, pids))
+
+
+class MachineWithRuns(PlainMachine):
+    """Its processes have launchers, which gpulogd follows."""
+
+    measures_runs = True
+
+    def __init__(self, gpus: int, pids: list[int]) -> None:
+        self.scenario = active_machine(gpus, pids)
+
+
+@contextmanager
+def launched_ranks(launchers: int) -> Iterator[list[int]]:
+    """The PIDs of four ranks for each launcher, all of which a shell has started."""
+    launcher = f"{sys.executable} -S {Path(__file__).with_name('launcher.py')} <&3 & "
+    script = f"exec 3<&0; {launcher * launchers} wait"
+    pipe = subprocess.PIPE
+    with subprocess.Popen(["sh", "-c", script], stdin=pipe, stdout=pipe) as shell:
+        assert shell.stdout
+        yield [int(shell.stdout.readline()) for _ in range(4 * launchers)]
 
 
 class RestlessMachine(Machine):

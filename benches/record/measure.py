@@ -39,9 +39,10 @@ def has_rows(simulator: Simulator) -> bool:
     return any(path.stat().st_size for path in simulator.logs.glob("gpus*.csv"))
 
 
-def command(simulator: Simulator, recorder: str, period_s: float | None) -> list[str]:
+def command(simulator: Simulator, recorder: str, period_s: float | None, runs: bool) -> list[str]:
     flags = ["--interval", str(period_s)] if period_s else []
     if recorder == "gpulogd":
+        flags += ["--host-stats", "on" if runs else "off"]
         return simulator.recorder(*flags, "--reservations-dir", str(simulator.directory / "jobs"))
     if recorder == "older_gpulogd":
         return [os.environ["OLDER_GPULOGD"], *simulator.recorder(*flags)[1:]]
@@ -72,7 +73,8 @@ def measure(recorder: str, machine: Machine, period_s: float | None, seconds: fl
         simulator = Simulator(Path(scratch), machine.scenario)
         simulator.logs.mkdir()
         reserve_every_gpu(simulator.directory / "jobs", gpus if machine.has_every_table else 0)
-        pinned = ["taskset", "--cpu-list", str(last_core), *command(simulator, recorder, period_s)]
+        line = command(simulator, recorder, period_s, machine.measures_runs)
+        pinned = ["taskset", "--cpu-list", str(last_core), *line]
         started = time.monotonic()
         with simulator.run(pinned) as process:
             wait_until("the first row", lambda: has_rows(simulator) or process.poll() is not None)
@@ -100,6 +102,8 @@ def measure(recorder: str, machine: Machine, period_s: float | None, seconds: fl
             memory = [memory_mib(process.pid, field) for field in ["Pss", "Rss"]]
             if recorder == "gpulogd" and period_s and machine.has_every_table:
                 check_tables(simulator)
+            if machine.measures_runs and not any(simulator.logs.glob("runs-*.csv")):
+                raise SystemExit("gpulogd wrote no runs table")
     return Round(
         elapsed_s,
         samples,

@@ -105,6 +105,14 @@ spec:
             - name: users
               mountPath: /etc/passwd
               readOnly: true
+            # Its directories' names give each pod's namespace and name.
+            - name: pod-logs
+              mountPath: /var/log/pods
+              readOnly: true
+            # Each pod's CPU and RAM, and whether it still runs. gpulogd finds it wherever it is mounted.
+            - name: cgroups
+              mountPath: /mnt
+              readOnly: true
       volumes:
         - name: logs
           hostPath:
@@ -114,3 +122,11 @@ spec:
           hostPath:
             path: /etc/passwd
             type: File
+        - name: pod-logs
+          hostPath:
+            path: /var/log/pods
+            type: Directory
+        - name: cgroups
+          hostPath:
+            path: /sys/fs/cgroup
+            type: Directory

@@ -20,23 +20,8 @@ spec:
             - name: device-plugins
               mountPath: /var/lib/kubelet/device-plugins
               readOnly: true
-            - name: pod-logs
-              mountPath: /var/log/pods
-              readOnly: true
-            # Shows which pods are still running. gpulogd finds it wherever it is mounted.
-            - name: cgroups
-              mountPath: /mnt
-              readOnly: true
       volumes:
         - name: device-plugins
           hostPath:
             path: /var/lib/kubelet/device-plugins
-            type: Directory
-        - name: pod-logs
-          hostPath:
-            path: /var/log/pods
-            type: Directory
-        - name: cgroups
-          hostPath:
-            path: /sys/fs/cgroup
             type: Directory

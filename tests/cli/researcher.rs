@@ -137,12 +137,13 @@ fn a_question_about_runs_closes_a_row_only_if_a_process_has_come_or_gone() {
     };
     let (_, rows) = runs();
     assert_eq!(runs(), (None, rows));
-    let process = Workload::idle();
-    machine.change_gpu(0, |gpu| gpu.processes.push(Process::new(process.pid(), 100)));
+    let (shell, process) = Worker::under_a_shell(&machine, "train");
+    machine.change_gpu(0, |gpu| gpu.processes.push(Process::new(process.pid, 100)));
     recorder.wait_for_event("process_started");
     assert_eq!([runs(), runs()], [(Some(1), rows + 1); 2]);
     machine.change_gpu(0, |gpu| gpu.processes.clear());
-    drop(process);
+    process.order("exit 0");
+    shell.wait();
     assert_eq!(runs(), (Some(0), rows + 2));
     assert_unbroken(&recorder.stop().gpus);
 }

@@ -50,7 +50,7 @@ pub struct RunReading {
     /// Differs between two runs that had the same ID, as a job that was requeued has.
     pub serial: u64,
     pub identity: Arc<RunIdentity>,
-    /// Its processes that are on a GPU.
+    /// Its processes that are on a GPU, in order.
     pub gpu_pids: Vec<u32>,
     /// Only at the poll that first has it, since a run is not measured at each.
     pub usage: Option<RunUsage>,

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use super::Gain;
 use model::event::details::{OomKills, RunSummary};
 use model::event::{Event, Occurrence};
@@ -31,6 +33,7 @@ pub struct RunFolds {
 struct RunFold {
     run: Arc<RunIdentity>,
     life: Life,
+    polled_at: Duration,
     ending: Option<Ending>,
     latest: RunUsage,
     /// Those of its last two listings, since a victim is gone by the time that the log names it.
@@ -75,6 +78,7 @@ impl RunFolds {
         victims: Option<&[OomVictim]>,
     ) -> Vec<Occurrence> {
         let mut events = Vec::new();
+        self.note_gpu_memory(poll);
         for reading in &poll.runs {
             let fold = self.folds.entry(reading.serial).or_default();
             fold.add(reading, poll, seconds);
@@ -88,15 +92,31 @@ impl RunFolds {
         events
     }
 
+    fn note_gpu_memory(&mut self, poll: &Poll) {
+        let runs =
+            poll.runs.iter().flat_map(|run| run.gpu_pids.iter().map(|pid| (*pid, run.serial)));
+        let (run_of, mut held) = (HashMap::from_iter(runs), BTreeMap::<_, Bytes>::new());
+        for (gpu, entry) in
+            poll.gpus.iter().flat_map(|gpu| gpu.processes().iter().map(|it| (gpu.key, it)))
+        {
+            if let (Some(&serial), Some(memory)) = (run_of.get(&entry.pid), entry.memory) {
+                let sum = held.entry((serial, gpu)).or_default();
+                *sum = sum.saturating_add(memory);
+            }
+        }
+        for ((serial, _), memory) in held {
+            let peak = &mut self.folds.entry(serial).or_default().peak_gpu_memory;
+            *peak = Some(memory).max(*peak);
+        }
+    }
+
     /// `place` has the interval and the host. `last` is its last poll.
     pub fn emit_rows(&mut self, place: &HostRow, last: &Poll, emit: &mut impl FnMut(AnyRow<'_>)) {
-        self.folds.retain(|serial, fold| {
+        self.folds.retain(|_, fold| {
             if fold.row.has_news {
                 emit(fold.take_row(place, last).as_any());
             }
-            let is_going_on =
-                |it: &RunReading| it.serial == *serial && !matches!(it.life, Life::Ended(_));
-            last.runs.iter().any(is_going_on)
+            fold.polled_at == last.at.steady && !matches!(fold.life, Life::Ended(_))
         });
     }
 }
@@ -106,15 +126,11 @@ impl RunFold {
         // While it only waits for its ending, it has nothing to say.
         self.row.has_news |= (self.life, reading.life) != (Life::Ending, Life::Ending);
         (self.run, self.life) = (Arc::clone(&reading.identity), reading.life);
+        self.polled_at = poll.at.steady;
         if reading.life == Life::Running {
             self.row.seconds += seconds;
         }
         self.row.gpu_pids.extend(&reading.gpu_pids);
-        for gpu in poll.gpus.iter().filter(|_| !reading.gpu_pids.is_empty()) {
-            let own = gpu.processes().iter().filter(|entry| reading.gpu_pids.contains(&entry.pid));
-            let held = own.filter_map(|entry| entry.memory).reduce(Bytes::saturating_add);
-            self.peak_gpu_memory = self.peak_gpu_memory.max(held);
-        }
         let Some(usage) = &reading.usage else { return };
         let totals = [usage.cpu_time, usage.cpu_throttled, usage.cpu_wait, usage.io_wait];
         for (gain, total) in self.gains.iter_mut().zip(totals) {

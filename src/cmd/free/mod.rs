@@ -33,6 +33,7 @@ struct Device<'a> {
 pub fn run(args: &FreeArgs) -> Result<ExitCode> {
     let started = SystemTime::now();
     let mut config = top::config(&args.reservations, &args.live)?;
+    config.monitor.host_stats = false;
     // It takes a second to measure, and says nothing of who has a GPU.
     config.monitor.activity = false;
     super::block_on(async {

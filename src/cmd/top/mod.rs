@@ -64,7 +64,14 @@ pub(super) fn config(reservations: &ReservationArgs, live: &LiveArgs) -> Result<
         kubelet_dir: reservations.kubelet_dir.clone(),
         ..live::flags(live)
     };
-    let own_keys = ["reservations_dir", "reservation_numbers", "kubelet_dir", "activity", "host"];
+    let own_keys = [
+        "reservations_dir",
+        "reservation_numbers",
+        "kubelet_dir",
+        "activity",
+        "host_stats",
+        "host",
+    ];
     Ok(live::config(&flags, &own_keys)?)
 }
 

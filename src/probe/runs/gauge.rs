@@ -1,5 +1,7 @@
 //! What the tracker asks of the two ways to measure a run, and what they answer.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use model::run::{ExitNews, RunUsage};
@@ -15,10 +17,18 @@ pub struct Question {
     /// Whether to read what costs more or seldom changes, too.
     pub is_thorough: bool,
     pub gpu_pids: Vec<u32>,
-    /// The launchers of the other runs, and gpulogd itself.
-    pub outsiders: Vec<u32>,
+    pub others: Arc<Others>,
+}
+
+/// What all the questions of one poll have in common.
+#[derive(Default)]
+pub struct Others {
+    /// The launchers of all runs, and gpulogd itself. None of them is part of another's run.
+    pub roots: BTreeSet<u32>,
     /// They share the budget.
     pub run_count: usize,
+    /// Every process by its parent. It is only read where the kernel does not list children.
+    pub by_parent: OnceLock<BTreeMap<u32, Vec<u32>>>,
 }
 
 #[derive(Default)]

@@ -20,11 +20,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use self::cgroup_gauge::CgroupGauge;
 pub use self::exit_watch::kernel_gives_exits;
-use self::gauge::Question;
+use self::gauge::{Others, Question};
 use self::origin::Origin;
 use self::readers::{Answer, Readers};
 use self::tracked::{RunKind, TrackedRun};
@@ -130,10 +130,7 @@ impl RunTracker {
 
     /// Measures the runs that may have started or ended and, `with_all`, the others too.
     fn measure(&mut self, is_for_row: bool, with_all: bool) {
-        let (now, run_count) = (clock::steady(), self.runs.len());
-        let trees = self.runs.values().filter(|run| run.kind != RunKind::Group);
-        let launchers: Vec<_> =
-            trees.filter_map(TrackedRun::launcher).chain([self.own_pid]).collect();
+        let (now, others) = (clock::steady(), Arc::new(self.others()));
         for (&serial, run) in
             self.runs.iter_mut().filter(|(_, run)| !matches!(run.life, Life::Ended(_)))
         {
@@ -147,12 +144,7 @@ impl RunTracker {
                 now,
                 is_thorough: is_for_row || is_urgent || is_stale || may_be_over,
                 gpu_pids: run.gpu_pids.clone(),
-                outsiders: launchers
-                    .iter()
-                    .copied()
-                    .filter(|&it| Some(it) != run.launcher())
-                    .collect(),
-                run_count,
+                others: Arc::clone(&others),
             };
             if question.is_thorough {
                 run.thorough_at = Some(now);
@@ -163,6 +155,12 @@ impl RunTracker {
                 self.readers.wait_up_to(WAIT_FOR_CHANGE);
             }
         }
+    }
+
+    fn others(&self) -> Others {
+        let trees = self.runs.values().filter(|run| run.kind != RunKind::Group);
+        let roots = trees.filter_map(TrackedRun::launcher).chain([self.own_pid]).collect();
+        Others { roots, run_count: self.runs.len(), ..Others::default() }
     }
 
     /// Fills in `poll.runs` and `poll.machine`. Its processes and reservations are there already.
@@ -204,7 +202,8 @@ impl RunTracker {
         for holder in holders(poll) {
             self.group_run(holder.id(), &holder.job_by_sluid, poll);
         }
-        self.placed.retain(|serial, _| poll.processes.values().any(|it| it.serial == *serial));
+        let listed: HashSet<_> = poll.processes.values().map(|process| process.serial).collect();
+        self.placed.retain(|serial, _| listed.contains(serial));
         for entry in poll.gpus.iter().flat_map(|gpu| gpu.processes()) {
             let Some(process) = poll.processes.get(&entry.pid) else { continue };
             let group = group_of(&process.owner, poll);
@@ -358,6 +357,7 @@ impl RunTracker {
             own.sort_unstable_by_key(|(_, process)| process.serial);
             own.last().into_iter().for_each(|(_, latest)| run.learn_owner(&latest.owner));
             run.gpu_pids = own.iter().map(|(pid, _)| *pid).collect();
+            run.gpu_pids.sort_unstable();
             run.is_due |= was_held != (run.is_reserved, own.is_empty());
         }
     }

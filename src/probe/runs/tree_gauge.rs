@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::cgroups::{self, Cgroups, Limits};
-use super::gauge::{Gauge, Measurement, Presence, Question};
+use super::gauge::{Gauge, Measurement, Others, Presence, Question};
 use super::launcher::Ancestor;
 use crate::probe::host::procfs::ProcFs;
 use crate::probe::rest::RestRule;
@@ -80,26 +80,22 @@ impl TreeGauge {
     }
 
     fn census(&mut self, question: &Question) -> Vec<Followed> {
-        let Self { proc, family, counted_from_ticks, .. } = self;
-        for &outsider in &question.outsiders {
-            if family.has(outsider) {
-                family.disown(outsider);
-            }
-        }
-        let mut everyone = None;
+        let Self { proc, launcher, family, counted_from_ticks, .. } = self;
+        let Others { roots, by_parent, .. } = &*question.others;
+        family.disown(|pid| pid != *launcher && roots.contains(&pid));
         let children = |pid| {
             let mut children = proc.children(pid).unwrap_or_else(|| {
-                let by_parent = everyone.get_or_insert_with(|| proc.by_parent(proc.pids()));
-                by_parent.remove(&pid).unwrap_or_default()
+                let everyone = by_parent.get_or_init(|| proc.by_parent(proc.pids()));
+                everyone.get(&pid).cloned().unwrap_or_default()
             });
-            children.retain(|child| !question.outsiders.contains(child));
+            children.retain(|child| !roots.contains(child));
             children
         };
         family.census(children, |_, start_ticks| start_ticks < *counted_from_ticks)
     }
 
     fn ram(&mut self, family: &[Followed], question: &Question) -> Option<(Bytes, RamSource)> {
-        let (now, rule) = (question.now, PSS_REST.shared_by(question.run_count));
+        let (now, rule) = (question.now, PSS_REST.shared_by(question.others.run_count));
         let largest = family.iter().filter_map(Followed::needed_alone).max()?;
         self.shared_ram.collect(Duration::ZERO, rule, now);
         if self.pss_asked_at.is_none_or(|at| now >= at + SHORTEST_PSS_PAUSE) {

@@ -55,10 +55,9 @@ impl Family {
         self.members.contains_key(&pid)
     }
 
-    /// Leaves out a member and its descendants, which have turned out to be a run of their own.
-    pub fn disown(&mut self, root: u32) {
-        let is_below =
-            |pid: &u32| *pid == root || ancestors(&self.members, *pid).any(|it| it == root);
+    /// Leaves out the members that have turned out to start a run of their own, and their descendants.
+    pub fn disown(&mut self, is_root: impl Fn(u32) -> bool) {
+        let is_below = |pid: &u32| is_root(*pid) || ancestors(&self.members, *pid).any(&is_root);
         for pid in self.members.keys().copied().filter(is_below).collect::<Vec<_>>() {
             self.members.remove(&pid);
         }

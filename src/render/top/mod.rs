@@ -94,19 +94,19 @@ fn title(snapshot: &Snapshot, format: ScreenFormat) -> ScreenLine {
         line.push(Tone::Warning, "(simulated)");
     }
     line.push(Tone::Plain, &snapshot.timestamp.with_timezone(&Local).format(" %T ").to_string());
-    if offers.is_empty() {
-        line.push(Tone::Plain, "Free: none");
-    } else {
-        line.push(Tone::Good, &format!("Free: {}", offers.join(" and ")));
-    }
+    let (tone, offers) = match offers.is_empty() {
+        true => (Tone::Plain, "Free: none".to_owned()),
+        false => (Tone::Good, format!("Free: {}", offers.join(" and "))),
+    };
     let MachineUse { cpu_util_pct, ram_used_mib, ram_total_mib } = snapshot.machine;
     if let (Some(used), Some(total)) = (ram_used_mib, ram_total_mib) {
         let (used, total) = (used / 1024.0, total / 1024.0);
-        let machine = format!(" CPU {}  RAM {used:.0} of {total:.0} GiB", whole(cpu_util_pct, "%"));
-        if line::width_of(&machine) + " q quits".len() <= line.room(format.width) {
+        let machine = format!("CPU {}  RAM {used:.0} of {total:.0} GiB ", whole(cpu_util_pct, "%"));
+        if machine.len() + offers.len() + "  q quits".len() <= line.room(format.width) {
             line.push(Tone::Plain, &machine);
         }
     }
+    line.push(tone, &offers);
     if format.height.is_some() {
         line.push_right(Tone::Faint, "q quits", line.room(format.width));
     }

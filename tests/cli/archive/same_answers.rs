@@ -85,7 +85,8 @@ fn rows_in_any_order_give_the_same_answers() {
     let site = cluster();
     fs::create_dir(site.path("shuffled")).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
-    for table in ["gpus", "processes", "mig", "activity", "reservations", "events"] {
+    for table in ["gpus", "processes", "mig", "activity", "reservations", "runs", "hosts", "events"]
+    {
         let sorted = site.run(&format!("export logs -o - --table {table}")).stdout;
         let mut lines: Vec<_> = sorted.split_inclusive('\n').collect();
         random.shuffle(&mut lines[1..]);

@@ -104,7 +104,8 @@ fn rows_that_were_dropped_give_status_1_although_the_reader_has_caught_up() {
         proc_root.add(&FakeProcess { cmdline: "\"".repeat(1024).into(), ..FakeProcess::new(pid) });
     }
     machine.change_gpu(0, |gpu| gpu.processes = pids.map(|pid| Process::new(pid, 1)).collect());
-    let flags = ["--interval", "50ms", "--proc-root", "proc", "--command-line", "full"];
+    let flags =
+        ["--interval", "50ms", "--proc-root", "proc", "--command-line", "full", "--host-stats=off"];
     let mut command = stream(&machine, "processes", &flags);
     command.stdout(Stdio::piped()).stderr(File::create(machine.path("stderr")).unwrap());
     let mut child = command.spawn().unwrap();

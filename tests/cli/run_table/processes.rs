@@ -1,14 +1,6 @@
 //! Runs of real processes, which no cgroup holds together.
 
-use std::process::Command;
-
 use super::*;
-
-/// The worker `name` under a shell, which then prints the CPU time of its children.
-fn start(machine: &Machine, name: &str) -> Running {
-    let script = format!("ulimit -c 0; {} {name}; times", Worker::program());
-    Running::start(Command::new("bash").args(["-c", &script]).current_dir(machine.path("")))
-}
 
 /// From the second line of `times`: `0m1.234s 0m0.056s`.
 fn children_cpu_s(times: &str) -> f64 {
@@ -26,8 +18,7 @@ fn kernel_gives_exits(machine: &Machine) -> bool {
 fn a_launcher_with_eight_ranks_and_their_workers_is_one_run_with_all_their_cpu_and_ram() {
     let machine = Machine::with_gpus(8);
     let recorder = machine.record(&[]);
-    let shell = start(&machine, "launcher");
-    let launcher = Worker::find(&machine, "launcher");
+    let (shell, launcher) = Worker::under_a_shell(&machine, "launcher");
     launcher.order("rank 8");
     let names: Vec<_> = (0..8).map(|rank| format!("launcher-{rank}")).collect();
     let ranks: Vec<_> = names.iter().map(|name| Worker::find(&machine, name)).collect();
@@ -71,7 +62,7 @@ fn each_way_to_end_is_told_apart_or_else_unknown() {
         ("die 9", "signal", "137"),
     ] {
         let name = order.replace(' ', "");
-        let (_shell, worker) = (start(&machine, &name), Worker::find(&machine, &name));
+        let (_shell, worker) = Worker::under_a_shell(&machine, &name);
         put_on_gpu(&machine, 0, &[worker.pid]);
         let row = next_run(&recorder, |row| has_pid(row, worker.pid));
         worker.order(order);
@@ -90,8 +81,7 @@ fn a_run_keeps_its_identity_when_it_is_orphaned_and_the_recorder_restarts_and_co
 {
     let machine = Machine::with_gpus(1);
     let recorder = machine.record(&[]);
-    let shell = start(&machine, "launcher");
-    let launcher = Worker::find(&machine, "launcher");
+    let (shell, launcher) = Worker::under_a_shell(&machine, "launcher");
     launcher.order("rank 1");
     let rank = Worker::find(&machine, "launcher-0");
     rank.order("burn 1000");
@@ -117,8 +107,7 @@ fn a_run_keeps_its_identity_when_it_is_orphaned_and_the_recorder_restarts_and_co
 fn the_kernel_log_tells_of_a_killed_worker_that_never_opened_a_gpu() {
     let machine = Machine::with_gpus(1);
     let recorder = machine.record(&[]);
-    let _shell = start(&machine, "train");
-    let train = Worker::find(&machine, "train");
+    let (_shell, train) = Worker::under_a_shell(&machine, "train");
     train.order("rank 1");
     let loader = Worker::find(&machine, "train-0");
     put_on_gpu(&machine, 0, &[train.pid]);
@@ -152,8 +141,7 @@ fn the_kernel_log_tells_of_a_killed_worker_that_never_opened_a_gpu() {
 #[test]
 fn top_shows_each_runs_cpu_and_ram_and_the_machines() {
     let machine = Machine::with_gpus(1);
-    let _shell = start(&machine, "train");
-    let train = Worker::find(&machine, "train");
+    let (_shell, train) = Worker::under_a_shell(&machine, "train");
     train.order("hold 50");
     put_on_gpu(&machine, 0, &[train.pid]);
     // A loaded machine may not have read them in time for one look.

@@ -1,9 +1,10 @@
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use super::compile::compile;
-use super::{Machine, wait_for, wait_until};
+use super::{Machine, Running, wait_for, wait_until};
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| compile("worker", &["-pthread"]));
 
@@ -18,6 +19,15 @@ impl<'a> Worker<'a> {
     /// Run it in the machine's directory, with its name as the first argument.
     pub fn program() -> &'static str {
         PROGRAM.to_str().unwrap()
+    }
+
+    /// Starts one that is its own launcher. The shell then prints the CPU time of its children.
+    pub fn under_a_shell(machine: &'a Machine, name: &'a str) -> (Running, Self) {
+        let script = format!("ulimit -c 0; {} {name}; times", Self::program());
+        let shell = Running::start(
+            Command::new("bash").args(["-c", &script]).current_dir(machine.path("")),
+        );
+        (shell, Self::find(machine, name))
     }
 
     /// Waits for the worker of this name to have started.

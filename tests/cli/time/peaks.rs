@@ -151,7 +151,7 @@ fn a_process_that_the_driver_gives_no_memory_for_has_no_peak() {
     let time = time_script(&machine, &[], "$WORKER a; true");
     let worker = Worker::find(&machine, "a");
     let sizeless = Process { memory_mib: None, ..Process::new(worker.pid, 0) };
-    machine.change_gpu(0, |gpu| gpu.processes.push(sizeless));
+    machine.change_gpu(0, |gpu| (gpu.processes, gpu.memory_other_mib) = (vec![sizeless], 300));
     machine.wait_for_poll();
     worker.order("exit 0");
     let report = time.wait().json();

@@ -57,6 +57,14 @@ logged() {
     grep -Eq -- "$2" "$LOGS/$1"-*.csv
 }
 
+# sum TABLE COLUMN KEY VALUE: the whole sum of a column, over the rows that have that value.
+sum() {
+    awk -F, -v column="$2" -v key="$3" -v value="$4" '
+        FNR == 1 { for (i = 1; i <= NF; i++) at[$i] = i }
+        $at[key] == value { sum += $at[column] }
+        END { printf "%.0f\n", sum }' "$LOGS/$1"-*.csv
+}
+
 # in_journal PRIORITY PATTERN
 in_journal() {
     prints "$2" journalctl --unit=gpulogd --priority="$1..$1" --output=cat

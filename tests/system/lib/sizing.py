@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
 HOSTS, GPUS, DAYS = 4, 8, 7
-TABLES = ["gpus", "processes", "activity", "reservations", "events"]
+TABLES = ["gpus", "processes", "activity", "reservations", "runs", "hosts", "events"]
 ROWS_A_DAY = 24 * 60
 SHIPPED_LIMIT = 5e9
 

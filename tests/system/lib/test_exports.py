@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-TABLES = ["gpus", "processes", "mig", "activity", "reservations", "events"]
-TIMES = ["timestamp", "interval_start", "process_start"]
+TABLES = ["gpus", "processes", "mig", "activity", "reservations", "runs", "hosts", "events"]
+TIMES = ["timestamp", "interval_start", "process_start", "run_start"]
 ZONE = "Europe/Paris"
 AWKWARD = ["=1+1", "@SUM(A1)", "007", "1e5", 'a,"b"; <c> & é😀', "_x000D_"]
 MIG = """\
@@ -65,7 +65,7 @@ def logs(tmp_path_factory):
 
 def source(logs, table, guarded=False):
     frame = pd.concat(map(read_csv, sorted(logs.rglob(f"{table}-*.csv"))))
-    order = ["timestamp", "host"] + ([] if table == "events" else ["gpu_index"])
+    order = ["timestamp", "host"] + ([] if table in ["runs", "hosts", "events"] else ["gpu_index"])
     if "command" in frame and not guarded:
         frame["command"] = frame["command"].str.removeprefix("'")
     return frame.sort_values(order, kind="stable").reset_index(drop=True)
@@ -91,7 +91,8 @@ def test_pyarrow_reads_parquet(logs, tmp_path, table):
     gpulogd("export", logs, "--table", table, "-o", tmp_path / "out.parquet")
     file = pq.ParquetFile(tmp_path / "out.parquet")
     assert_same(file.read().to_pandas(), source(logs, table))
-    types = [file.schema_arrow.field(n).type for n in ["timestamp", "host", "gpu_index"]]
+    whole_number = {"runs": "uid", "hosts": "cpu_count"}.get(table, "gpu_index")
+    types = [file.schema_arrow.field(n).type for n in ["timestamp", "host", whole_number]]
     assert types == [pa.timestamp("us", "UTC"), pa.string(), pa.int64()]
     assert file.metadata.row_group(0).column(0).compression == "ZSTD"
 

@@ -15,7 +15,7 @@ import pytest
 from nvml_sim import Simulator, busy_machine, wait_until
 
 ROOT = Path(__file__).parents[3]
-TABLES = ["gpus", "processes", "mig", "activity", "reservations", "events"]
+TABLES = ["gpus", "processes", "mig", "activity", "reservations", "runs", "hosts", "events"]
 NO_ENERGY_USER = "uid:3999999"
 UNSUPPORTED = (
     "memory_total_mib util_pct encoder_util_pct decoder_util_pct power_w power_limit_w energy_j "
@@ -23,13 +23,13 @@ UNSUPPORTED = (
     "throttle_reasons throttle_ns ecc_errors"
 )
 # The log format's types, spelt out so that the recipes' rule is checked against something else.
-TIMES = {"timestamp", "interval_start", "process_start"}
+TIMES = {"timestamp", "interval_start", "process_start", "run_start"}
 INTEGERS = set(
     re.findall(
         r"\w+",
         "gpu_index process_count temperature_c memory_temperature_c fan_pct sm_clock_mhz pstate "
         "memory_clock_mhz ecc_corrected ecc_uncorrected pid running uid gpu_instance code "
-        "compute_instance",
+        "compute_instance oom_kill_count exit_code cpu_count",
     )
 )
 TEXTS = set(
@@ -37,7 +37,8 @@ TEXTS = set(
         r"\w+",
         "host gpu_uuid gpu_name status energy_source throttle_reasons pci_bus_id driver_version "
         "mig_uuid user process_name kind device_throttle_reasons job job_step container pod unit "
-        "process_id command profile severity event message owner pod_name account partition",
+        "process_id command profile severity event message owner pod_name account partition "
+        "run_id name pids ram_source ending array_task",
     )
 )
 
@@ -203,7 +204,7 @@ def test_a_table_without_files_loads_as_an_empty_one(recorded, library, tmp_path
     copy_by_host(recorded.logs, tmp_path, ["gpus", "events"])
     monkeypatch.chdir(tmp_path)
     names, _ = run_blocks("docs/loading.md", "Column types", library)
-    for table in ["mig", "processes", "activity", "reservations"]:
+    for table in ["mig", "processes", "activity", "reservations", "runs"]:
         values, types = as_columns(names["load"](table))
         assert values == {column: [] for column in cells(recorded.logs, table)}
         assert all(re.match(expectation(column)[0], types[column]) for column in types), types

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import pytest
 
-TABLES = ["gpus", "processes", "activity", "reservations", "events"]
+TABLES = ["gpus", "processes", "activity", "reservations", "runs", "hosts", "events"]
 QUESTIONS = [
     "report --by=user --format=json",
     "report --by=gpu,day --format=json",

@@ -171,7 +171,8 @@ impl<'a> RunsFold<'a> {
             _ => {
                 self.processes.insert(identity, (part, pids.len()));
                 pids.push((pid, period));
-                if label.pid.is_none() {
+                // The lowest of its first ones, in whatever order their rows come.
+                if label.pid.is_none() || pids[0].1.start == period.start && row.pid() < label.pid {
                     (label.pid, label.process_name) = (row.pid(), row.process_name().clone());
                     label.command = label.command.or(row.command()).clone();
                 }
