@@ -4,7 +4,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use chrono::{SubsecRound, TimeDelta, Utc};
 use nvml_sim::Process;
+use serde_json::{Value, json};
 
 use crate::choosing::sweep;
 use crate::explain::scene::{Scene, TRAINING};
@@ -123,6 +125,92 @@ fn without_a_scheduler_nothing_is_said_of_jobs_or_accounts() {
     machine.proc_root().add(&FakeProcess::new(41));
     let top = run(&mut machine.command(&["top", "--proc-root", "proc"])).expect_code(0).stdout;
     assert!(top.contains(" User ") && !top.contains("Job"), "{top}");
+}
+
+/// The README's block. `$WORKER` stands in for the launcher and for the script.
+const A_DAYS_WORK: &str = r#"set -e
+    gpus=$(gpulogd free -n 2 --wait) && CUDA_VISIBLE_DEVICES=$gpus $WORKER ../torchrun
+    for b in 8 16; do gpulogd time --label bs$b $WORKER ../bs$b; done
+    gpulogd runs --format json > runs.json
+    gpulogd explain --last > explained
+    gpulogd plot --last > plotted
+    gpulogd plot --run bs8,bs16 -o compare.svg
+    gpulogd runs --gpus 3 --at "$(cat moment)" --format json > then.json"#;
+
+#[test]
+fn a_days_work_needs_no_path_no_job_number_and_no_wait_for_a_row() {
+    let machine = Machine::with_gpus(4);
+    let hold =
+        |gpu, pid, mib| machine.change_gpu(gpu, |it| it.processes = vec![Process::new(pid, mib)]);
+    let others = Workload::idle();
+    (0..3).for_each(|gpu| hold(gpu, others.pid(), 500));
+    let recorder = machine.record(&["--interval", "24h", "--poll", "50ms"]);
+    let wait_for_event = |name: &str, pid: u32| {
+        let is_its = |event: &Row| event.text("pid") == pid.to_string();
+        recorder.wait_for(name, |logs| logs.events_named(name).into_iter().find(is_its));
+    };
+    // `time` has to see every process, and the others only this recorder.
+    let gpulogd = format!(
+        "gpulogd() {{ [ $1 = time ] && root=/proc || root={}; GPULOGD_PROC_ROOT=$root {} \"$@\"; }}\n",
+        only(&machine, &[recorder.pid()]).display(),
+        env!("CARGO_BIN_EXE_gpulogd"),
+    );
+    fs::create_dir(machine.path("project")).unwrap();
+    let mut shell = through_shell(&(gpulogd + A_DAYS_WORK + "; exit"), &machine.command(&[]));
+    shell.current_dir(machine.path("project")).env("WORKER", Worker::program()).env("TZ", "UTC");
+    shell.env("GPULOGD_NVML_LIBRARY", machine.library()).env("TMPDIR", machine.path(""));
+    let script = Running::start(&mut shell);
+
+    script.wait_for_stderr("waiting");
+    machine.change_gpu(2, |gpu| gpu.processes.clear());
+    let launcher = Worker::find(&machine, "torchrun");
+    let given = format!("CUDA_VISIBLE_DEVICES={},{}\0", machine.gpu(2).uuid, machine.gpu(3).uuid);
+    assert_mentions(
+        &fs::read_to_string(format!("/proc/{}/environ", launcher.pid)).unwrap(),
+        &[&given],
+    );
+    launcher.order("fork 2");
+    for (gpu, rank) in [2, 3].into_iter().zip(descendants(launcher.pid)) {
+        hold(gpu, rank, 4096);
+        wait_for_event("process_started", rank);
+    }
+    let moment = (Utc::now() + TimeDelta::seconds(1)).trunc_subsecs(0);
+    machine.write("project/moment", moment.format("%A %T").to_string());
+    wait_until("that moment", || Utc::now() > moment);
+    (2..4).for_each(|gpu| machine.change_gpu(gpu, |it| it.processes.clear()));
+    launcher.order("exit 0");
+    for (name, mib) in [("bs8", 8192), ("bs16", 16_384)] {
+        let worker = Worker::find(&machine, name);
+        hold(2, worker.pid, mib);
+        wait_for_event("process_started", worker.pid);
+        machine.wait_for_calls("GetMemoryInfo", 40);
+        machine.change_gpu(2, |gpu| gpu.processes.clear());
+        worker.order("exit 0");
+    }
+    script.wait().expect_code(0);
+
+    let read = |name: &str| fs::read_to_string(machine.path("project").join(name)).unwrap();
+    let listed = |name: &str| {
+        let json: Value = serde_json::from_str(&read(name)).unwrap();
+        let mut runs = json["rows"].as_array().unwrap().clone();
+        runs.retain(|run| run["command"].as_str().unwrap().contains("worker"));
+        let figures = |run: &Value| {
+            json!([run["name"], run["gpu_count"], run["peak_gpu_memory_mib"], run["running"]])
+        };
+        (Vec::from_iter(runs.iter().map(figures)), runs)
+    };
+    let expected = [
+        json!([null, 2, 4096.0, 0]),
+        json!(["bs8", 1, 8192.0, 0]),
+        json!(["bs16", 1, 16_384.0, 0]),
+    ];
+    let (figures, runs) = listed("runs.json");
+    assert_eq!(figures, expected);
+    assert_eq!([&runs[1]["ending"], &runs[2]["ending"]], ["completed"; 2]);
+    assert_eq!(listed("then.json").0, expected[..1]);
+    assert_mentions(&read("explained"), &["bs16"]);
+    assert_mentions(&read("plotted"), &["Run bs16", "peak 16.0 GiB"]);
+    assert_mentions(&read("compare.svg"), &["bs8 8.0\u{a0}GiB, bs16 16.0\u{a0}GiB"]);
 }
 
 #[test]

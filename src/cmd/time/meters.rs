@@ -140,7 +140,8 @@ impl Meters {
 
     /// Takes a census after the poll, so that it knows every process that the poll lists.
     pub fn add(&mut self, run: &mut Run, polled: Option<Polled>) {
-        let census = self.tree.census(&self.probe_pids());
+        let listed = polled.iter().flat_map(|polled| polled.poll.processes.keys().copied());
+        let census = self.tree.census(&self.probe_pids(), &Vec::from_iter(listed));
         run.add_census(&census);
         self.read_marks(run, false);
         let Some(mut polled) = polled else { return };

@@ -52,9 +52,8 @@ impl CommandLines {
     }
 
     /// A process that is not followed yields its command only if it matches.
-    pub fn ask(&mut self, pid: u32, is_followed: bool) {
+    pub fn ask(&mut self, pid: u32, is_followed: bool, urgency: Urgency) {
         let matcher = Arc::clone(&self.matcher);
-        let urgency = if is_followed { Urgency::First } else { Urgency::Last };
         if self.pool.ask(pid, urgency, move || (pid, matcher.read(pid, is_followed))) {
             self.awaited.insert(pid);
         }

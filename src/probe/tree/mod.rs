@@ -7,7 +7,7 @@ mod command_lines;
 mod family;
 mod shared_ram;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ pub(super) use self::family::Family;
 pub(super) use self::shared_ram::{RamSum, SharedRam};
 use super::clock;
 use super::host::CommandLine;
+use super::host::pool::Urgency;
 use super::host::procfs::ProcFs;
 use super::rest::RestRule;
 use model::census::{Census, CpuTime, Followed, RamTotal};
@@ -125,8 +126,8 @@ impl Tree {
         self.family.note_reaped(pid, with_descendants);
     }
 
-    /// `probes` are gpulogd's own children.
-    pub fn census(&mut self, probes: &[u32]) -> Census {
+    /// `probes` are gpulogd's own children, and `on_gpus` the processes that the latest poll listed.
+    pub fn census(&mut self, probes: &[u32], on_gpus: &[u32]) -> Census {
         let (now, pids) = (clock::steady(), self.proc.pids());
         self.known.retain(|pid, _| pids.binary_search(pid).is_ok());
         let new: Vec<_> = pids.iter().copied().filter(|it| !self.known.contains_key(it)).collect();
@@ -134,7 +135,7 @@ impl Tree {
             self.known.insert(pid, KnownProcess { seen_at: now, ..KnownProcess::default() });
         }
         let mut followed = self.measure(&new, probes);
-        self.read_command_lines(&pids, now);
+        self.read_command_lines(&pids, on_gpus, now);
         if self.has_new_root {
             followed = self.measure(&[], probes);
         }
@@ -193,16 +194,35 @@ impl Tree {
         Some(RamTotal { size, may_be_too_high: doubtful.mib() > size.mib() * NOTABLE_DOUBT })
     }
 
-    fn read_command_lines(&mut self, pids: &[u32], now: Duration) {
+    /// The outsiders on GPUs and their ancestors. An old process may come to match a keyword by
+    /// `exec`, and each poll for which that goes unseen would lose its energy.
+    fn candidates(&self, on_gpus: &[u32]) -> BTreeSet<u32> {
+        let mut candidates = BTreeSet::new();
+        for &pid in on_gpus.iter().filter(|_| self.command_lines.has_keywords()) {
+            let mut next = Some(pid);
+            while let Some(pid) =
+                next.filter(|&pid| !self.family.has(pid) && candidates.insert(pid))
+            {
+                next = self.proc.stat(pid).map(|stat| stat.parent);
+            }
+        }
+        candidates
+    }
+
+    fn read_command_lines(&mut self, pids: &[u32], on_gpus: &[u32], now: Duration) {
+        let candidates = self.candidates(on_gpus);
         for (&pid, known) in &mut self.known {
             let is_followed = self.family.has(pid);
             let matters = is_followed || self.command_lines.has_keywords() && pid != self.own_pid;
             // Its command line was not kept while it was an outsider.
             let is_stale =
                 known.asked.is_none_or(|(at, was)| now >= at + YOUTH || was != is_followed);
-            if matters && (is_stale || now < known.seen_at + YOUTH) {
+            let is_candidate = candidates.contains(&pid);
+            if matters && (is_stale || is_candidate || now < known.seen_at + YOUTH) {
                 known.asked = Some((now, is_followed));
-                self.command_lines.ask(pid, is_followed);
+                let urgency =
+                    if is_followed || is_candidate { Urgency::First } else { Urgency::Last };
+                self.command_lines.ask(pid, is_followed, urgency);
             }
         }
         for (pid, FoundCommand { command, is_match }) in self.command_lines.collect(pids) {

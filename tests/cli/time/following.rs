@@ -227,3 +227,24 @@ fn a_pid_that_does_not_exist_is_refused() {
     let refused = run(&mut Machine::with_gpus(1).command(&["time", "--pid", "4999999"]));
     assert_mentions(&refused.expect_code(2).stderr, &["4999999", "--pid", "no such process"]);
 }
+
+#[test]
+fn a_process_that_takes_on_the_keyword_is_followed_once_it_is_on_a_gpu() {
+    let machine = Machine::with_gpus(1);
+    let word = format!("turned-{}", fastrand::u64(..));
+    // As a container's first process does, it is older than the program that it becomes.
+    let mut waiting = Command::new("sh");
+    waiting.args(["-c", "$0 gate; exec $0 $NAME", Worker::program()]).env("NAME", &word);
+    let _waiting = Running::start(waiting.current_dir(machine.path("")));
+    let gate = Worker::find(&machine, "gate");
+    let time = time_script(&machine, &["-w", &word], "exec $WORKER a");
+    let root = Worker::find(&machine, "a");
+    machine.wait_for_poll();
+    gate.order("exit 0");
+    let newcomer = Worker::find(&machine, &word);
+    hold_on_gpu(&machine, 0, &[(newcomer.pid, 5000)]);
+    machine.wait_for_calls("GetMemoryInfo", 15);
+    hold_on_gpu(&machine, 0, &[]);
+    root.order("exit 0");
+    assert_eq!(time.wait().expect_code(0).json()["peak_gpu_memory_mib"], 5000.0);
+}
