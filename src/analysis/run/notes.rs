@@ -10,7 +10,7 @@ use model::event::details::ProcessLabel;
 use model::poll::Poll;
 use model::reading::Memory;
 use model::rules::ending::{
-    Fullness, MemoryWatch, Outcome, RamShortage, gpu_memory_advice, show_mib,
+    Fullness, KILLED, MemoryWatch, Outcome, RamShortage, gpu_memory_advice, show_mib,
 };
 use model::rules::spin::{HANG_ADVICE, HANG_S, WAITING_RANKS_ADVICE, is_much};
 use model::rules::waiting::{HostLoad, LOW_UTIL_ADVICE, LOW_UTIL_PCT};
@@ -178,6 +178,8 @@ impl Notes {
             limit_cores: around.cpu_limit_pct.map(|pct| pct / 100.0),
             feeder_cores: Some(cores / feeders.len().max(1) as f64),
             throttled_share: share(around.cpu_throttled),
+            cpu_wait_share: share(around.cpu_wait),
+            io_wait_share: share(around.io_wait),
             ..HostLoad::default()
         };
         let what = format!(
@@ -196,13 +198,13 @@ impl Notes {
     }
 }
 
-/// The cgroup may hold more than the run, so a kill in it counts only if the run failed.
+/// The cgroup may hold more than the run, so a kill in it does not count if the run ended well.
 fn out_of_ram(
     report: &RunReport,
     outcome: Option<Outcome>,
     around: &RunUsage,
 ) -> Option<(String, &'static str)> {
-    if !outcome?.is_failure() || around.oom_kills? == 0 {
+    if outcome.is_some_and(|outcome| !outcome.is_failure()) || around.oom_kills? == 0 {
         return None;
     }
     let shortage = RamShortage {
@@ -212,7 +214,7 @@ fn out_of_ram(
         host_peak_mib: report.system.peak_ram_used_mib,
         host_total_mib: report.system.total_ram_mib,
     };
-    let certainty = if report.exit_code == Some(137) { "" } else { "probably " };
+    let certainty = if report.exit_code == Some(KILLED) { "" } else { "probably " };
     Some((
         format!("the kernel {certainty}killed a process of the run, {shortage}"),
         shortage.advice(),

@@ -20,6 +20,9 @@ use crate::cli::settings::RecordArgs;
 use crate::cli::time::TimeArgs;
 use crate::config::Config;
 use crate::probe::clock;
+use crate::probe::host::procfs::ProcFs;
+use crate::probe::runs::Enclosure;
+use model::rules::ending::KILLED;
 
 /// With `--pid`, the measuring is announced once the driver has answered, or after this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(3);
@@ -92,6 +95,7 @@ async fn measure(args: &TimeArgs, config: &Config, meters: &mut Meters) -> Resul
         (clock::now(), Target::attach(&args.pids, &mut meters.tree)?)
     };
     let mut run = Run::new(target.pids[0], &target.command, started);
+    let enclosure = Enclosure::of(ProcFs::new(&config.monitor.proc_root), run.root());
     meters.add(&mut run, baseline);
     while !target.has_ended(&meters.tree) {
         if meters.has_answered() || clock::now().since(started) >= LONGEST_SILENCE {
@@ -116,7 +120,7 @@ async fn measure(args: &TimeArgs, config: &Config, meters: &mut Meters) -> Resul
     if let (Some(grams_per_kwh), Some(joules)) = (args.co2_per_kwh, report.energy_j) {
         report.co2_kg = Some(joules / 3.6e6 * grams_per_kwh / 1000.0);
     }
-    report.notes = run.notes(&report, &Default::default());
+    report.notes = run.notes(&report, &enclosure.finish(exit_code == Some(KILLED)));
     if !args.keywords.is_empty() && !meters.tree.has_matched() {
         report.warnings.push(format!("no process matched '{}'", args.keywords.join("' or '")));
     }

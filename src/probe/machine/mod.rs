@@ -30,11 +30,16 @@ impl MachineGauge {
             cpu: proc.cpu_ticks(),
             cpu_wait: waited("pressure/cpu"),
             io_wait: waited("pressure/io"),
-            oom_kills: proc.read_text("vmstat").and_then(|text| number_after(&text, "oom_kill ")),
+            oom_kills: oom_kills(proc),
             disks: self.disks.add(&devices::disks(proc, &sys)),
             network: self.network.add(&devices::network_cards(&sys)),
         }
     }
+}
+
+/// The processes that the kernel has killed for memory since boot.
+pub fn oom_kills(proc: &ProcFs) -> Option<u64> {
+    number_after(&proc.read_text("vmstat")?, "oom_kill ")
 }
 
 /// The time in which some process waited, from a file of pressure.

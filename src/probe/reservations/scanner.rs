@@ -14,7 +14,7 @@ use crate::probe::clock;
 use crate::probe::host::procfs::ProcFs;
 use model::reservation::ReservationProblem;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReservationSources {
     pub jobs_dir: Option<PathBuf>,
     pub kubelet_dir: Option<PathBuf>,

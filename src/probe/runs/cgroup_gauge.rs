@@ -52,6 +52,16 @@ impl CgroupGauge {
         }
     }
 
+    /// For cgroups that have been found already, which it counts from its first reading.
+    pub fn of(proc: &ProcFs, cgroups: Cgroups) -> Self {
+        let limits = cgroups.limits(proc, false, None);
+        Self {
+            cgroups,
+            limits,
+            ..Self::new(proc, &ReservationSources::default(), vec![String::new()], None)
+        }
+    }
+
     fn is_pod(&self) -> bool {
         self.names[0].starts_with("k8s:")
     }
@@ -81,7 +91,7 @@ impl CgroupGauge {
         self.totals.iter_mut().for_each(|total| total.counts_from_zero = counts_from_zero);
     }
 
-    fn read(&mut self, now: Duration) -> RunUsage {
+    pub fn read(&mut self, now: Duration) -> RunUsage {
         let (cgroups, is_pod) = (&self.cgroups, self.is_pod());
         let [cpu_time, throttled, cpu_wait, io_wait, oom_kills, ooms] = &mut self.totals;
         let waited =

@@ -7,6 +7,7 @@
 
 mod cgroup_gauge;
 mod cgroups;
+mod enclosure;
 #[allow(unsafe_code)]
 mod exit_watch;
 mod gauge;
@@ -23,6 +24,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use self::cgroup_gauge::CgroupGauge;
+pub use self::enclosure::Enclosure;
 pub use self::exit_watch::kernel_gives_exits;
 use self::gauge::{Others, Question};
 use self::origin::Origin;

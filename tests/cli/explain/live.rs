@@ -83,3 +83,22 @@ fn time_says_how_a_run_ended() {
     assert_mentions(&victim, &["(PID N)", "had taken 47.9 GiB"]);
     assert!(!victim.contains("batches"), "{victim}");
 }
+
+#[test]
+fn time_tells_of_a_kill_for_ram_that_came_while_it_measured() {
+    for (kills, words) in [(2, "[]"), (3, "because the run reached its RAM limit of 2.0 GiB")] {
+        let machine = Machine::with_gpus(1);
+        let (proc_root, cgroups) = (machine.proc_root(), machine.path("cgroup"));
+        std::fs::create_dir_all(cgroups.join("session")).unwrap();
+        proc_root.write("self/mounts", &format!("none {} cgroup2 rw 0 0\n", cgroups.display()));
+        proc_root.add(&FakeProcess { cgroup: "0::/session".into(), ..FakeProcess::new(100) });
+        machine.write("cgroup/session/memory.max", "2147483648\n");
+        machine.write("cgroup/session/memory.events", "oom 2\noom_kill 2\n");
+        let flags = ["time", "--json", "--proc-root", "proc", "--pid", "100"];
+        let time = Running::start(&mut machine.command(&flags));
+        time.wait_for_stderr("measuring process");
+        machine.write("cgroup/session/memory.events", &format!("oom {kills}\noom_kill {kills}\n"));
+        proc_root.remove(100);
+        assert_mentions(&time.wait().json()["notes"].to_string(), &[words]);
+    }
+}

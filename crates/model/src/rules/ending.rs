@@ -5,6 +5,9 @@ use std::fmt;
 use crate::periods::MINUTE;
 use crate::run::{Ending, OomCause};
 
+/// The exit status that a shell gives after SIGKILL, which is how the kernel kills for memory.
+pub const KILLED: u8 = 137;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome {
     pub ending: Ending,
