@@ -18,6 +18,7 @@ use history::explain::{
 use history::filter::Filter;
 use history::frames::{Extent, Fold};
 use history::output::{Output, cannot_write};
+use history::runs::Runs;
 use history::source::{ColumnSet, LogFile, Logs};
 use model::UsageError;
 use model::range::Range;
@@ -76,7 +77,7 @@ fn read(
         })?;
         if extent.hosts.is_empty() {
             remarks.push(remarks::no_rows(logs)?);
-            return Ok(Explanation::new(scope, subject(asked, &[])));
+            return Ok(Explanation::new(scope, subject(asked, &Runs::default())));
         }
         remarks.extend(remarks::unmatched_values(logs));
         // The other GPUs are read too, for their clocks.
@@ -86,9 +87,7 @@ fn read(
     let hosts: BTreeSet<_> = logs.files_to_read().iter().filter_map(LogFile::only_host).collect();
     let is_charted = scope != Scope::Review || hosts.len() <= MOST_GPUS_CHARTED_IN_REVIEW;
     let seen = logs::fold(logs, || ExplainFold::new(asked, lists_processes, is_charted))?.finish();
-    let owners = seen.runs.chosen().flat_map(|run| [&*run.label.job, &*run.label.pod]);
-    let (subject, has_undated_rows) =
-        (subject(asked, &Vec::from_iter(owners)), seen.runs.has_undated_rows);
+    let (subject, has_undated_rows) = (subject(asked, &seen.runs), seen.runs.has_undated_rows);
     let known = hindsight(logs, asked, until, &seen)?;
     let explanation = explain::conclude(seen, known, scope, subject)?;
     if explanation.is_empty() && has_undated_rows {
@@ -148,20 +147,24 @@ fn hindsight(
     Ok(known)
 }
 
-/// As in `job slurm:4242`. `logged` has the full spelling of what may have been given as `4242`.
-fn subject(asked: &Filter, logged: &[&str]) -> String {
+/// As in `job slurm:4242`, also if that was given as `4242`. A launcher is named by its PID.
+fn subject(asked: &Filter, runs: &Runs) -> String {
     let mut flags = asked.processes.flags();
     flags.extend(asked.places());
     let mut parts = Vec::new();
     for flag in flags.iter().filter(|flag| !flag.given.is_empty()) {
-        let mut values = Vec::new();
-        for given in &flag.given {
-            let is_it = |full: &&&str| full.split_once(':').is_some_and(|(_, id)| id == given);
-            match logged.iter().find(is_it) {
-                Some(full) if matches!(flag.name, "job" | "pod") => values.push(*full),
-                _ => values.push(given.as_str()),
-            }
-        }
+        let spelled = |given: &String| {
+            let known = runs.chosen().map(|run| &run.label).find_map(|run| match flag.name {
+                "run" if *run.id == **given => run.launcher_pid().map(|pid| pid.to_string()),
+                "job" | "pod" => {
+                    let full = if flag.name == "job" { &run.job } else { &run.pod };
+                    (full.split_once(':')?.1 == given).then(|| full.to_string())
+                }
+                _ => None,
+            });
+            known.unwrap_or_else(|| given.clone())
+        };
+        let values: Vec<_> = flag.given.iter().map(spelled).collect();
         let noun = if flag.name == "pid" { "process" } else { flag.name };
         parts.push(format!("{noun} {}", values.join(", ")));
     }

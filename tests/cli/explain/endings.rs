@@ -1,5 +1,6 @@
 //! How a run ended, and its memory before that.
 
+use chrono::TimeDelta;
 use model::rows::HostRow;
 use serde_json::json;
 
@@ -128,6 +129,15 @@ fn events_about_someone_elses_run_are_in_no_ones_answer_but_theirs() {
     }
     assert_eq!(run(&mut site.command("events", "--job 4242")).stdout.matches("ben").count(), 0);
     assert_eq!(site.json("--job 7 --hide-others")["events"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn the_next_runs_hang_is_not_among_the_events_of_the_one_that_had_just_left() {
+    let mut scene = Scene::of(&[TRAINING]);
+    let event = scene.add_event(0, 192, "warning", "hang_suspected");
+    (event.timestamp, event.user) =
+        (at(192).map(|left| left + TimeDelta::seconds(10)), "ben".into());
+    assert_eq!(scene.write().json("--job 4242")["events"], json!([]));
 }
 
 #[test]

@@ -113,7 +113,10 @@ impl Stay {
             return false;
         }
         let is_info = Severity::of_cell(event.severity()) == Severity::Info;
-        let delay = if is_info { ROUNDING } else { NOTICED_WITHIN };
+        // These are about whoever holds the GPU now, and cannot be why another left it.
+        let of_holders = [EventKind::HeldIdle, EventKind::HangSuspected, EventKind::UnreservedUse];
+        let is_of_a_holder = of_holders.iter().any(|kind| event.is(*kind));
+        let delay = if is_info || is_of_a_holder { ROUNDING } else { NOTICED_WITHIN };
         let just_before = Period { start: at - delay, end: at + ROUNDING };
         let was_there = |periods: &Periods| !periods.touching(just_before).is_empty();
         self.is_in_reach_of(event.mig_uuid())
