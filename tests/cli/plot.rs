@@ -193,7 +193,7 @@ fn figures_are_chosen_and_those_without_readings_are_named() {
 #[test]
 fn other_tools_logs_are_drawn_with_times_or_without() {
     for (name, peak) in [
-        ("query-gpu.csv", "11.7 GiB"),
+        ("query-gpu.csv", "GPU 0 11.7 GiB, GPU 1 3 MiB"),
         ("dmon.log", "11.7 GiB"),
         ("boxed.log", "11.7 GiB"),
         ("compute-apps.csv", "3.9 GiB"),

@@ -82,9 +82,12 @@ impl Curve {
         }
     }
 
-    /// A reading, in the chart's unit.
+    /// A reading, in the chart's unit unless that would round it to nothing.
     pub fn amount(self, reading: f32) -> String {
         let Style { unit, scale, decimals, .. } = self.style();
+        if matches!(self, Self::Memory | Self::Ram) && reading < 500.0 {
+            return format!("{reading:.0}\u{a0}MiB");
+        }
         format!("{:.decimals$}\u{a0}{unit}", reading / scale)
     }
 }
