@@ -50,8 +50,9 @@ fn every_command_that_reads_logs_finds_the_users_recorder() {
 #[test]
 fn a_second_recorder_elsewhere_mentions_the_first_and_both_keep_their_locks() {
     let machine = Machine::with_gpus(1);
-    let first = machine.record(&["--host", "twice"]);
-    let second = machine.start_recorder(&["--host", "twice", "--log-dir", "other"]);
+    let host = format!("twice-{}", fastrand::u64(..));
+    let first = machine.record(&["--host", &host]);
+    let second = machine.start_recorder(&["--host", &host, "--log-dir", "other"]);
     let said = second.wait_for_stderr("writing rows");
     assert_mentions(
         &said,
