@@ -97,7 +97,7 @@ fn time_tells_of_a_kill_for_ram_that_came_while_it_measured() {
         let flags = ["time", "--json", "--proc-root", "proc", "--pid", "100"];
         let time = Running::start(&mut machine.command(&flags));
         time.wait_for_stderr("measuring process");
-        machine.write("cgroup/session/memory.events", &format!("oom {kills}\noom_kill {kills}\n"));
+        machine.write("cgroup/session/memory.events", format!("oom {kills}\noom_kill {kills}\n"));
         proc_root.remove(100);
         assert_mentions(&time.wait().json()["notes"].to_string(), &[words]);
     }
