@@ -67,7 +67,7 @@ pub fn choose_host(dir: &Path, sought: &Sought) -> Result<String> {
 fn inspect(dir: &Path, host: &str) -> Result<StatusReport> {
     let found = match lock::inspect(dir, host) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            lock::Inspection { is_running: Some(false), locker: None, pid: None, state: None }
+            lock::Inspection { is_running: Some(false), ..Default::default() }
         }
         found => found.with_context(|| {
             format!(
@@ -102,6 +102,7 @@ fn inspect(dir: &Path, host: &str) -> Result<StatusReport> {
         healthy: problems.is_empty(),
         problems,
         attention: attention::list(&concerns),
+        is_copy: found.is_copy,
         running,
         writing: running && trouble.is_none(),
         log_dir: dir.display().to_string(),

@@ -90,7 +90,7 @@ pub fn text(report: &StatusReport) -> Vec<String> {
         lines.extend([String::new(), "Needs attention".to_owned()]);
     }
     for entry in &report.attention {
-        let (since, gpu) = (local(Some(entry.since)), device(entry));
+        let (since, gpu) = (local(entry.since), device(entry));
         lines.push(format!("  {since}  {} on {gpu}: {}", entry.event, entry.message));
     }
     if !state.warnings.is_empty() {

@@ -19,7 +19,7 @@ use rustix::io::Errno;
 use rustix::process::{Flock, FlockType};
 use serde::{Deserialize, Serialize};
 
-use model::file_name::is_host_name;
+pub use model::file_name::host_of_lock as host_of;
 use model::state::RecorderState;
 
 const LARGEST_STATE: u64 = 4 << 20;
@@ -33,6 +33,9 @@ const STATE_FORMAT: u32 = 1;
 struct Stored<State> {
     #[serde(default)]
     state_format: u32,
+    /// The file's own, in hex. A copy has another.
+    #[serde(default)]
+    inode: Option<String>,
     #[serde(flatten)]
     state: State,
 }
@@ -64,11 +67,6 @@ impl LockHeld {
 
 pub fn path(dir: &Path, host: &str) -> PathBuf {
     dir.join(format!(".gpulogd-{host}.lock"))
-}
-
-/// The host whose lock has this file name.
-pub fn host_of(name: &str) -> Option<&str> {
-    name.strip_prefix(".gpulogd-")?.strip_suffix(".lock").filter(|host| is_host_name(host))
 }
 
 /// With a mode, it opens the file for writing too, and makes it if need be.
@@ -132,7 +130,7 @@ impl Lock {
             return Err(held());
         }
         let length = file.metadata().with_context(unusable)?.len().min(LARGEST_STATE) as usize;
-        let previous = (length > 0).then(|| read_state(&file).unwrap_or_default());
+        let previous = (length > 0).then(|| read_state(&file).unwrap_or_default().0);
         let is_enforced = attempt != Attempt::Unsupported;
         let mut lock = Self { file, path: path.clone(), length, previous, is_enforced };
         // Where the kernel lets them, other users can also link to it. Nothing is written through one.
@@ -190,7 +188,8 @@ impl Lock {
 
     /// Rewrites the state in place: replacing the file would drop the lock.
     pub fn publish(&mut self, state: &RecorderState) -> io::Result<()> {
-        let mut json = serde_json::to_vec(&Stored { state_format: STATE_FORMAT, state })?;
+        let stored = Stored { state_format: STATE_FORMAT, inode: inode(&self.file), state };
+        let mut json = serde_json::to_vec(&stored)?;
         self.length = self.length.max(json.len().next_multiple_of(BLOCK));
         json.resize(self.length, b' ');
         self.file.write_all_at(&json, 0)
@@ -208,16 +207,23 @@ impl Lock {
     }
 }
 
-fn read_state(file: &File) -> Option<RecorderState> {
+fn inode(file: &File) -> Option<String> {
+    Some(format!("{:x}", file.metadata().ok()?.ino()))
+}
+
+/// With whether the file is known to be a copy.
+fn read_state(file: &File) -> Option<(RecorderState, bool)> {
     let mut json = Vec::new();
     file.take(LARGEST_STATE).read_to_end(&mut json).ok()?;
-    let Stored::<RecorderState> { state_format, mut state } = serde_json::from_slice(&json).ok()?;
+    let Stored::<RecorderState> { state_format, inode: written_to, mut state } =
+        serde_json::from_slice(&json).ok()?;
     if state_format < STATE_FORMAT {
         state.upgrade();
     }
-    Some(state)
+    Some((state, written_to.is_some() && written_to != inode(file)))
 }
 
+#[derive(Default)]
 pub struct Inspection {
     /// None where the file system has no locks.
     pub is_running: Option<bool>,
@@ -226,6 +232,8 @@ pub struct Inspection {
     /// `locker`, else the one that the state names.
     pub pid: Option<u32>,
     pub state: Option<RecorderState>,
+    /// No recorder has held this very file, so it says nothing that it is not locked.
+    pub is_copy: bool,
 }
 
 /// Looks at a recorder from another process, without disturbing it.
@@ -239,11 +247,14 @@ pub fn inspect(dir: &Path, host: &str) -> io::Result<Inspection> {
         std::thread::sleep(Duration::from_millis(5) * attempt);
         read_state(&open(&path, None).ok()?)
     });
+    let (state, has_moved) = state.unzip();
     // The lock's PID is unknown across hosts and PID namespaces.
     let locker =
         holder.ok().flatten().and_then(|lock| lock.pid).map(|pid| pid.as_raw_pid().unsigned_abs());
     let pid = locker.or(state.as_ref().and_then(|state| state.pid));
-    Ok(Inspection { is_running: holder.ok().map(|lock| lock.is_some()), locker, pid, state })
+    let is_running = holder.ok().map(|lock| lock.is_some());
+    let is_copy = has_moved == Some(true) && is_running != Some(true);
+    Ok(Inspection { is_running, locker, pid, state, is_copy })
 }
 
 /// The hosts that have recorded in `dir`.

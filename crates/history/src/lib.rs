@@ -15,12 +15,14 @@
 //! been settled which GPU each row means, which source wins and what is missing.
 //!
 //! Each question has a folder with its fold, its result and, in `print`, its output. [`page`] puts
-//! reports, explanations and charts into HTML.
+//! reports, explanations and charts into HTML. [`fleet`] alone needs no fold: it reads only the ends
+//! of the latest files, for `status --all` and `top DIR`.
 
 pub mod events;
 pub mod explain;
 pub mod export;
 pub mod filter;
+pub mod fleet;
 pub mod frames;
 pub mod output;
 pub mod page;

@@ -57,7 +57,8 @@ pub struct Attention {
     pub severity: &'static str,
     /// The Xid or SXid.
     pub code: Option<u32>,
-    pub since: DateTime<Utc>,
+    /// Only `status --all` may not know it.
+    pub since: Option<DateTime<Utc>>,
     pub message: String,
 }
 
@@ -82,7 +83,7 @@ impl Concerns {
             event: kind.name(),
             severity: severity.name(),
             code: None,
-            since,
+            since: Some(since),
             message,
         };
         let mut entries = Vec::new();

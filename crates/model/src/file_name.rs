@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use chrono::{DateTime, NaiveDateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 
 use super::rows::Table;
 
@@ -30,20 +30,41 @@ impl FileName {
         let plain = name.strip_suffix(".gz");
         let (table, rest) = plain.unwrap_or(name).strip_suffix(".csv")?.split_once('-')?;
         let (host, suffix) = rest.rsplit_once('-')?;
-        let (start, sequence) = suffix.split_once('_').unwrap_or((suffix, "1"));
+        let (start, sequence) = match suffix.split_once('_') {
+            Some((start, tie)) if tie.starts_with(['0', '+']) || tie == "1" => (start, None),
+            Some((start, tie)) => (start, tie.parse().ok()),
+            None => (suffix, Some(1)),
+        };
         let parsed = Self {
             table: Table::ALL.into_iter().find(|t| t.name() == table)?,
             host: host.to_owned(),
-            start: NaiveDateTime::parse_from_str(start, TIME_FORMAT).ok()?.and_utc(),
-            sequence: sequence.parse().ok()?,
+            start: parse_time(start)?,
+            sequence: sequence?,
             gzipped: plain.is_some(),
         };
-        if is_host_name(host) && parsed.to_string() == name { Some(parsed) } else { None }
+        if is_host_name(host) { Some(parsed) } else { None }
     }
 
     pub fn with_gzip(&self, gzipped: bool) -> Self {
         Self { gzipped, ..self.clone() }
     }
+}
+
+/// Reads [`TIME_FORMAT`] by hand, since a large site's tree has millions of names.
+fn parse_time(text: &str) -> Option<DateTime<Utc>> {
+    let (date, time) = text.strip_suffix('Z')?.split_at_checked(8)?;
+    let time = time.strip_prefix('T').filter(|time| time.len() == 6)?;
+    let number = |digits: &str| {
+        digits.bytes().try_fold(0, |sum, digit| Some(sum * 10 + char::from(digit).to_digit(10)?))
+    };
+    let (date, time) = (number(date)?, number(time)?);
+    let day = NaiveDate::from_ymd_opt((date / 10_000) as i32, date / 100 % 100, date % 100)?;
+    Some(day.and_hms_opt(time / 10_000, time / 100 % 100, time % 100)?.and_utc())
+}
+
+/// The host whose recorder's lock has this file name.
+pub fn host_of_lock(name: &str) -> Option<&str> {
+    name.strip_prefix(".gpulogd-")?.strip_suffix(".lock").filter(|host| is_host_name(host))
 }
 
 impl fmt::Display for FileName {

@@ -106,6 +106,21 @@ pub struct GpuState {
     pub gpu_uuid: Option<String>,
     pub gpu_name: Option<String>,
     pub status: Status,
+    /// When this recorder saw it stop answering. `None` while it is `ok`.
+    #[serde(default)]
+    pub failing_since: Option<DateTime<Utc>>,
+    /// In the latest row. `None` unless it is `ok`.
+    #[serde(default)]
+    pub usage: Option<GpuUsage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GpuUsage {
+    Free,
+    /// Held or reserved, and doing no work.
+    Idle,
+    Busy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +140,8 @@ pub struct StatusReport {
     pub problems: Vec<String>,
     /// What is wrong with GPUs that may still answer. It leaves `healthy` as it is.
     pub attention: Vec<Attention>,
+    /// The directory is a copy, so `running` goes by its rows.
+    pub is_copy: bool,
     pub running: bool,
     pub writing: bool,
     pub log_dir: String,

@@ -1,11 +1,13 @@
 //! Polls into what `top` shows: who is on each GPU now, and which GPUs are free.
 
+mod free;
 mod host;
 pub mod snapshot;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use self::free::Holder;
 use self::host::HostPast;
 use self::snapshot::{
     DeviceUse, GpuSnapshot, InstanceSnapshot, ProcessSnapshot, ReservedBy, Snapshot,
@@ -15,17 +17,14 @@ use super::step::Step;
 use model::activity::{ActivitySpan, Load};
 use model::poll::Poll;
 use model::reading::{GpuProcess, GpuReading, InstanceId, Kinds, Memory, MigInstance, Sample};
+use model::rows::GpuRow;
+use model::state::GpuUsage;
 use model::text::known;
 use model::units::Bytes;
 
 pub const LONGEST_HISTORY: usize = 30;
 /// A span takes a second, so not every poll ends one. An older one says nothing of now.
 const STALE_SPAN: Duration = Duration::from_secs(3);
-/// The driver and a desktop leave less memory than this unexplained.
-const HIDDEN_PROCESS_MEMORY: Bytes = Bytes::from_mib(1024);
-/// With that much memory unexplained, this utilization is someone's work.
-const HIDDEN_PROCESS_UTIL_PCT: u32 = 10;
-
 pub struct Top {
     host: String,
     gpus: BTreeMap<u32, GpuPast>,
@@ -93,7 +92,7 @@ impl GpuPast {
             device.set_memory(sample.memory);
             device.gpu_util_pct = sample.gpu_util_pct;
             device.processes_unknown = may_hide_processes(poll, sample);
-            device.free = device.is_free_with(gpu.processes().iter());
+            device.free = device.is_free_with(&holders(gpu.processes().iter()));
             let span = step.activity.iter().find(|span| span.instance.is_none());
             device.sm_active_pct = self.whole.load_pct(span, poll, Load::SmActive);
             instances = self.add_instances(poll, gpu, step, &listed);
@@ -171,9 +170,9 @@ fn instance_use(
     let is_any_unplaced = gpu.processes().iter().any(|entry| entry.instance.is_none());
     device.processes_unknown = !instance.list_complete
         || is_any_unplaced
-        || has_hidden_holder(poll, instance.memory, device.gpu_util_pct, sharers);
+        || device.has_hidden_holder(&holders(sharers), poll.lists_own_namespace_only);
     let own = gpu.processes().iter().filter(|entry| entry.instance == Some(instance.id));
-    device.free = device.is_free_with(own);
+    device.free = device.is_free_with(&holders(own));
     device.sm_active_pct = past.load_pct(span, poll, Load::SmActive);
     device.history = past.add_to_history(device.gpu_util_pct);
     device
@@ -187,49 +186,31 @@ impl DeviceUse {
         self.memory_free_mib = total.checked_sub(taken).map(Bytes::mib);
         self.memory_total_mib = Some(total.mib());
     }
+}
 
-    fn is_free_with<'a>(&self, mut entries: impl Iterator<Item = &'a GpuProcess>) -> bool {
-        let only_draws = entries.all(|entry| entry.kinds == Kinds::GRAPHICS);
-        only_draws && !self.processes_unknown && self.reserved_by.is_empty()
-    }
+/// What a GPU was doing in its `row`, which `poll` closes.
+pub fn usage_of(poll: &Poll, gpu: &GpuReading, row: &GpuRow) -> Option<GpuUsage> {
+    let sample = gpu.sample()?;
+    let holders = holders(sample.processes.entries.iter());
+    let is_used = may_hide_processes(poll, sample) || holders.iter().any(|it| it.computes);
+    let is_reserved = poll.reservations.of_gpu(gpu.key).next().is_some();
+    let video_pct = row.encoder_util_pct.unwrap_or(0.0).max(row.decoder_util_pct.unwrap_or(0.0));
+    Some(free::usage(is_used, is_reserved, row.gpu_util_pct, video_pct))
+}
+
+fn holders<'a>(entries: impl Iterator<Item = &'a GpuProcess>) -> Vec<Holder> {
+    let holder = |entry: &GpuProcess| Holder {
+        computes: entry.kinds != Kinds::GRAPHICS,
+        memory_mib: entry.memory.map(Bytes::mib),
+    };
+    entries.map(holder).collect()
 }
 
 fn may_hide_processes(poll: &Poll, sample: &Sample) -> bool {
-    !sample.processes.complete
-        || has_hidden_holder(
-            poll,
-            sample.memory,
-            sample.gpu_util_pct,
-            sample.processes.entries.iter(),
-        )
-}
-
-/// Whether memory that no listed process holds shows that there is another process.
-///
-/// Utilization alone shows nothing: an idle L40S has read 100%. Nor does a few GiB alone, which on
-/// a GPU that shares its memory with the host can be the page cache.
-fn has_hidden_holder<'a>(
-    poll: &Poll,
-    memory: Option<Memory>,
-    util_pct: Option<u32>,
-    listed: impl Iterator<Item = &'a GpuProcess>,
-) -> bool {
-    let Some(Memory { used, total, .. }) = memory else { return false };
-    let (mut unexplained, mut has_known_user) = (used.0, false);
-    for entry in listed {
-        let computes = entry.kinds != Kinds::GRAPHICS;
-        if computes && entry.memory.is_none() {
-            return false;
-        }
-        has_known_user |= computes;
-        unexplained = unexplained.saturating_sub(entry.memory.unwrap_or_default().0);
-    }
-    if unexplained < HIDDEN_PROCESS_MEMORY.0 {
-        return false;
-    }
-    let is_busy = util_pct.is_some_and(|pct| pct >= HIDDEN_PROCESS_UTIL_PCT);
-    let is_mostly_taken = unexplained >= total.0 / 2;
-    poll.lists_own_namespace_only || !has_known_user && (is_busy || is_mostly_taken)
+    let mut device = DeviceUse { gpu_util_pct: sample.gpu_util_pct, ..DeviceUse::default() };
+    device.set_memory(sample.memory);
+    let listed = holders(sample.processes.entries.iter());
+    !sample.processes.complete || device.has_hidden_holder(&listed, poll.lists_own_namespace_only)
 }
 
 fn reserved_by(poll: &Poll, gpu: &GpuReading, mig_uuid: &str) -> Vec<ReservedBy> {

@@ -31,6 +31,7 @@ use model::event::details::{HookFailure, RowLoss, StopReason, ViewLimit};
 use model::event::{Event, Occurrence, Severity};
 use model::moment::{CautiousClock, Moment};
 use model::poll::Poll;
+use model::rows::AnyRow;
 use model::state::{RecorderRole, WriteHealth};
 
 /// When no one has asked for the stop, compression gets time to finish.
@@ -157,8 +158,12 @@ impl Logbook {
     }
 
     fn close_row(&mut self, poll: &Poll) {
-        let end =
-            self.interval.close_row_by_row(poll, &self.config.host, &mut |row| self.rows.push(row));
+        let end = self.interval.close_row_by_row(poll, &self.config.host, &mut |row| {
+            if let AnyRow::Gpu(gpu) = row {
+                self.state.add_gpu_row(poll, gpu);
+            }
+            self.rows.push(row);
+        });
         self.batches.extend(self.rows.take(end));
         self.tasks.sync |= self.cadence.is_urgent();
         self.cadence.on_row(Moment { wall: end, ..poll.at });

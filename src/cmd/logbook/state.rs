@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+use crate::analysis::top::usage_of;
 use model::attention::{self, Concerns};
 use model::event::{Occurrence, Severity};
 use model::health::KnownLink;
 use model::moment::Moment;
 use model::poll::Poll;
+use model::reading::{GpuReading, Status};
+use model::rows::GpuRow;
 use model::state::{GpuState, RecentWarning, RecorderRole, RecorderState};
 use model::text;
 
@@ -49,6 +52,11 @@ impl StateKeeper {
             gpu_uuid: text::known(&gpu.identity.uuid),
             gpu_name: text::known(&gpu.identity.name),
             status: gpu.status(),
+            failing_since: (gpu.status() != Status::Ok).then(|| {
+                let earlier = state.gpus.iter().find(|it| is_same_gpu(it, gpu));
+                earlier.and_then(|it| it.failing_since).unwrap_or(poll.at.wall)
+            }),
+            usage: None,
         });
         state.gpus = gpus.collect();
         state.driver_fault = fault.cloned();
@@ -65,6 +73,18 @@ impl StateKeeper {
     pub fn set_pcie_links(&mut self, links: Vec<KnownLink>) {
         self.state.pcie_links = links;
         self.has_changed = true;
+    }
+
+    /// Takes a GPU's row, which `poll` closes.
+    pub fn add_gpu_row(&mut self, poll: &Poll, row: &GpuRow) {
+        let is_it = |gpu: &GpuReading| {
+            gpu.identity.uuid == row.gpu_uuid && gpu.own_index().map(i64::from) == row.gpu_index
+        };
+        if let Some((gpu, state)) =
+            poll.gpus.iter().zip(&mut self.state.gpus).find(|it| is_it(it.0))
+        {
+            state.usage = usage_of(poll, gpu, row);
+        }
     }
 
     pub fn add_row(&mut self, at: Moment, next_due: Option<DateTime<Utc>>) {
@@ -122,6 +142,13 @@ impl StateKeeper {
             self.state.driver_time_pct = Some(100.0 * self.driver_time.div_duration_f64(elapsed));
         }
         Some(self.state.clone())
+    }
+}
+
+fn is_same_gpu(known: &GpuState, gpu: &GpuReading) -> bool {
+    match &known.gpu_uuid {
+        Some(uuid) => *uuid == gpu.identity.uuid,
+        None => known.gpu_index == gpu.own_index(),
     }
 }
 

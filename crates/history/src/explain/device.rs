@@ -1,16 +1,13 @@
 //! One GPU over all the rows that are read, whoever was on it.
 
-use model::periods::{MINUTE, Period, Periods};
+use model::periods::{Period, Periods};
 use model::rows::{ActivityRow, GpuRow};
-use model::rules::spin::{Activity, Gauges, SpinMeter};
+use model::rules::spin::{ACTIVITY_HOLDS_FOR, Activity, Gauges, SpinMeter};
 
 use super::gpu_use::GpuUse;
 use super::readings::Readings;
 use crate::frames::{Entry, ROW_JITTER};
 use crate::runs::PeakTogether;
-
-/// Short rows do not each have a row of `activity`.
-const ACTIVITY_HOLDS_FOR: i64 = MINUTE;
 
 #[derive(Default)]
 pub struct Device {
@@ -56,32 +53,15 @@ impl Device {
     /// Comes before the GPU's own row.
     #[inline]
     pub fn note_activity(&mut self, row: Entry<'_, ActivityRow>) {
-        let activity = Activity {
-            sm_pct: row.sm_active_pct(),
-            tensor_pct: row.tensor_active_pct(),
-            dram_pct: row.dram_active_pct(),
-            arithmetic_pct: [row.fp64_active_pct(), row.fp32_active_pct(), row.fp16_active_pct()],
-        };
-        self.activity = Some((activity, row.period.end));
+        self.activity = Some((Activity::of_row(row.row), row.period.end));
     }
 
     /// Whether it spun in a row, and whether that goes on from the rows before.
     #[inline]
-    pub fn spins(
-        &mut self,
-        row: Entry<'_, GpuRow>,
-        period: Period,
-        video_pct: f64,
-    ) -> (Option<bool>, bool) {
+    pub fn spins(&mut self, row: Entry<'_, GpuRow>, period: Period) -> (Option<bool>, bool) {
         let activity = self.activity.filter(|(_, end)| end + ACTIVITY_HOLDS_FOR >= period.end);
-        let gauges = Gauges {
-            util_pct: row.gpu_util_pct(),
-            memory_util_pct: row.memory_util_pct(),
-            power_w: row.power_w(),
-            power_limit_w: row.power_limit_w(),
-            video_pct: Some(video_pct),
-            activity: activity.map(|(activity, _)| activity).unwrap_or_default(),
-        };
+        let activity = activity.map(|(activity, _)| activity).unwrap_or_default();
+        let gauges = Gauges::of_row(row.row, activity);
         let goes_on = self.spin.seconds() > 0.0;
         (self.spin.add(gauges, period.seconds()), goes_on)
     }

@@ -159,9 +159,8 @@ impl<'a> ExplainFold<'a> {
     /// Returns whether anyone held the GPU in `period`.
     #[inline]
     fn add_to_stays(&mut self, row: Entry<'_, GpuRow>, period: Period) -> bool {
-        let video_pct =
-            row.encoder_util_pct().unwrap_or(0.0).max(row.decoder_util_pct().unwrap_or(0.0));
-        let (spins, goes_on) = self.seen.devices[row.gpu].spins(row, period, video_pct);
+        let video_pct = model::rules::spin::video_pct(row.row);
+        let (spins, goes_on) = self.seen.devices[row.gpu].spins(row, period);
         let mut is_held = false;
         for at in 0..self.seen.devices[row.gpu].holders.len() {
             let Some((position, overlap)) = self.holder(row.gpu, at, period) else { continue };

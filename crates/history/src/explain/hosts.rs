@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use model::block::Name;
 use model::event::EventKind::{self, *};
-use model::periods::{DAY, MINUTE, Period, Periods, SECOND};
+use model::periods::{MINUTE, Period, Periods, SECOND};
 use model::rows::{EventRow, Table};
 
-use super::alarm::{Alarm, AlarmCause};
 use super::evidence::Evidence;
 use super::explanation::Scope;
-use crate::frames::{Entry, Fold, Frame, Gpu, ROW_JITTER};
+use crate::fleet::RETIRED_AFTER;
+pub use crate::fleet::problems::Problem;
+use crate::fleet::problems::{HostEvent, LIFE, problems};
+use crate::frames::{Entry, Fold, Frame, ROW_JITTER};
 use crate::report::coverage::EarlierHost;
 use crate::source::ColumnSet;
 
@@ -21,16 +23,6 @@ pub const SHORTEST_HOLE: i64 = 30 * SECOND;
 const START_UP: i64 = MINUTE;
 /// A host is silent once it has missed three rows and this long, since files take time to arrive.
 const PATIENCE: i64 = 5 * MINUTE;
-/// A host whose recorder was stopped is taken to be retired after this long.
-const RETIRED_AFTER: i64 = 30 * DAY;
-/// A recorder that has started again finds the problems that are still there within this time.
-const FOUND_AGAIN_WITHIN: i64 = 15 * MINUTE;
-
-const LOSSES: [EventKind; 3] = [GpuLost, GpuStalled, DriverLost];
-const HEALTH_PROBLEMS: [EventKind; 3] = [RecoveryNeeded, MemoryDegraded, LinkDegraded];
-const RECOVERIES: [EventKind; 3] = [GpuRecovered, DriverRecovered, HealthRecovered];
-const LIFE: [EventKind; 3] = [Started, UncleanShutdown, Stopped];
-
 /// By host: the events that start and end a recorder or a lasting fault.
 #[derive(Default)]
 pub struct HostEvents {
@@ -39,21 +31,11 @@ pub struct HostEvents {
     latest: Option<i64>,
 }
 
-struct HostEvent {
-    at: i64,
-    kind: EventKind,
-    row: EventRow,
-    /// The time of the event before it, of whatever kind.
-    previous: Option<i64>,
-}
-
 impl HostEvents {
     pub(super) fn add_event(&mut self, event: Entry<'_, EventRow>) {
-        let (at, previous) = (event.period.start, self.latest.replace(event.period.start));
-        let mut kept = [LOSSES, HEALTH_PROBLEMS, RECOVERIES, LIFE].into_iter().flatten();
-        if let Some(kind) = kept.find(|kind| event.is(*kind)) {
-            let of_host = self.by_host.entry(event.host().clone()).or_default();
-            of_host.push(HostEvent { at, kind, row: event.to_row(), previous });
+        let previous = self.latest.replace(event.period.start);
+        if let Some(kept) = HostEvent::of(event.row, previous) {
+            self.by_host.entry(event.host().clone()).or_default().push(kept);
         }
     }
 }
@@ -72,8 +54,7 @@ impl Fold for HostEvents {
         for (host, events) in other.by_host {
             let of_host = self.by_host.entry(host).or_default();
             of_host.extend(events);
-            // A recorder tells of the problems that it finds after it has started.
-            of_host.sort_by_key(|it| (it.at, it.kind != Stopped, !LIFE.contains(&it.kind)));
+            of_host.sort_by_key(HostEvent::order);
         }
         Ok(())
     }
@@ -107,23 +88,6 @@ pub enum SilenceCause {
     /// The next recorder found that the last had been killed, or had lost power.
     Crashed,
     Unknown,
-}
-
-/// A fault that lasts until an event says that it has cleared.
-pub struct Problem {
-    pub gpu: Gpu,
-    pub alarm: Alarm,
-    pub until: Option<i64>,
-    /// When a recorder that had started again told of it anew.
-    pub repeats: Vec<i64>,
-    was_cut_by_restart: bool,
-    message: String,
-}
-
-impl Problem {
-    pub fn new(gpu: Gpu, alarm: Alarm, message: String) -> Self {
-        Self { gpu, alarm, until: None, repeats: Vec::new(), was_cut_by_restart: false, message }
-    }
 }
 
 impl Evidence {
@@ -239,50 +203,4 @@ fn fate(events: &[HostEvent], last_row: i64, longest_row: i64) -> Option<(EventK
         }
         _ => Some((Started, first.at)),
     }
-}
-
-/// From one host's events, in time order.
-fn problems(events: &[HostEvent]) -> Vec<Problem> {
-    let mut all: Vec<Problem> = Vec::new();
-    for HostEvent { at, kind, row: event, .. } in events {
-        let gpu = Gpu::named_by(event);
-        if let Some(alarm) = Alarm::of(event) {
-            let is_it = |it: &&mut Problem| {
-                let goes_on = it
-                    .until
-                    .is_none_or(|until| it.was_cut_by_restart && at - until <= FOUND_AGAIN_WITHIN);
-                let is_alike =
-                    it.message == event.message || it.until.is_some() || alarm.cause.is_a_loss();
-                goes_on && is_alike && it.gpu.is(&gpu) && it.alarm.cause == alarm.cause
-            };
-            match all.iter_mut().rfind(is_it) {
-                Some(known) => {
-                    (known.until, known.alarm.severity) = (None, alarm.severity);
-                    known.message.clone_from(&event.message);
-                    known.repeats.push(*at);
-                }
-                None => all.push(Problem::new(gpu, alarm, event.message.clone())),
-            }
-            continue;
-        }
-        let mut open: Vec<_> = all.iter_mut().filter(|it| it.until.is_none()).collect();
-        open.retain(|it| match kind {
-            Started | UncleanShutdown => true,
-            DriverRecovered => it.alarm.cause == AlarmCause::DriverLost,
-            GpuRecovered => it.alarm.cause.is_a_loss() && it.gpu.is(&gpu),
-            HealthRecovered => !it.alarm.cause.is_a_loss() && it.gpu.is(&gpu),
-            _ => false,
-        });
-        // Only its message says which problem has cleared. One that names none clears all of its GPU's.
-        if let (HealthRecovered, Some((_, words))) = (kind, event.message.split_once(": "))
-            && let Some(named) = open.iter().find(|it| it.message.starts_with(words))
-        {
-            let cause = named.alarm.cause;
-            open.retain(|it| it.alarm.cause == cause);
-        }
-        for problem in open {
-            (problem.until, problem.was_cut_by_restart) = (Some(*at), LIFE.contains(kind));
-        }
-    }
-    all
 }

@@ -18,6 +18,7 @@ mod open;
 mod parquet;
 mod plain;
 mod recorded;
+pub(crate) mod tail;
 mod warning;
 
 use std::collections::HashSet;
@@ -35,6 +36,7 @@ pub use self::columns::ColumnSet;
 pub(crate) use self::decode::{Decoded, Decoder};
 pub use self::file::LogFile;
 use self::import::Hints;
+pub(crate) use self::open::cannot_read;
 pub(crate) use self::warning::Warnings;
 pub use self::warning::{Warning, WarningKind};
 use crate::filter::Filter;

@@ -3,6 +3,13 @@
 //! A rank that waits in a collective polls a flag in a small kernel. That reads as full utilization,
 //! but moves no memory, does no arithmetic and draws little power.
 
+use crate::block::View;
+use crate::periods::MINUTE;
+use crate::rows::{ActivityRow, GpuRow};
+
+/// Short rows do not each have a row of `activity`.
+pub const ACTIVITY_HOLDS_FOR: i64 = MINUTE;
+
 /// Spinning for this long on end is a hang. Ranks wait for a checkpoint for nearly as long.
 pub const HANG_S: f64 = 15.0 * 60.0;
 
@@ -58,7 +65,37 @@ pub struct Activity {
     pub arithmetic_pct: [Option<f64>; 3],
 }
 
+impl Activity {
+    #[inline]
+    pub fn of_row(row: View<'_, ActivityRow>) -> Self {
+        Self {
+            sm_pct: row.sm_active_pct(),
+            tensor_pct: row.tensor_active_pct(),
+            dram_pct: row.dram_active_pct(),
+            arithmetic_pct: [row.fp64_active_pct(), row.fp32_active_pct(), row.fp16_active_pct()],
+        }
+    }
+}
+
+/// Of the busier video engine.
+#[inline]
+pub fn video_pct(row: View<'_, GpuRow>) -> f64 {
+    row.encoder_util_pct().unwrap_or(0.0).max(row.decoder_util_pct().unwrap_or(0.0))
+}
+
 impl Gauges {
+    #[inline]
+    pub fn of_row(row: View<'_, GpuRow>, activity: Activity) -> Self {
+        Self {
+            util_pct: row.gpu_util_pct(),
+            memory_util_pct: row.memory_util_pct(),
+            power_w: row.power_w(),
+            power_limit_w: row.power_limit_w(),
+            video_pct: Some(video_pct(row)),
+            activity,
+        }
+    }
+
     /// `None` if the readings do not tell.
     #[inline]
     pub fn spins(&self) -> Option<bool> {
