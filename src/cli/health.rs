@@ -2,23 +2,40 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::settings::DriverArgs;
 use model::selection::GpuSelection;
+use model::units::parse_duration;
 
-/// Show how the recorder that owns a log directory is doing
+/// Show how the recorder that owns a log directory is doing, or every host of a tree
 ///
-/// Exits 0 only if rows are being written and every GPU is ok.
+/// Exits 0 only if rows are being written and every GPU is ok. With --all, that must hold for every
+/// host.
 #[derive(Debug, clap::Args)]
 pub struct StatusArgs {
     #[command(flatten)]
     pub which: WhichRecorderArgs,
+    /// A line for each host in the tree, worst first; --host then takes 'node-0*' or 'node-[01-07]'
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub silence: SilenceArgs,
     /// Also exit 1 if a GPU needs attention, as after a hardware Xid
     #[arg(long)]
     pub strict: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+// The flag that `status` and `top` share.
+#[derive(Debug, clap::Args)]
+pub struct SilenceArgs {
+    /// For a tree that is copied late: call no host silent before it has had no row for this long
+    /// [default: GPULOGD_SILENT_AFTER, else three of its intervals]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub silent_after: Option<Duration>,
 }
 
 /// End the recorder that owns a log directory, and wait until it has released the driver

@@ -59,6 +59,9 @@ const COMMANDS: &[Summary] = &[
         GPUS,
     ] },
     Summary { name: "top", about: "Show who is on each GPU, and which GPUs are free", flags: &[
+        ("dir", "Show the hosts of this log tree, not this machine"),
+        ("host", "Only these hosts of the tree, in detail"),
+        ("at", "The tree at this moment: 03:00, \"tuesday 15:00\""),
         ("once", "Print once and exit"),
         ("json", "Print JSON once and exit"),
         ("interval", "Time between readings [default: 1s]"),
@@ -106,7 +109,14 @@ const COMMANDS: &[Summary] = &[
         ("table", "gpus, processes, runs, events or another"),
         ("resample", "Merge rows into intervals this long, such as 1h"),
     ] },
-    Summary { name: "status", about: "Show how the recorder is doing", flags: &[] },
+    Summary { name: "status", about: "Show how the recorder is doing, or with --all every host", flags: &[
+        ("dir", "Its directory, or a tree [default: your recorder's]"),
+        ("all", "A line for each host in the tree, worst first"),
+        ("host", "Only this host; with --all, a pattern"),
+        ("silent_after", "Allow for a tree that is copied this late"),
+        ("strict", "Also exit 1 if a GPU needs attention"),
+        ("json", "Print JSON"),
+    ] },
     Summary { name: "stop", about: "End the recorder", flags: &[] },
     Summary { name: "doctor", about: "Show what this machine can report", flags: &[] },
 ];

@@ -170,9 +170,9 @@ impl LogArgs {
 
 /// One `--host`. clap cannot cut it at commas, since a range may hold some.
 #[derive(Clone, Debug)]
-pub struct HostList(Vec<HostPattern>);
+pub struct HostList(pub Vec<HostPattern>);
 
-fn host_list(text: &str) -> Result<HostList, String> {
+pub(super) fn host_list(text: &str) -> Result<HostList, String> {
     HostPattern::parse_list(text).map(HostList)
 }
 

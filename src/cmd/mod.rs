@@ -5,6 +5,7 @@ mod doctor;
 mod events;
 mod explain;
 mod export;
+mod fleet;
 mod free;
 mod generate;
 pub mod hook_runner;

@@ -1,4 +1,4 @@
-//! The cells that `watch` and `top` share.
+//! The cells that `watch`, `top` and `status` share.
 
 use model::throttle::Reasons;
 
@@ -15,5 +15,15 @@ pub fn fitted_reasons(reasons: Reasons, room: usize) -> String {
             format!("{last}+{}", others.split('|').count())
         }
         _ => all,
+    }
+}
+
+/// In one unit, so that it fits four columns.
+pub fn brief(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
     }
 }

@@ -6,6 +6,7 @@ mod choosing;
 mod explain;
 mod export;
 mod faults;
+mod fleet;
 mod free;
 mod generate;
 mod html;

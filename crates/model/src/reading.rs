@@ -221,7 +221,7 @@ impl Work {
 
 /// The lists that a process is on. It displays as the `kind` cell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Kinds(u8);
+pub struct Kinds(pub u8);
 
 impl Kinds {
     pub const COMPUTE: Self = Self(1);

@@ -40,6 +40,9 @@ pub struct RecorderState {
     /// `status` prints these as `attention`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub concerns: Vec<Concerns>,
+    /// The network ports that went down while it ran, each with when. `status --all` lists them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ports_down: Vec<(Problem, DateTime<Utc>)>,
     /// Only for its successor.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pcie_links: Vec<KnownLink>,

@@ -1,7 +1,9 @@
-//! Polls into what `top` shows: who is on each GPU now, and which GPUs are free.
+//! Polls into what `top` shows: who is on each GPU now, and which GPUs are free. [`logged`] makes the
+//! same from rows.
 
 mod free;
 mod host;
+pub mod logged;
 pub mod snapshot;
 
 use std::collections::BTreeMap;
@@ -114,10 +116,12 @@ impl GpuPast {
             gpu_name: known(&gpu.identity.name),
             status: gpu.status(),
             device,
+            usage: None,
             power_w: sample.and_then(|sample| sample.power_w),
             temperature_c: sample.and_then(|sample| sample.temperature_c),
             throttling: step.throttling,
             spinning_s: step.spinning_s.filter(|_| step.is_spinning).map(f64::floor),
+            may_have_spun_longer: false,
             processes,
             instances,
         }
@@ -249,6 +253,10 @@ impl DevicePast {
 }
 
 impl ProcessPast {
+    fn rounded_idle_s(&self) -> Option<f64> {
+        self.idle_s.map(|seconds| (seconds * 1000.0).round() / 1000.0)
+    }
+
     fn add(&mut self, share: &Share, seconds: f64) {
         match (share.gpu_time_s, share.idle_time_s) {
             (_, Some(idle_s)) if idle_s > 0.0 => *self.idle_s.get_or_insert(0.0) += seconds,
@@ -283,7 +291,7 @@ fn process(
         age_s: owner.started.map(|started| (poll.at.wall - started).num_seconds().max(0) as f64),
         gpu_memory_mib: entry.memory.map(Bytes::mib),
         sm_util_pct: share.sm_pct,
-        idle_s: past.idle_s.map(|seconds| (seconds * 1000.0).round() / 1000.0),
+        idle_s: past.rounded_idle_s(),
         may_be_idle_longer: !past.has_worked,
         run: Default::default(),
     }

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use model::reading::Status;
+use model::state::GpuUsage;
 use model::throttle::Reasons;
 
 #[derive(Clone, Debug, Serialize)]
@@ -13,6 +14,28 @@ pub struct Snapshot {
     #[serde(flatten)]
     pub machine: MachineUse,
     pub gpus: Vec<GpuSnapshot>,
+}
+
+/// A host of a tree.
+#[derive(Clone, Debug, Serialize)]
+pub struct HostSnapshot {
+    #[serde(flatten)]
+    pub snapshot: Snapshot,
+    /// Its rows have stopped, and these are the last.
+    pub silent: bool,
+}
+
+impl HostSnapshot {
+    /// Nothing on a silent host is known to be free.
+    pub fn new(mut snapshot: Snapshot, silent: bool) -> Self {
+        for gpu in snapshot.gpus.iter_mut().filter(|_| silent) {
+            let instances = gpu.instances.iter_mut().flatten().map(|it| &mut it.device);
+            for device in instances.chain([&mut gpu.device]) {
+                (device.free, device.processes_unknown) = (false, true);
+            }
+        }
+        Self { snapshot, silent }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -42,6 +65,9 @@ pub struct GpuSnapshot {
     pub status: Status,
     #[serde(flatten)]
     pub device: DeviceUse,
+    /// Only from rows, and only for a GPU that answers.
+    #[serde(skip)]
+    pub usage: Option<GpuUsage>,
     pub power_w: Option<f64>,
     pub temperature_c: Option<u32>,
     /// What has held it back since the previous poll.
@@ -49,6 +75,9 @@ pub struct GpuSnapshot {
     pub throttling: Option<Reasons>,
     /// For how long it has been seen to look busy and do no work. None if it does not.
     pub spinning_s: Option<f64>,
+    /// It spun in every row that was read.
+    #[serde(skip)]
+    pub may_have_spun_longer: bool,
     /// Those of its MIG instances too. The one with the most memory is first.
     pub processes: Vec<ProcessSnapshot>,
     /// None outside MIG mode.

@@ -6,7 +6,8 @@ use chrono::{DateTime, Utc};
 
 use crate::analysis::top::usage_of;
 use model::attention::{self, Concerns};
-use model::event::{Occurrence, Severity};
+use model::event::problem::Problem;
+use model::event::{Event, Occurrence, Severity};
 use model::health::KnownLink;
 use model::moment::Moment;
 use model::poll::Poll;
@@ -99,6 +100,16 @@ impl StateKeeper {
     }
 
     pub fn add_event(&mut self, occurrence: &Occurrence) {
+        match &occurrence.event {
+            Event::LinkDegraded { problem: port @ Problem::PortDown(_) } => {
+                self.state.ports_down.push((port.clone(), occurrence.at));
+            }
+            Event::HealthRecovered { problem: port @ Problem::PortDown(_) } => {
+                self.state.ports_down.retain(|(down, _)| down != port);
+                self.has_changed = true;
+            }
+            _ => {}
+        }
         let severity = occurrence.event.severity();
         if severity == Severity::Info {
             return;

@@ -1,6 +1,7 @@
 //! `gpulogd top`: one screen that redraws, or the same printed once.
 
 mod keys;
+mod logs;
 
 use std::ffi::c_int;
 use std::io::{self, Write};
@@ -11,6 +12,7 @@ use anyhow::{Result, bail};
 use signal_hook::consts::{
     SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH, SIGXCPU,
 };
+use tokio::sync::mpsc;
 
 use self::keys::Key;
 use super::live;
@@ -25,7 +27,7 @@ use crate::config::Config;
 use crate::probe::monitor::{MonitorSettings, RELEASE_TIMEOUT};
 use crate::probe::{PollOptions, clock};
 use crate::render::top::terminal::{self, FullScreen};
-use crate::render::top::{ScreenFormat, screen};
+use crate::render::top::{ScreenFormat, Source, screen};
 use model::calendar::DAY;
 
 /// SM activity and idleness are measured between two polls that are this far apart.
@@ -36,8 +38,11 @@ const ENDING_SIGNALS: [c_int; 8] =
     [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU];
 
 pub fn run(args: TopArgs) -> Result<ExitCode> {
-    let config = config(&args.reservations, &args.live)?;
     let is_once = args.once || args.json || !live::has_terminal();
+    if args.reads_logs() {
+        return logs::run(&args, is_once);
+    }
+    let config = config(&args.reservations, &args.live)?;
     let period = if is_once { ONCE_SPAN } else { args.interval };
     super::block_on(async {
         let settings = MonitorSettings { poll: period, ..config.monitor.clone() };
@@ -98,7 +103,8 @@ pub(super) fn new_warnings(polled: &Polled) -> impl Iterator<Item = String> {
 }
 
 fn format(config: &Config, width: usize, height: Option<usize>) -> ScreenFormat {
-    ScreenFormat { width, height, with_colour: live::wants_colour(), is_demo: config.monitor.demo }
+    let source = if config.monitor.demo { Source::Demo } else { Source::Driver };
+    ScreenFormat { width, height, with_colour: live::wants_colour(), source }
 }
 
 async fn print_once(
@@ -130,24 +136,16 @@ async fn redraw_until_quit(polls: &mut PollLoop, first: &Polled, config: &Config
     let mut warnings: Vec<_> = new_warnings(first).collect();
     let mut driver_fault = None;
 
-    let mut signals = Signals::new(ENDING_SIGNALS.into_iter().chain([SIGWINCH, SIGTSTP]))?;
-    let mut full_screen = FullScreen::enter()?;
-    let mut keys = keys::listen()?;
+    let mut full_screen = Screen::enter()?;
     loop {
-        let (width, height) = terminal::size().unwrap_or(USUAL_SIZE);
         let warning = driver_fault.as_ref().or(warnings.last()).cloned();
-        let lines = screen(&snapshot, warning.as_slice(), format(config, width, Some(height)));
-        full_screen.draw(&lines, height)?;
+        full_screen.draw(|width, height| {
+            screen(&snapshot, warning.as_slice(), format(config, width, Some(height)))
+        })?;
         tokio::select! {
             biased;
-            Some(key) = keys.recv() => match key {
-                Key::Quit => break,
-                Key::Suspend => full_screen.suspend()?,
-            },
-            signal = signals.next() => match signal {
-                SIGWINCH => {}
-                SIGTSTP => full_screen.suspend()?,
-                _ => break,
+            input = full_screen.next_input() => if let Input::Quit = input? {
+                break;
             },
             polled = next_poll(polls) => {
                 let polled = polled?;
@@ -161,4 +159,48 @@ async fn redraw_until_quit(polls: &mut PollLoop, first: &Polled, config: &Config
     // The screen had room for only the start of the latest one.
     warnings.iter().chain(&driver_fault).for_each(super::warn);
     Ok(())
+}
+
+/// The terminal while it is taken, with the keys and signals that concern it.
+struct Screen {
+    terminal: FullScreen,
+    signals: Signals,
+    keys: mpsc::Receiver<Key>,
+}
+
+enum Input {
+    Quit,
+    Redraw,
+    Key(Key),
+}
+
+impl Screen {
+    fn enter() -> io::Result<Self> {
+        let signals = Signals::new(ENDING_SIGNALS.into_iter().chain([SIGWINCH, SIGTSTP]))?;
+        Ok(Self { signals, terminal: FullScreen::enter()?, keys: keys::listen()? })
+    }
+
+    /// `lines` is given the width and the height.
+    fn draw(&mut self, lines: impl FnOnce(usize, usize) -> Vec<String>) -> io::Result<()> {
+        let (width, height) = terminal::size().unwrap_or(USUAL_SIZE);
+        self.terminal.draw(&lines(width, height), height)
+    }
+
+    /// Cancel-safe.
+    async fn next_input(&mut self) -> io::Result<Input> {
+        let key = tokio::select! {
+            biased;
+            Some(key) = self.keys.recv() => key,
+            signal = self.signals.next() => match signal {
+                SIGWINCH => return Ok(Input::Redraw),
+                SIGTSTP => Key::Suspend,
+                _ => Key::Quit,
+            },
+        };
+        match key {
+            Key::Quit => Ok(Input::Quit),
+            Key::Suspend => self.terminal.suspend().map(|()| Input::Redraw),
+            key => Ok(Input::Key(key)),
+        }
+    }
 }

@@ -1,10 +1,9 @@
 //! The line of a GPU or of a MIG instance.
 
 use super::line::{ScreenLine, Tone, width_of};
-use super::processes::brief;
 use crate::analysis::top::LONGEST_HISTORY;
 use crate::analysis::top::snapshot::{DeviceUse, GpuSnapshot, InstanceSnapshot};
-use crate::render::live::{fitted_reasons, whole};
+use crate::render::live::{brief, fitted_reasons, whole};
 use model::reading::Status;
 use model::rules::spin::HANG_S;
 
@@ -85,7 +84,8 @@ impl DeviceColumns {
         if let Some(seconds) = gpu.spinning_s {
             // Ranks also wait for each other's checkpoints.
             let tone = if seconds >= HANG_S { Tone::Bad } else { Tone::Warning };
-            line.push(tone, &format!("spinning {}", brief(seconds)));
+            let at_least = if gpu.may_have_spun_longer { ">" } else { "" };
+            line.push(tone, &format!("spinning {at_least}{}", brief(seconds)));
         }
         if let Some(reasons) = gpu.throttling
             && !reasons.is_empty()
@@ -149,7 +149,7 @@ fn push_availability(line: &mut ScreenLine, device: &DeviceUse, has_processes: b
     }
 }
 
-fn level(util_pct: Option<u32>) -> char {
+pub fn level(util_pct: Option<u32>) -> char {
     match util_pct {
         None => ' ',
         Some(0) => '_',
@@ -158,7 +158,7 @@ fn level(util_pct: Option<u32>) -> char {
 }
 
 /// Its name without the brand.
-fn model(gpu: &GpuSnapshot) -> &str {
+pub fn model(gpu: &GpuSnapshot) -> &str {
     let name = gpu.gpu_name.as_deref().unwrap_or("-");
     name.trim_start_matches("NVIDIA ").trim_start_matches("GeForce ").trim_start_matches("Tesla ")
 }

@@ -1,6 +1,7 @@
 //! The screen of `top`. Every GPU has its line, and the GPUs share the rest of the height.
 
 mod devices;
+pub mod fleet;
 mod line;
 mod processes;
 pub mod terminal;
@@ -24,7 +25,14 @@ pub struct ScreenFormat {
     /// None for output that scrolls.
     pub height: Option<usize>,
     pub with_colour: bool,
-    pub is_demo: bool,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Driver,
+    Demo,
+    Logs,
 }
 
 /// A line under a GPU's.
@@ -90,10 +98,11 @@ fn title(snapshot: &Snapshot, format: ScreenFormat) -> ScreenLine {
         offers.push(count(free_instances, "MIG instance", "MIG instances"));
     }
     let mut line = ScreenLine::of(Tone::Heading, &snapshot.host);
-    if format.is_demo {
+    if format.source == Source::Demo {
         line.push(Tone::Warning, "(simulated)");
     }
-    line.push(Tone::Plain, &snapshot.timestamp.with_timezone(&Local).format(" %T ").to_string());
+    let time = if format.source == Source::Logs { " %F %T " } else { " %T " };
+    line.push(Tone::Plain, &snapshot.timestamp.with_timezone(&Local).format(time).to_string());
     let (tone, offers) = match offers.is_empty() {
         true => (Tone::Plain, "Free: none".to_owned()),
         false => (Tone::Good, format!("Free: {}", offers.join(" and "))),
@@ -107,7 +116,7 @@ fn title(snapshot: &Snapshot, format: ScreenFormat) -> ScreenLine {
         }
     }
     line.push(tone, &offers);
-    if format.height.is_some() {
+    if format.height.is_some() && format.source != Source::Logs {
         line.push_right(Tone::Faint, "q quits", line.room(format.width));
     }
     line

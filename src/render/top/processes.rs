@@ -2,7 +2,7 @@
 
 use super::line::{ScreenLine, Tone, width_of};
 use crate::analysis::top::snapshot::{GpuSnapshot, ProcessSnapshot, RunUse};
-use crate::render::live::whole;
+use crate::render::live::{brief, whole};
 
 /// A pause between two steps of a job is not worth a colour.
 const NOTABLE_IDLE_S: f64 = 60.0;
@@ -97,15 +97,5 @@ fn without_directory(command: &str) -> &str {
     match program.rfind('/') {
         Some(slash) if program.starts_with(['/', '.']) => &command[slash + 1..],
         _ => command,
-    }
-}
-
-/// In one unit, so that it fits four columns.
-pub fn brief(seconds: f64) -> String {
-    match seconds.round() as u64 {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
     }
 }

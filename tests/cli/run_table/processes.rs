@@ -133,8 +133,7 @@ fn the_kernel_log_tells_of_a_killed_worker_that_never_opened_a_gpu() {
     let rows = rows_once_ended(&recorder, row.text("run_id"));
     assert_eq!(total(&rows, "oom_kill_count"), 1.0);
     rows.last().unwrap().expect(&[("ending", "oom_kill")]);
-    let status =
-        run(&mut gpulogd().arg("status").arg(machine.log_dir()).args(["--host", HOST])).stdout;
+    let status = run(gpulogd().arg("status").arg(machine.log_dir()).args(["--host", HOST])).stdout;
     assert!(status.contains("oom_kill") && !status.contains("pt_data"), "{status}");
 }
 

@@ -38,7 +38,7 @@ pub(super) struct Place {
     pub files: Vec<FileName>,
 }
 
-/// Some intervals of a host, oldest first. `mig`, `runs` and `hosts` have only the last of them.
+/// Some intervals of a host, oldest first. Only `gpus`, `processes` and `activity` go far back.
 pub struct LatestRows {
     pub gpus: Block,
     pub processes: Block,
@@ -133,7 +133,7 @@ impl HostFiles {
             reservations: rows(Table::Reservations, 2)?,
             activity: rows(Table::Activity, most)?,
             mig: rows(Table::Mig, 1)?,
-            runs: rows(Table::Runs, 1)?,
+            runs: rows(Table::Runs, 2)?,
             hosts: rows(Table::Hosts, 1)?,
             gpus,
         })

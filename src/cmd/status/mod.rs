@@ -1,5 +1,7 @@
 //! `gpulogd status`: reads the recorder's lock file. It needs no socket and signals no one.
 
+mod all;
+
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
@@ -7,26 +9,75 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use chrono::Utc;
 
+use super::fleet::Fleet;
 use super::lock_holder;
 use super::log_dir::{self, Sought};
-use crate::cli::health::StatusArgs;
+use crate::cli::health::{SilenceArgs, StatusArgs, WhichRecorderArgs};
 use crate::render;
-use crate::store::{listing, lock};
+use crate::store::listing;
+use crate::store::lock::{self, Inspection};
+use history::filter::HostPattern;
+use model::UsageError;
 use model::attention;
 use model::reading::Status;
 use model::state::{RecorderState, StatusReport};
 
 pub fn run(args: StatusArgs) -> Result<ExitCode> {
-    let report = find(&Sought::new(&args.which)?)?;
+    let WhichRecorderArgs { dir, log_dir, host, .. } = &args.which;
+    let usual_dir = || log_dir::find(dir.as_deref().or(log_dir.as_deref()));
+    if args.all {
+        let patterns = host.as_ref().map(|list| HostPattern::parse_list(&list.to_string_lossy()));
+        let patterns = patterns.transpose();
+        let patterns =
+            patterns.map_err(|why| UsageError(format!("invalid value for --host: {why}")))?;
+        let fleet = Fleet::new(usual_dir()?, patterns.unwrap_or_default(), &args.silence)?;
+        return all::run(fleet, &args);
+    }
+    let mut sought = Sought::new(&args.which)?;
+    if let Ok(dir) = usual_dir()
+        && !sought.is_host_named
+        && !is_a_recorders(&sought.own_part_of(&dir), &sought.host)
+        && (sought.named_dir.is_some() || sought.own_recorders().is_empty())
+    {
+        let mut fleet = Fleet::new(dir, Vec::new(), &args.silence)?;
+        if let Ok(hosts) = fleet.files() {
+            let own = hosts.iter().find(|host| host.name == sought.host);
+            match own.and_then(|host| host.lock_dirs().next()) {
+                Some(dir) => sought.named_dir = Some(dir.to_owned()),
+                None => return all::run(fleet, &args),
+            }
+        }
+    }
+    let report = find(&sought, &args.silence)?;
     super::print(args.json, &report, render::status::text)?;
     let has_failed = !report.healthy || args.strict && !report.attention.is_empty();
     Ok(ExitCode::from(u8::from(has_failed)))
 }
 
-fn find(sought: &Sought) -> Result<StatusReport> {
+/// Whether `dir` is where this machine records, or where one recorder does under whatever name.
+fn is_a_recorders(dir: &Path, own_host: &str) -> bool {
+    let hosts = lock::hosts(dir).unwrap_or_default();
+    if hosts.iter().any(|host| host == own_host) || dir.ends_with(own_host) {
+        return true;
+    }
+    let locks: Vec<_> =
+        hosts.iter().map(|host| lock::inspect(dir, host).unwrap_or_default()).collect();
+    let (here, others): (Vec<_>, Vec<_>) = locks.iter().partition(|lock| lock.locker.is_some());
+    let time = |lock: &Inspection, of: fn(&RecorderState) -> _| lock.state.as_ref().and_then(of);
+    match (&here[..], &others[..]) {
+        ([], [only]) => !only.is_copy,
+        // A container's volume keeps the locks of the names that it had before.
+        ([only], _) => others
+            .iter()
+            .all(|other| time(other, |state| state.last_row) <= time(only, |state| state.started)),
+        _ => false,
+    }
+}
+
+fn find(sought: &Sought, silence: &SilenceArgs) -> Result<StatusReport> {
     let usual = log_dir::find(sought.named_dir.as_deref()).and_then(|dir| {
         let dir = sought.own_part_of(&dir);
-        inspect(&dir, &choose_host(&dir, sought)?)
+        inspect(&dir, &choose_host(&dir, sought)?, silence)
     });
     if sought.named_dir.is_some() || usual.as_ref().is_ok_and(|report| report.running) {
         return usual;
@@ -37,7 +88,7 @@ fn find(sought: &Sought) -> Result<StatusReport> {
             if let Ok(report) = usual {
                 super::say(format_args!("no recorder is running in {}", report.log_dir));
             }
-            inspect(&only.dir, &only.host)
+            inspect(&only.dir, &only.host, silence)
         }
         (several, Ok(report)) => {
             lock_holder::several(several).lines().for_each(super::say);
@@ -64,10 +115,10 @@ pub fn choose_host(dir: &Path, sought: &Sought) -> Result<String> {
     }
 }
 
-fn inspect(dir: &Path, host: &str) -> Result<StatusReport> {
+fn inspect(dir: &Path, host: &str, silence: &SilenceArgs) -> Result<StatusReport> {
     let found = match lock::inspect(dir, host) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            lock::Inspection { is_running: Some(false), ..Default::default() }
+            Inspection { is_running: Some(false), ..Default::default() }
         }
         found => found.with_context(|| {
             format!(
@@ -79,9 +130,17 @@ fn inspect(dir: &Path, host: &str) -> Result<StatusReport> {
     let (now, mut state) = (Utc::now(), found.state.unwrap_or_default());
     let mut concerns = std::mem::take(&mut state.concerns);
     concerns.iter_mut().for_each(|concerns| concerns.expire(now));
-    let trouble =
+    let mut trouble =
         state.write_health().trouble(now).or(state.stopped.map(|_| "no row has been written yet"));
-    let running = found.is_running.unwrap_or(trouble.is_none());
+    let mut running = found.is_running.unwrap_or(trouble.is_none());
+    let is_judged_by_rows = found.is_copy && state.stopped.is_none();
+    if is_judged_by_rows {
+        let mut fleet = Fleet::new(dir.to_owned(), vec![HostPattern::exactly(host)], silence)?;
+        let copy = fleet.hosts(None, all::INTERVALS)?.pop();
+        state.last_row = copy.as_ref().and_then(|copy| copy.last_row());
+        running = state.last_row.is_some() && copy.is_some_and(|copy| !copy.is_silent);
+        trouble = None;
+    }
     let mut problems = Vec::new();
     if running {
         problems.extend(state.write_fault.clone().or(trouble.map(str::to_owned)));
@@ -94,6 +153,8 @@ fn inspect(dir: &Path, host: &str) -> Result<StatusReport> {
                 gpu.status
             )
         }));
+    } else if is_judged_by_rows {
+        problems.push("no rows are arriving".to_owned());
     } else {
         problems.push("no recorder is running".to_owned());
     }
@@ -114,8 +175,9 @@ fn inspect(dir: &Path, host: &str) -> Result<StatusReport> {
             .map(|fs| fs.f_bavail.saturating_mul(fs.f_frsize)),
         state: RecorderState {
             host: host.to_owned(),
-            pid: if running { found.pid } else { None },
+            pid: if running && !found.is_copy { found.pid } else { None },
             pcie_links: Vec::new(),
+            ports_down: Vec::new(),
             ..state
         },
     })
