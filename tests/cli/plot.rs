@@ -219,3 +219,30 @@ fn a_name_cannot_move_the_cursor_or_break_the_file() {
     let picture = svg(&site, "--run 99,199");
     assert!(picture.matches("</svg>").count() == 1 && !picture.contains(['\x1b', '\u{ffff}']));
 }
+
+#[test]
+fn a_brief_run_that_had_its_gpu_alone_keeps_the_rows_peaks() {
+    let brief = Program { job: 0, minutes: 10..11, util_pct: |_| 49.0, ..TRAINING };
+    for (neighbour_s, peaks) in
+        [(None, ["peak 93 %", "peak 620 W"]), (Some(20.0), ["peak 49 %", "peak 440 W"])]
+    {
+        let mut scene = Scene::of(std::slice::from_ref(&brief));
+        scene.change_gpu(0, 10..11, |row| {
+            (row.gpu_util_pct, row.gpu_util_max_pct) = (Some(4.5), Some(93.0));
+            (row.power_w, row.power_max_w) = (Some(97.0), Some(620.0));
+        });
+        let row = &mut scene.rows.processes[0];
+        (row.running, row.duration_s, row.gpu_time_s) = (Some(0), Some(3.0), Some(3.0));
+        (row.device_util_pct, row.energy_j) = (Some(4.5), Some(1320.0));
+        row.command = "/opt/conda/envs/vision/bin/python fit.py".into();
+        if neighbour_s.is_some() {
+            let mut later = row.clone();
+            (later.user, later.pid, later.running) = ("ben".into(), Some(7), Some(1));
+            (later.duration_s, later.gpu_time_s) = (neighbour_s, neighbour_s);
+            scene.rows.processes.push(later);
+        }
+        let drawn = text(&scene.write(), "--user ada");
+        assert_mentions(&drawn, &peaks);
+        assert_mentions(&drawn, &["Run 100: python fit.py\n"]);
+    }
+}

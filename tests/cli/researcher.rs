@@ -9,7 +9,7 @@ use nvml_sim::Process;
 use serde_json::{Value, json};
 
 use crate::choosing::sweep;
-use crate::explain::scene::{Scene, TRAINING};
+use crate::explain::scene::{Program, Scene, TRAINING};
 use crate::support::*;
 
 /// A stand-in for `/proc` with only these processes, so that no other test's recorder is found.
@@ -235,4 +235,34 @@ fn a_question_about_runs_closes_a_row_only_if_a_process_has_come_or_gone() {
     shell.wait();
     assert_eq!(runs(), (Some(0), rows + 2));
     assert_unbroken(&recorder.stop().gpus);
+}
+
+#[test]
+fn a_run_that_is_shorter_than_a_row_has_the_utilization_of_its_own_time() {
+    // The row's mean. Then each run's seconds on the GPU, its share of them, the driver's figure
+    // for it, and what is listed.
+    type Run = (f64, f64, Option<f64>, f64);
+    let cases: [(f64, &[Run]); 5] = [
+        // Alone, with a figure of its own that is rough or missing.
+        (4.5, &[(3.0, 3.0, Some(49.0), 90.0)]),
+        (4.5, &[(3.0, 3.0, None, 90.0)]),
+        // One after the other, and side by side.
+        (48.0, &[(20.0, 20.0, Some(48.0), 48.0), (20.0, 20.0, Some(96.0), 96.0)]),
+        (40.0, &[(30.0, 15.0, Some(20.0), 80.0), (30.0, 15.0, Some(60.0), 80.0)]),
+        // The GPU reads the same without it.
+        (40.0, &[(30.0, 30.0, Some(40.0), 40.0)]),
+    ];
+    for (row_pct, runs) in cases {
+        let program = |(user, pid)| Program { user, pid, job: 0, minutes: 10..11, ..TRAINING };
+        let mut scene = Scene::of(&[("ada", 1), ("ben", 2)].map(program)[..runs.len()]);
+        scene.change_gpu(0, 10..11, |row| row.gpu_util_pct = Some(row_pct));
+        for (row, &(seconds, share_s, own_pct, _)) in scene.rows.processes.iter_mut().zip(runs) {
+            (row.running, row.duration_s, row.gpu_time_s) = (Some(0), Some(seconds), Some(share_s));
+            (row.sm_util_pct, row.device_util_pct) = (own_pct, Some(row_pct));
+        }
+        let listed = run(&mut scene.write().command("runs", "--format json")).json();
+        for (position, (.., expected)) in runs.iter().enumerate() {
+            assert_eq!(listed["rows"][position]["mean_util_pct"], *expected, "{listed:#}");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use foldhash::HashMap;
 use model::event::EventKind;
-use model::mean::accumulate;
+use model::mean::{Mean, accumulate};
 use model::periods::{Period, SECOND};
 use model::rows::{
     ActivityColumn, ActivityRow, EventRow, GpuRow, HostColumn, HostRow, ProcessColumn, ProcessRow,
@@ -14,6 +14,7 @@ use model::rows::{
 
 use super::{Curve, Track, Usage, events};
 use crate::frames::{Entry, Fold, Frame, Gpu, NOTICED_WITHIN, Roster, Stay, WHOLE_HOST};
+use crate::runs::utilization::{self, MOST_OF_THE_TIME};
 use crate::runs::{PeakTogether, Run, Runs};
 use crate::source::ColumnSet;
 
@@ -23,8 +24,6 @@ const COARSE_BINS: usize = 400;
 const MOST_FINE_PARTS: usize = 64;
 /// A mark in an inner loop would otherwise pile up.
 const MOST_PHASES: usize = 500;
-/// If a run had its GPU for less of a row than this, the GPU's means say too little about it.
-const MOST_OF_A_ROW: f64 = 0.9;
 
 /// The runs to draw, and when each had each GPU.
 pub struct Subject<'a> {
@@ -164,18 +163,18 @@ impl<'a> Lines<'a> {
                     .is_none_or(|it| it.all.has_process(it.runs[window.run].0, frame.host, row.row))
         };
         let when = |row: &Entry<'_, ProcessRow>| Stay::period_of(*row, frame.table(Table::Events));
-        let (own, others): (Vec<_>, Vec<_>) =
+        let (own, mut others): (Vec<_>, Vec<_>) =
             frame.rows::<ProcessRow>().filter(|row| row.gpu == gpu).partition(is_own);
+        others.retain(|row| &**row.kind() != "graphics");
         let mut shares = Vec::new();
         for rows in own.chunk_by(|one, next| one.period == next.period) {
-            let share = Share::of(rows);
+            let share = Share::of(frame, rows);
             let period = rows.iter().map(when).reduce(Period::joined);
             if let Some(span) = period.and_then(|period| window.place(period)) {
                 let part = self.part(window.run, gpu);
                 part.processes.add_own(span, share.memory_mib, share.util_pct);
                 let is_beside = |row: &Entry<'_, ProcessRow>| {
-                    &**row.kind() != "graphics"
-                        && window.place(when(row)).is_some_and(|it| it.overlap(span) > SECOND)
+                    window.place(when(row)).is_some_and(|it| it.overlap(span) > SECOND)
                 };
                 part.is_shared |= others.iter().any(is_beside);
             }
@@ -188,11 +187,16 @@ impl<'a> Lines<'a> {
             self.longest_row = self.longest_row.max(row.period.millis());
             let mut own = Vec::new();
             if let Some((_, share)) = shares.iter().find(|(its, _)| *its == row.period)
-                && fraction < MOST_OF_A_ROW
+                && fraction < MOST_OF_THE_TIME
             {
                 let power_w =
                     share.power_w.map(|watts| watts.min(row.power_max_w().unwrap_or(watts)));
-                own = vec![(Curve::Utilization, share.util_pct), (Curve::Power, power_w)];
+                // The row's peaks are the run's unless someone else had the GPU too.
+                let peak = |highest: Option<f64>| highest.filter(|_| others.is_empty());
+                own = vec![
+                    (Curve::Utilization, share.gpu_util_pct, peak(row.gpu_util_max_pct())),
+                    (Curve::Power, power_w, peak(row.power_max_w())),
+                ];
             }
             let throttled_s = row.throttled_s().map(|seconds| seconds * fraction);
             self.part(window.run, gpu).readings.add_gpu_with(
@@ -274,15 +278,17 @@ struct Share {
     memory_mib: Option<f64>,
     util_pct: Option<f64>,
     /// The GPU's, while they had it.
+    gpu_util_pct: Option<f64>,
     power_w: Option<f64>,
 }
 
 impl Share {
-    fn of(rows: &[Entry<'_, ProcessRow>]) -> Self {
-        let mut memory = PeakTogether::default();
+    fn of(frame: &Frame<'_>, rows: &[Entry<'_, ProcessRow>]) -> Self {
+        let (mut memory, mut gpu_util) = (PeakTogether::default(), Mean::default());
         let (mut busy, mut energy_j, mut gpu_time_s) = (None, None, None);
         for row in rows {
             memory.add(*row);
+            gpu_util.add(utilization::while_there(frame, *row), row.gpu_time_s().unwrap_or(0.0));
             accumulate(&mut busy, row.sm_util_pct());
             accumulate(&mut energy_j, row.energy_j());
             accumulate(&mut gpu_time_s, row.gpu_time_s());
@@ -291,7 +297,13 @@ impl Share {
             (Some(joules), Some(seconds)) if seconds > 0.0 => Some(joules / seconds),
             _ => None,
         };
-        Self { memory_mib: memory.at_least_mib, util_pct: busy.map(|pct| pct.min(100.0)), power_w }
+        let util_pct = busy.map(|pct| pct.min(100.0));
+        Self {
+            memory_mib: memory.at_least_mib,
+            util_pct,
+            gpu_util_pct: gpu_util.get_pct(),
+            power_w,
+        }
     }
 }
 
@@ -301,9 +313,12 @@ impl Fold for Lines<'_> {
         let mut wanted =
             Track::with_columns(ColumnSet::default()).with(&[A::mig_uuid, A::active_pct]);
         if self.subject.is_some() || self.needs_processes {
-            wanted = Stay::with_columns(wanted)
-                .with(&[P::kind, P::gpu_memory_mib, P::gpu_memory_max_mib, P::sm_util_pct])
-                .with(&[P::gpu_time_s, P::energy_j]);
+            wanted = utilization::with_columns(Stay::with_columns(wanted)).with(&[
+                P::kind,
+                P::gpu_memory_mib,
+                P::gpu_memory_max_mib,
+                P::energy_j,
+            ]);
         }
         match self.subject {
             Some(_) => wanted

@@ -118,7 +118,7 @@ impl Lines<'_> {
             notes.push("A GPU was shared, and these are the whole GPU's readings.");
         }
         if runs.iter().any(|(_, span)| span.millis() < self.longest_row) {
-            notes.push("A run lasted less than one row of the logs, so it has no finer detail.");
+            notes.push("A run lasted less than one row of the logs, so its lines are rough means.");
         }
         if self.counts_rows {
             notes.push("The log has no times, so the axis counts its readings.");
@@ -270,8 +270,7 @@ fn title(runs: &[(&Run, Period)], names: &[String], hosts: &BTreeSet<&str>) -> S
         ([], [host]) if !host.is_empty() => format!("GPUs of {}", shortened(host, 64)),
         ([], _) => "GPUs".to_owned(),
         ([(run, _)], _) if run.label.name.is_empty() && !run.label.process_name.is_empty() => {
-            let program = run.label.command.or(&run.label.process_name);
-            format!("Run {}: {}", names[0], shortened(program, 60))
+            format!("Run {}: {}", names[0], shortened(run.label.short_command(), 60))
         }
         ([_], _) => format!("Run {}", names[0]),
         (_, _) if runs.len() <= MOST_PEAKS_NAMED => format!("Runs {}", names.join(", ")),

@@ -18,6 +18,8 @@ pub type GpuReadings = BinReadings<5>;
 /// SM and tensor activity, or a run's CPU and RAM.
 pub type PairReadings = BinReadings<2>;
 
+pub type MeanAndPeak = (Curve, Option<f64>, Option<f64>);
+
 /// A run's or a host's CPU and RAM in one row.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
@@ -109,13 +111,13 @@ impl GpuReadings {
         Self { covered: Spell::throughout(span), levels: [Level::new(span, None, None, None); 5] }
     }
 
-    /// With each of these values that is known in place of its curve's.
+    /// With each of these whose mean is known in place of its curve's.
     #[inline]
-    pub fn with(mut self, values: &[(Curve, Option<f64>)]) -> Self {
-        for &(curve, value) in values.iter().filter(|(_, value)| value.is_some()) {
+    pub fn with(mut self, values: &[MeanAndPeak]) -> Self {
+        for &(curve, mean, peak) in values.iter().filter(|(_, mean, _)| mean.is_some()) {
             let level = &mut self.levels[curve.position()];
             *level =
-                Level { limit: level.limit, ..Level::new(self.covered.span, value, None, None) };
+                Level { limit: level.limit, ..Level::new(self.covered.span, mean, peak, None) };
         }
         self
     }

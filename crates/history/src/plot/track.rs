@@ -10,7 +10,7 @@ use super::bins::{Bins, NARROWEST, Spell, wider_than};
 use super::curve::Curve;
 use super::drawing::{FaultMark, Holder, Point, process_label};
 use super::holders::{HeldShare, Shares};
-use super::readings::{GpuReadings, PairReadings, Usage};
+use super::readings::{GpuReadings, MeanAndPeak, PairReadings, Usage};
 use crate::frames::{Entry, Gpu};
 use crate::source::ColumnSet;
 
@@ -98,7 +98,7 @@ impl Track {
         &mut self,
         row: Entry<'_, GpuRow>,
         throttled_s: Option<f64>,
-        better: &[(Curve, Option<f64>)],
+        better: &[MeanAndPeak],
     ) {
         let (width, (answers, span)) = (self.make_room(row.period), readings_of(row));
         self.readings.spread(span, width, |piece, _| GpuReadings::of_gpu(row, piece).with(better));
@@ -123,7 +123,7 @@ impl Track {
     /// What some processes, rather than a whole GPU, had.
     pub(super) fn add_own(&mut self, span: Period, memory_mib: Option<f64>, util_pct: Option<f64>) {
         let width = self.make_room(span);
-        let known = [(Curve::Memory, memory_mib), (Curve::Utilization, util_pct)];
+        let known = [(Curve::Memory, memory_mib, None), (Curve::Utilization, util_pct, None)];
         self.readings.spread(span, width, |piece, _| GpuReadings::unknown(piece).with(&known));
     }
 

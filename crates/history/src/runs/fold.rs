@@ -13,7 +13,7 @@ use model::rules::ending::Outcome;
 use model::run::Ending;
 
 use super::label::{Label, program};
-use super::{Run, RunHost, RunStay, Runs};
+use super::{Run, RunHost, RunStay, Runs, utilization};
 use crate::filter::Filter;
 use crate::frames::{Entry, Fold, Frame, ROW_JITTER, Roster, Stay, pids_of};
 use crate::source::ColumnSet;
@@ -82,7 +82,7 @@ impl<'a> RunsFold<'a> {
             on_host.see(period, row.running() != Some(0), row.user());
             on_host.peak_on(row.gpu).add(row);
             let stay = self.stay(frame, part, row.typed());
-            self.runs.stays[stay].add_process(row, period);
+            self.runs.stays[stay].add_process(frame, row, period);
             visit(&self.runs, Placed::Process(stay, row, period));
         }
         for row in frame.rows::<ReservationRow>().filter(|row| !row.job().or(row.pod()).is_empty())
@@ -310,20 +310,19 @@ fn is_in_use(row: Entry<'_, GpuRow>) -> bool {
 impl Fold for RunsFold<'_> {
     fn wanted(&self) -> ColumnSet {
         use {GpuColumn as G, ProcessColumn as P, ReservationColumn as R, RunColumn as U};
-        let wanted = Stay::with_columns(ColumnSet::default())
+        let wanted = utilization::with_columns(Stay::with_columns(ColumnSet::default()))
             .with(&[P::mig_uuid, P::user, P::job, P::pod, P::container, P::process_id])
             .with(&[P::process_name, P::command, P::kind, P::gpu_time_s, P::energy_j])
-            .with(&[P::gpu_memory_mib, P::gpu_memory_max_mib, P::device_util_pct, P::sm_util_pct])
+            .with(&[P::gpu_memory_mib, P::gpu_memory_max_mib])
             .with(&[R::mig_uuid, R::owner, R::job, R::pod, R::pod_name, R::duration_s])
             .with(&[U::run_id, U::user, U::job, U::pod, U::name, U::command, U::pids])
             .with(&[U::run_start, U::running, U::duration_s, U::ending, U::exit_code])
             .with(&[U::cpu_time_s, U::ram_mib, U::ram_max_mib]);
         if self.lists_processes {
-            // A process that left just after its last row is known to have by the rows that follow.
-            return wanted.with_table(Table::Gpus);
+            return wanted;
         }
         wanted
-            .with(&[G::process_count, G::duration_s, G::gpu_util_pct, G::energy_j])
+            .with(&[G::process_count, G::energy_j])
             .with(&[G::memory_used_mib, G::memory_used_max_mib])
     }
 

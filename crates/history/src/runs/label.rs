@@ -78,6 +78,13 @@ impl Label {
         parts.any(|part| SIGNS.iter().any(|sign| sign.eq_ignore_ascii_case(part)))
     }
 
+    /// Without the program's directory, which would fill the room that there is for it.
+    pub fn short_command(&self) -> &str {
+        let command = self.command.or(&self.process_name);
+        let program = command.split(' ').next().unwrap_or_default();
+        &command[program.rfind('/').map_or(0, |slash| slash + 1)..]
+    }
+
     /// The `process_id` of its launcher, unless it is a job, a pod or a container.
     pub fn launcher(&self) -> Option<&str> {
         self.id.strip_prefix("run:")

@@ -23,6 +23,7 @@ mod gpu_list;
 mod label;
 mod parts;
 pub mod print;
+pub(crate) mod utilization;
 
 use model::block::{Name, View};
 use model::mean::{Mean, accumulate};

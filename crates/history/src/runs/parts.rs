@@ -10,7 +10,8 @@ use model::rules::ending::Outcome;
 use model::run::Ending;
 
 use super::label::{Label, best_user};
-use crate::frames::{Entry, NOTICED_WITHIN, ROW_JITTER, Stay};
+use super::utilization;
+use crate::frames::{Entry, Frame, NOTICED_WITHIN, ROW_JITTER, Stay};
 
 /// Keeps the higher of two figures, either of which may be unknown.
 #[inline]
@@ -35,7 +36,7 @@ pub struct RunStay {
     pub process_name: Name,
     pub gpu_time_s: Option<f64>,
     pub energy_j: Option<f64>,
-    /// The whole GPU's, as in a report.
+    /// The whole GPU's, while its processes were there.
     pub util_pct: Mean,
 }
 
@@ -49,14 +50,19 @@ impl Deref for RunStay {
 
 impl RunStay {
     #[inline]
-    pub(super) fn add_process(&mut self, row: Entry<'_, ProcessRow>, period: Period) {
+    pub(super) fn add_process(
+        &mut self,
+        frame: &Frame<'_>,
+        row: Entry<'_, ProcessRow>,
+        period: Period,
+    ) {
         self.stay.hold(period);
         if row.pid().is_some() && (self.pid.is_none() || row.pid() < self.pid) {
             (self.pid, self.process_name) = (row.pid(), row.process_name().clone());
         }
         accumulate(&mut self.gpu_time_s, row.gpu_time_s());
         accumulate(&mut self.energy_j, row.energy_j());
-        let util_pct = row.device_util_pct().or(row.sm_util_pct());
+        let util_pct = utilization::while_there(frame, row);
         self.util_pct.add(util_pct, row.gpu_time_s().unwrap_or(0.0));
     }
 

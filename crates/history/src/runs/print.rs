@@ -143,12 +143,7 @@ pub fn table(runs: &[Summary], zone: Zone, out: &mut impl Write) -> io::Result<(
         }),
         figures("kWh", 2, 3.6e6, |run| run.energy_j),
         text("Ending", WIDEST_NAME, &ending),
-        text("Command", WIDEST_COMMAND, &|run| {
-            let command = run.label.command.or(&run.label.process_name);
-            // The interpreter's path would fill the column.
-            let program = command.split(' ').next().unwrap_or_default();
-            command[program.rfind('/').map_or(0, |slash| slash + 1)..].to_owned()
-        }),
+        text("Command", WIDEST_COMMAND, &|run| run.label.short_command().to_owned()),
     ];
     columns.retain(|column| !column.is_unknown());
     grid::write(columns, out)
