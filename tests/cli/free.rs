@@ -7,9 +7,9 @@ use nvml_sim::{Effect, Instance, Kind, Process, code};
 
 use crate::support::*;
 
-/// It knows only of the offers that were made on this machine.
+/// It knows only of the offers that were made on this machine, and takes no slow GPU for a hung one.
 fn free(machine: &Machine, flags: &str) -> Command {
-    let mut command = machine.command(&["free", "--reservations-dir", "jobs"]);
+    let mut command = machine.command(&["free", "--reservations-dir=jobs", "--stall-timeout=1m"]);
     command.args(flags.split_whitespace()).env("TMPDIR", machine.path(""));
     command
 }
@@ -87,6 +87,22 @@ fn of_two_that_wait_each_gets_a_gpu_of_its_own_once_it_is_free() {
     machine.change_gpu(0, |gpu| gpu.processes.clear());
     let named = [first, 1 - first].map(|number| waiters[number].wait().expect_code(0).stdout);
     assert_eq!(named, [uuids(&machine, &[1]), uuids(&machine, &[0])]);
+}
+
+#[test]
+fn someone_who_keeps_looking_does_not_hold_up_one_who_waits() {
+    let machine = Machine::with_gpus(2);
+    occupy(&machine, 0, 100);
+    let waiter = Running::start(&mut free(&machine, "-n 2 --wait"));
+    waiter.wait_for_stderr("waiting");
+    let look = || run(&mut free(&machine, "--gpus 1")).expect_code(0);
+    look();
+    machine.change_gpu(0, |gpu| gpu.processes.clear());
+    wait_until("the waiter's end", || {
+        look();
+        waiter.exit_status().is_some()
+    });
+    assert_eq!(waiter.wait().expect_code(0).stdout, uuids(&machine, &[0, 1]));
 }
 
 #[test]

@@ -64,11 +64,11 @@ async fn find(
         let offers = Offers::lock();
         if args.wait {
             // Another that waited has just taken these, and its job is not on them yet.
-            fit.retain(|device| offers.latest(device.uuid).is_none_or(|at| at < started));
+            fit.retain(|device| !offers.went_to_a_waiter(device.uuid, started));
         }
         if fit.len() >= wanted {
             let chosen = choose(&fit, wanted, |uuid| offers.latest(uuid));
-            chosen.iter().for_each(|uuid| offers.add(uuid));
+            chosen.iter().for_each(|uuid| offers.add(uuid, args.wait));
             return Ok(chosen.join(","));
         }
         drop(offers);
