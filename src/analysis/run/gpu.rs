@@ -82,10 +82,11 @@ impl GpuOverRun {
         first_read <= elapsed / 2 && covers(self.covered_s, elapsed - first_read)
     }
 
-    /// A span cannot be cut to the run, so the spans must nearly match it.
+    /// A span cannot be cut to the run, so the spans must nearly match the time since the driver's start.
     fn is_activity_of_run(&self, elapsed: Duration) -> bool {
         let sampled = Duration::from_secs_f64(self.activity.seconds);
-        covers(sampled.min(elapsed).as_secs_f64(), sampled.max(elapsed))
+        let read = elapsed.saturating_sub(self.first_read.unwrap_or_default());
+        self.is_whole(elapsed) && covers(sampled.min(read).as_secs_f64(), sampled.max(read))
     }
 
     pub fn are_shares_whole(&self, elapsed: Duration) -> bool {

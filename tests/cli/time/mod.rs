@@ -28,6 +28,30 @@ fn hold_on_gpu(machine: &Machine, index: usize, held: &[(u32, u64)]) {
     machine.wait_for_poll();
 }
 
+/// Measures again until the report has the figure at this JSON pointer. A loaded machine can starve
+/// gpulogd of readings, and it then rightly leaves sums and zeros unknown.
+#[track_caller]
+fn until_known(pointer: &str, mut measure: impl FnMut() -> Finished) -> Finished {
+    let is_known = |done: &Finished| done.json().pointer(pointer).is_some_and(|it| !it.is_null());
+    wait_for(&format!("a report with {pointer}"), || Some(measure()).filter(is_known))
+}
+
+/// Measures a worker for so many polls. From before the first, it shares GPU 0 with a neighbour as
+/// `listed` says, which is given both their PIDs.
+fn time_beside_a_neighbour(
+    machine: &Machine,
+    polls: u64,
+    listed: impl FnOnce(u32, u32) -> [Process; 2],
+) -> Finished {
+    let ((_shell, worker), neighbour) = (Worker::under_a_shell(machine, "a"), Workload::idle());
+    machine.change_gpu(0, |gpu| gpu.processes = listed(worker.pid, neighbour.pid()).into());
+    let flags = ["time", "--json", "--poll", "20ms", "--pid", &worker.pid.to_string()];
+    let time = Running::start(&mut machine.command(&flags));
+    machine.wait_for_calls("GetMemoryInfo", polls);
+    worker.order("exit 0");
+    time.wait().expect_code(0)
+}
+
 fn pids(report: &Value) -> Vec<u32> {
     let processes = report["processes"].as_array().unwrap().iter();
     processes.map(|process| process["pid"].as_u64().unwrap() as u32).collect()

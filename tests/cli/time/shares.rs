@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use nvml_sim::{Effect, code};
+
 use super::*;
 
 fn cpu_s(report: &Value) -> f64 {
@@ -46,14 +48,13 @@ fn cpu_time_from_before_the_measuring_does_not_count() {
 
 /// Holds a quarter of a GPU's listed memory, while the GPU has this utilization.
 fn share_a_gpu(util_pct: u32, polls: u64) -> Value {
-    let machine = Machine::with_gpu(|gpu| gpu.util_pct = Some(util_pct));
-    let time = time_script(&machine, &[], "exec $WORKER a");
-    let (worker, neighbour) = (Worker::find(&machine, "a"), Workload::idle());
-    let own = Process::new(worker.pid, 100).busy(util_pct);
-    machine.change_gpu(0, |gpu| gpu.processes = vec![own, Process::new(neighbour.pid(), 300)]);
-    machine.wait_for_calls("GetMemoryInfo", polls);
-    worker.order("exit 0");
-    time.wait().expect_code(0).json()
+    let done = until_known("/idle_time_s", || {
+        let machine = Machine::with_gpu(|gpu| gpu.util_pct = Some(util_pct));
+        time_beside_a_neighbour(&machine, polls, |own, other| {
+            [Process::new(own, 100).busy(util_pct), Process::new(other, 300)]
+        })
+    });
+    done.json()
 }
 
 #[test]
@@ -61,7 +62,7 @@ fn gpu_time_and_idle_time_are_the_runs_shares() {
     for (util_pct, idle_part) in [(0, 1.0), (90, 0.0)] {
         let report = share_a_gpu(util_pct, 120);
         let gpu_time_s = number(&report["gpu_time_s"]);
-        assert_near(gpu_time_s / number(&report["elapsed_time"]), 0.22, 0.04);
+        assert_near(gpu_time_s / number(&report["gpus"][0]["duration_s"]), 0.25, 0.001);
         assert_near(number(&report["idle_time_s"]) / gpu_time_s, idle_part, 0.05);
         assert_eq!(report["notes"], serde_json::json!([]));
     }
@@ -75,24 +76,32 @@ fn a_run_that_keeps_its_gpu_waiting_is_called_input_bound() {
 
 #[test]
 fn idle_time_is_unknown_where_utilization_is() {
-    let machine = Machine::with_gpu(|gpu| {
-        gpu.faults.push(nvml_sim::Effect::Error(nvml_sim::code::NOT_SUPPORTED).on("Utilization"));
+    let done = until_known("/gpu_time_s", || {
+        let machine = Machine::with_gpu(|gpu| {
+            gpu.faults.push(Effect::Error(code::NOT_SUPPORTED).on("Utilization"));
+        });
+        let time = time_script(&machine, &[], "exec $WORKER a");
+        let worker = Worker::find(&machine, "a");
+        hold_on_gpu(&machine, 0, &[(worker.pid, 900)]);
+        machine.wait_for_calls("GetMemoryInfo", 50);
+        worker.order("exit 0");
+        time.wait()
     });
-    let time = time_script(&machine, &[], "exec $WORKER a");
-    let worker = Worker::find(&machine, "a");
-    hold_on_gpu(&machine, 0, &[(worker.pid, 900)]);
-    machine.wait_for_calls("GetMemoryInfo", 50);
-    worker.order("exit 0");
-    let report = time.wait().json();
+    let report = done.json();
     assert!(number(&report["gpu_time_s"]) > 0.0 && report["idle_time_s"].is_null(), "{report:#}");
 }
 
 #[test]
 fn a_gpu_with_gpm_has_its_activity_and_another_has_none() {
-    let machine = Machine::with_gpus(2);
-    let activity = nvml_sim::Activity::of(&[(2, 41.0), (5, 11.0)]);
-    machine.change_gpu(0, |gpu| (gpu.has_gpm, gpu.activity) = (true, activity));
-    let report = time_script(&machine, &[], "sleep 5").wait().expect_code(0).json();
+    let done = until_known("/gpus/0/mean_sm_active_pct", || {
+        let machine = Machine::with_gpus(2);
+        let activity = nvml_sim::Activity::of(&[(2, 41.0), (5, 11.0)]);
+        machine.change_gpu(0, |gpu| (gpu.has_gpm, gpu.activity) = (true, activity));
+        // The driver takes far more than a tenth of the run to start.
+        machine.change(|scenario| scenario.faults.push(Effect::DelayMs(1000.0).on("nvmlInit")));
+        time_script(&machine, &[], "sleep 5").wait().expect_code(0)
+    });
+    let report = done.json();
     assert_near(number(&report["gpus"][0]["mean_sm_active_pct"]), 41.0, 0.001);
     assert_near(number(&report["gpus"][0]["mean_tensor_active_pct"]), 11.0, 0.001);
     assert_eq!(report["gpus"][1]["mean_sm_active_pct"], Value::Null);
