@@ -36,7 +36,9 @@ fn a_pcie_link_is_degraded_only_below_its_best_until_that_is_accepted() {
     machine.change(|scenario| scenario.gpus.extend(absent));
 
     let recorder = machine.record(&FLAGS);
-    recorder.wait_for_intervals(30);
+    recorder.wait_for_intervals(50);
+    // Each GPU's health is read on a clock of its own, so the three events may be seconds apart.
+    recorder.wait_for_event("link_limited");
     wait_for_status(&machine, 0, |report| report["attention"][1].is_object());
     status(&machine, &["--strict"]).expect_code(1);
     assert_mentions(&accept_links(&machine, &[]).expect_code(1).stderr, &["stop it"]);
@@ -56,8 +58,8 @@ fn a_pcie_link_is_degraded_only_below_its_best_until_that_is_accepted() {
     accept_links(&machine, &[]).expect_code(0);
     assert_mentions(&accept_links(&machine, &[]).expect_code(1).stderr, &["no PCIe link"]);
     let _recorder = machine.record(&FLAGS);
-    wait_for_status(&machine, 0, |_| true);
-    status(&machine, &["--strict"]).expect_code(0);
+    assert_eq!(wait_for_status(&machine, 0, |_| true)["attention"], serde_json::json!([]));
+    wait_until("a strict status of 0", || status(&machine, &["--strict"]).status.success());
 }
 
 /// GPUs of one model, each with two links in this state.

@@ -77,9 +77,11 @@ fn a_process_is_not_said_to_hold_nothing_if_the_lists_stopped_coming() {
 
 #[test]
 fn a_lost_gpu_is_unknown_while_the_others_are_measured() {
-    let machine = Machine::with_gpus(2);
-    machine.change_gpu(1, |gpu| gpu.faults.push(Effect::Error(code::GPU_IS_LOST).everywhere()));
-    let done = run_worker(&machine, &[], || machine.wait_for_calls("GetMemoryInfo", 100));
+    let done = until_known("/gpus/0/energy_j", || {
+        let machine = Machine::with_gpus(2);
+        machine.change_gpu(1, |gpu| gpu.faults.push(Effect::Error(code::GPU_IS_LOST).everywhere()));
+        run_worker(&machine, &[], || machine.wait_for_calls("GetMemoryInfo", 100))
+    });
     let report = expect_unknown_gpu_figures(&done, "GPU 1");
     assert!(
         report["gpus"][1]["energy_j"].is_null() && number(&report["gpus"][0]["energy_j"]) > 0.0

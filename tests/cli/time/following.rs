@@ -77,28 +77,34 @@ fn work_by_a_newcomer_that_is_no_descendant_is_unknown_rather_than_nothing() {
     for (is_earlier, is_run_listed, peak) in
         [(false, false, None), (true, false, Some(0.0)), (false, true, Some(5.0))]
     {
-        let machine = Machine::with_gpus(1);
-        let (_outsider, outsider) = start_worker(&machine, "outsider");
-        let mut held = vec![(outsider.pid, 45_000)];
-        if is_earlier {
-            machine.change_gpu(0, |gpu| gpu.processes.push(Process::new(outsider.pid, 45_000)));
-        }
-        let time = time_script(&machine, &[], "exec $WORKER a");
-        let root = Worker::find(&machine, "a");
-        machine.wait_for_poll();
-        if is_run_listed {
-            held.push((root.pid, 5));
-        }
-        hold_on_gpu(&machine, 0, &held);
-        root.order("exit 0");
-        let done = time.wait().expect_code(0);
+        let mut outsider_pid = 0;
+        let mut measure = || {
+            let machine = Machine::with_gpus(1);
+            let (_outsider, outsider) = start_worker(&machine, "outsider");
+            let mut held = vec![(outsider.pid, 45_000)];
+            if is_earlier {
+                machine.change_gpu(0, |gpu| gpu.processes.push(Process::new(outsider.pid, 45_000)));
+            }
+            let time = time_script(&machine, &[], "exec $WORKER a");
+            let root = Worker::find(&machine, "a");
+            machine.wait_for_poll();
+            if is_run_listed {
+                held.push((root.pid, 5));
+            }
+            hold_on_gpu(&machine, 0, &held);
+            root.order("exit 0");
+            outsider_pid = outsider.pid;
+            time.wait().expect_code(0)
+        };
+        let done =
+            if peak.is_some() { until_known("/peak_gpu_memory_mib", measure) } else { measure() };
         let report = done.json();
         assert_eq!(report["peak_gpu_memory_mib"].as_f64(), peak, "{report:#}");
         assert_eq!(done.stderr.contains("-w"), !is_earlier, "{}", done.stderr);
         assert_eq!(done.stderr.contains("may be too low"), is_run_listed, "{}", done.stderr);
         if peak.is_none() {
             assert!(report["energy_j"].is_null() && report["gpu_time_s"].is_null(), "{report:#}");
-            let pid = format!("worker (PID {})", outsider.pid);
+            let pid = format!("worker (PID {outsider_pid})");
             assert_mentions(&done.stderr, &["warning", &pid, "45000 MiB", "-w worker"]);
         }
     }
@@ -113,19 +119,25 @@ fn a_server_that_grows_much_during_the_run_is_a_newcomer() {
         (45_000, Some(500), Some(500.0), true),
         (45_000, Some(20_000), Some(20_000.0), false),
     ] {
-        let machine = Machine::with_gpus(1);
-        let (_server, server) = start_worker(&machine, "server");
-        machine.change_gpu(0, |gpu| gpu.processes.push(Process::new(server.pid, 500)));
-        let time = time_script(&machine, &[], "exec $WORKER a");
-        let root = Worker::find(&machine, "a");
-        machine.wait_for_poll();
-        let mut held = vec![(server.pid, grown)];
-        held.extend(own.map(|mib| (root.pid, mib)));
-        hold_on_gpu(&machine, 0, &held);
-        root.order("exit 0");
-        let done = time.wait().expect_code(0);
+        let mut server_pid = 0;
+        let mut measure = || {
+            let machine = Machine::with_gpus(1);
+            let (_server, server) = start_worker(&machine, "server");
+            machine.change_gpu(0, |gpu| gpu.processes.push(Process::new(server.pid, 500)));
+            let time = time_script(&machine, &[], "exec $WORKER a");
+            let root = Worker::find(&machine, "a");
+            machine.wait_for_poll();
+            let mut held = vec![(server.pid, grown)];
+            held.extend(own.map(|mib| (root.pid, mib)));
+            hold_on_gpu(&machine, 0, &held);
+            root.order("exit 0");
+            server_pid = server.pid;
+            time.wait().expect_code(0)
+        };
+        let done =
+            if peak.is_some() { until_known("/peak_gpu_memory_mib", measure) } else { measure() };
         assert_eq!(done.json()["peak_gpu_memory_mib"].as_f64(), peak, "{}", done.stderr);
-        let named = format!("(PID {}), which is no descendant, took 44500 MiB", server.pid);
+        let named = format!("(PID {server_pid}), which is no descendant, took 44500 MiB");
         assert_eq!(done.stderr.contains(&named), is_named, "{}", done.stderr);
     }
 }

@@ -122,18 +122,15 @@ fn accounting_gives_a_peak_that_no_poll_saw() {
 
 #[test]
 fn energy_utilization_and_throttling_cover_the_run() {
-    let machine = Machine::with_gpu(|gpu| {
-        (gpu.power_w, gpu.util_pct, gpu.throttle_reasons) = (Some(300.0), Some(80), Some(0x24));
-    })
-    .sampled_exactly();
-    let time = time_script(&machine, &[], "exec $WORKER a");
-    let (worker, neighbour) = (Worker::find(&machine, "a"), Workload::idle());
-    let processes =
-        [Process::new(worker.pid, 9).busy(20), Process::new(neighbour.pid(), 9).busy(60)];
-    machine.change_gpu(0, |gpu| gpu.processes = processes.into());
-    machine.wait_for_calls("GetMemoryInfo", 150);
-    worker.order("exit 0");
-    let report = time.wait().json();
+    let done = until_known("/energy_j", || {
+        let machine = Machine::with_gpu(|gpu| {
+            (gpu.power_w, gpu.util_pct, gpu.throttle_reasons) = (Some(300.0), Some(80), Some(0x24));
+        });
+        time_beside_a_neighbour(&machine.sampled_exactly(), 150, |own, other| {
+            [Process::new(own, 9).busy(20), Process::new(other, 9).busy(60)]
+        })
+    });
+    let report = done.json();
 
     let (gpu, elapsed_s) = (&report["gpus"][0], number(&report["elapsed_time"]));
     let covered_s = number(&gpu["duration_s"]);

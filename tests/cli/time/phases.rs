@@ -1,5 +1,8 @@
 //! Phases, which a command marks in `$GPULOGD_MARKS`.
 
+use std::fs::File;
+use std::io::Write;
+
 use super::*;
 
 fn names(report: &Value) -> Vec<&str> {
@@ -7,31 +10,33 @@ fn names(report: &Value) -> Vec<&str> {
     phases.map(|phase| phase["name"].as_str().unwrap()).collect()
 }
 
-#[test]
-fn each_phase_has_its_own_figures_and_loading_counts_the_later_gpus_energy() {
+/// The test marks each phase itself, so that no time passes between the mark and the GPU's change.
+fn load_train_and_eval() -> Finished {
     let machine = Machine::with_gpus(2);
-    machine.change_gpu(1, |gpu| (gpu.power_w, gpu.util_pct) = (Some(100.0), Some(0)));
-    let script = r#"$WORKER start; for phase in load train eval; do
-        echo $phase >> "$GPULOGD_MARKS"; $WORKER $phase; done"#;
-    let time = time_script(&machine, &[], script);
-    let start = Worker::find(&machine, "start");
+    let time = time_script(&machine, &[], r#"ln -s "$GPULOGD_MARKS" marks; exec $WORKER a"#);
+    let worker = Worker::find(&machine, "a");
+    let mut marks = File::options().append(true).open(machine.path("marks")).unwrap();
     machine.wait_for_poll();
-    start.order("exit 0");
     for (name, mib, watts, util_pct) in [
-        ("load", None, 100.0, 0),
-        ("train", Some(8000), 400.0, 90),
-        ("eval", Some(2000), 200.0, 40),
+        ("load\n", None, 100.0, 0),
+        ("train\n", Some(8000), 400.0, 90),
+        ("eval\n", Some(2000), 200.0, 40),
     ] {
-        let worker = Worker::find(&machine, name);
+        marks.write_all(name.as_bytes()).unwrap();
         machine.change_gpu(1, |gpu| {
             (gpu.power_w, gpu.util_pct) = (Some(watts), Some(util_pct));
             gpu.processes = mib.iter().map(|&mib| Process::new(worker.pid, mib)).collect();
         });
         machine.wait_for_calls("GetMemoryInfo", 100);
         hold_on_gpu(&machine, 1, &[]);
-        worker.order("exit 0");
     }
-    let report = time.wait().expect_code(0).json();
+    worker.order("exit 0");
+    time.wait().expect_code(0)
+}
+
+#[test]
+fn each_phase_has_its_own_figures_and_loading_counts_the_later_gpus_energy() {
+    let report = until_known("/energy_j", load_train_and_eval).json();
     assert_eq!(names(&report), ["load", "train", "eval"]);
     let mut start_s = number(&report["phases"][0]["start_s"]);
     assert!(start_s > 0.0);

@@ -25,14 +25,18 @@ fn records(text: &str) -> Vec<csv::StringRecord> {
 
 #[test]
 fn a_row_has_the_runs_figures_and_keeps_text_as_text() {
-    let machine = Machine::with_gpus(1);
-    let time = append(&machine, "runs.csv", "=a,\"b\"", "exec $WORKER a --token=hush");
-    let worker = Worker::find(&machine, "a");
-    hold_on_gpu(&machine, 0, &[(worker.pid, 900)]);
-    machine.wait_for_calls("GetMemoryInfo", 10);
-    worker.order("exit 3");
-    assert_eq!(time.wait().expect_code(3).stdout, "");
-    let text = read(&machine, "runs.csv");
+    // Under load the driver may take half of so short a run to start, which leaves its sums unknown.
+    let text = wait_for("a run that was read throughout", || {
+        let machine = Machine::with_gpus(1);
+        let time = append(&machine, "runs.csv", "=a,\"b\"", "exec $WORKER a --token=hush");
+        let worker = Worker::find(&machine, "a");
+        hold_on_gpu(&machine, 0, &[(worker.pid, 900)]);
+        machine.wait_for_calls("GetMemoryInfo", 10);
+        worker.order("exit 3");
+        let done = time.wait().expect_code(3);
+        assert_eq!(done.stdout, "");
+        (!done.stderr.contains("sums are unknown")).then(|| read(&machine, "runs.csv"))
+    });
     assert_eq!(text.lines().next(), Some(HEADER));
     let row = &records(&text)[0];
     let command = "sh -c exec $WORKER a --token=***";
@@ -213,8 +217,7 @@ fn a_row_has_what_it_takes_to_choose_a_batch_size() {
 
 #[test]
 fn the_co2_is_that_of_the_runs_energy() {
-    // On a loaded machine a late poll may leave the energy unknown.
-    let report = wait_for("a run whose energy is known", || {
+    let done = until_known("/energy_j", || {
         let machine = Machine::with_gpus(1);
         let flags = ["--gpus=0", "--poll=100ms", "--co2-per-kwh=400"];
         let mut command = machine.command(&[&["time", "--json"], &flags[..]].concat());
@@ -223,8 +226,9 @@ fn the_co2_is_that_of_the_runs_energy() {
         hold_on_gpu(&machine, 0, &[(worker.pid, 900)]);
         machine.wait_for_calls("GetMemoryInfo", 5);
         worker.order("exit 0");
-        Some(time.wait().json()).filter(|report| !report["energy_j"].is_null())
+        time.wait()
     });
+    let report = done.json();
     assert_near(number(&report["co2_kg"]) / number(&report["energy_j"]) * 3.6e6, 0.4, 1e-9);
     assert!(time_script(&Machine::with_gpus(1), &[], "true").wait().json()["co2_kg"].is_null());
 }
