@@ -42,11 +42,11 @@ pub fn catch_up(dir: &Path, users: &[String]) -> Option<()> {
         return None;
     }
     let mut wait = (due - asked_at).max(TimeDelta::zero());
+    let concerns_users = behind.iter().any(|user| users.iter().any(|it| **it == **user));
+    let longest_wait = if concerns_users { LONGEST_WAIT } else { SOON };
     if wait > SOON && ask_for_a_row(&dir, &host).is_some() {
         wait = TimeDelta::zero();
-    } else if wait > LONGEST_WAIT
-        || !behind.iter().any(|user| users.iter().any(|it| **it == **user)) && wait > SOON
-    {
+    } else if wait > longest_wait {
         say(format_args!(
             "the last {} s are not in the logs yet",
             (asked_at - last_row).num_seconds()
@@ -63,12 +63,13 @@ pub fn catch_up(dir: &Path, users: &[String]) -> Option<()> {
     Some(())
 }
 
+/// `None` unless the lock's holder is a recorder that this user may signal.
 fn ask_for_a_row(dir: &Path, host: &str) -> Option<()> {
     let holder = LockHolder::of(dir, host).filter(|it| it.role == RecorderRole::Recorder)?;
     // The signal would end a recorder of an earlier release, which may still be running.
     let status = ProcFs::own().read_text(format!("{}/status", holder.pid)).unwrap_or_default();
     let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:"))?;
-    if u64::from_str_radix(caught.trim(), 16).ok()? & 1 << (Signal::USR1.as_raw() - 1) == 0 {
+    if u64::from_str_radix(caught.trim(), 16).ok()? & (1 << (Signal::USR1.as_raw() - 1)) == 0 {
         return None;
     }
     kill_process(Pid::from_raw(holder.pid.try_into().ok()?)?, Signal::USR1).ok()

@@ -70,7 +70,9 @@ pub fn find_whole_runs(args: &LogArgs) -> Result<Logs> {
     let mut logs = Logs::find(&paths, options)?;
     let (at_the_moment, rows) = (logs.filter().clone(), choose::rows_at(&logs)?);
     logs.narrow(Filter { at: None, ..at_the_moment.clone() });
-    if let (false, Some(rows)) = (choose::narrow_to_runs(&mut logs, args, rows.as_ref())?, &rows) {
+    let has_runs = choose::narrow_to_runs(&mut logs, args, rows.as_ref())?;
+    if !has_runs && let Some(rows) = &rows {
+        // Only the GPUs' own rows of that moment are left to show.
         logs.narrow(Filter { at: at_the_moment.at, ..logs.filter().clone() });
         choose::narrow_to(&mut logs, rows);
     }
