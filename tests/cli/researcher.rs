@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::choosing::sweep;
 use crate::explain::scene::{Program, Scene, TRAINING};
+use crate::run_table::processes::kernel_gives_exits;
 use crate::support::*;
 
 /// A stand-in for `/proc` with only these processes, so that no other test's recorder is found.
@@ -207,7 +208,8 @@ fn a_days_work_needs_no_path_no_job_number_and_no_wait_for_a_row() {
     ];
     let (figures, runs) = listed("runs.json");
     assert_eq!(figures, expected);
-    assert_eq!([&runs[1]["ending"], &runs[2]["ending"]], ["completed"; 2]);
+    let ending = json!(kernel_gives_exits(&machine).then_some("completed"));
+    assert_eq!([&runs[1]["ending"], &runs[2]["ending"]], [&ending; 2]);
     assert_eq!(listed("then.json").0, expected[..1]);
     assert_mentions(&read("explained"), &["bs16"]);
     assert_mentions(&read("plotted"), &["Run bs16", "peak 16.0 GiB"]);

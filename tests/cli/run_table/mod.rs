@@ -3,7 +3,7 @@
 mod cgroups;
 mod hosts;
 mod launchers;
-mod processes;
+pub mod processes;
 mod reading;
 mod timed;
 

@@ -9,7 +9,7 @@ fn children_cpu_s(times: &str) -> f64 {
     times.lines().nth(1).unwrap().split(' ').map(seconds).sum()
 }
 
-fn kernel_gives_exits(machine: &Machine) -> bool {
+pub fn kernel_gives_exits(machine: &Machine) -> bool {
     let doctor = run(&mut machine.command(&["doctor", "--json"])).expect_code(0).stdout;
     serde_json::from_str::<serde_json::Value>(&doctor).unwrap()["host_stats"]["exit_status"] == true
 }
