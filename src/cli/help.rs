@@ -92,6 +92,8 @@ const COMMANDS: &[Summary] = &[
     Summary { name: "explain", about: "Say what went wrong with a run, and who is wasting what", flags: &[
         ("output", "Write to this .txt, .json or .html file"),
         ("hide_others", "Name no other user, job or command"),
+        ("per_user", "Also write a message to each user here"),
+        ("exempt", "Do not judge user=, account= or partition=NAME"),
         ("host", "Only these hosts"),
     ] },
     Summary { name: "report", about: "Sum up who used the GPUs, who left them idle, and the cost", flags: &[

@@ -12,8 +12,8 @@ use super::logs::{self, earlier, remarks};
 use super::warn;
 use crate::cli::explain::{ExplainArgs, ExplainFormat};
 use history::explain::{
-    self, Evidence, ExplainFold, Explanation, Hindsight, HostEvents, MOST_GPUS_CHARTED_IN_REVIEW,
-    Scope,
+    self, Evidence, Exemptions, ExplainFold, Explanation, Hindsight, HostEvents,
+    MOST_GPUS_CHARTED_IN_REVIEW, Scope,
 };
 use history::filter::Filter;
 use history::frames::{Extent, Fold};
@@ -26,6 +26,9 @@ use model::rows::Table;
 
 /// How long before a run a fault that is still open is looked for. For a host there is no limit.
 const RUNS_LOOK_BACK: TimeDelta = TimeDelta::days(30);
+
+/// What a review lists for people, unless `--min-gpu-hours` is given.
+const LEAST_GPU_HOURS: f64 = 1.0;
 
 pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
     let format = args.format()?;
@@ -41,7 +44,10 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
         bail!(UsageError("a page is for a browser: add -o explain.html".to_owned()));
     }
     let mut remarks = remarks::idle_flags(&logs, &args.logs);
-    let mut explanation = read(&mut logs, &asked, end_asked(args, &asked), &mut remarks)?;
+    let mut explanation = read(&mut logs, &asked, args, &mut remarks)?;
+    let is_for_people = explanation.scope == Scope::Review && format != ExplainFormat::Json;
+    explanation.least_gpu_hours =
+        args.min_gpu_hours.unwrap_or(if is_for_people { LEAST_GPU_HOURS } else { 0.0 });
     if args.hide_others {
         explain::hide_others(&mut explanation);
     }
@@ -57,8 +63,15 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
             out.write_all(history::page::explanation_page(&explanation, &remarks, zone).as_bytes())
         }
     };
-    written.and_then(|()| out.flush()).context(cannot_write(path))?;
-    let status = logs::finish(&logs, &args.logs)?;
+    let written = written.and_then(|()| out.flush());
+    let status = logs::finish(&logs, &args.logs);
+    // The messages are written also if a pager has stopped reading the review.
+    if let (Some(dir), Ok(_)) = (&args.per_user, &status) {
+        explanation.least_gpu_hours = args.min_gpu_hours.unwrap_or(LEAST_GPU_HOURS);
+        explain::print::letters(explanation, zone, dir)?;
+    }
+    written.context(cannot_write(path))?;
+    let status = status?;
     out.commit().context(cannot_write(path))?;
     Ok(status)
 }
@@ -66,7 +79,7 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
 fn read(
     logs: &mut Logs,
     asked: &Filter,
-    until: Option<i64>,
+    args: &ExplainArgs,
     remarks: &mut Vec<String>,
 ) -> Result<Explanation> {
     let scope = Scope::of(asked);
@@ -86,10 +99,15 @@ fn read(
     let lists_processes = logs.has_table(Table::Processes);
     let hosts: BTreeSet<_> = logs.files_to_read().iter().filter_map(LogFile::only_host).collect();
     let is_charted = scope != Scope::Review || hosts.len() <= MOST_GPUS_CHARTED_IN_REVIEW;
-    let seen = logs::fold(logs, || ExplainFold::new(asked, lists_processes, is_charted))?.finish();
+    let exemptions = Exemptions::new(&args.exempt);
+    let start = || ExplainFold::new(asked, &exemptions, lists_processes, is_charted);
+    let seen = logs::fold(logs, start)?.finish();
+    let exempt_runs = exemptions.runs(&seen);
+    remarks.extend(exemptions.unmatched().iter().map(|it| format!("--exempt {it} matches no run")));
     let (subject, has_undated_rows) = (subject(asked, &seen.runs), seen.runs.has_undated_rows);
-    let known = hindsight(logs, asked, until, &seen)?;
-    let explanation = explain::conclude(seen, known, scope, subject)?;
+    let known = hindsight(logs, asked, end_asked(args, asked), &seen)?;
+    let mut explanation = explain::conclude(seen, known, scope, subject)?;
+    explanation.exempt(&exempt_runs);
     if explanation.is_empty() && has_undated_rows {
         let remedy = "log the date and time too, or sum this log up with gpulogd report";
         remarks.push(format!("processes cannot be explained without dates: {remedy}"));

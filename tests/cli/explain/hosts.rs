@@ -89,7 +89,10 @@ fn a_gpu_that_was_lost_before_the_range_has_its_real_time() {
     let mut scene = Scene::of(&[Program { minutes: 0..20, ..TRAINING }]);
     scene.change_gpu(0, 41..300, |row| (row.status, row.duration_s) = ("lost".into(), Some(0.0)));
     let since = "--since 2026-03-01T04:00";
-    assert_mentions(&scene.write().text(since), &["lost since 2026-03-01 04:00:00 or earlier"]);
+    assert_mentions(
+        &unwrapped(&scene.write().text(since)),
+        &["lost since 2026-03-01 04:00:00 or earlier"],
+    );
     scene.add_event(0, 41, "error", "gpu_lost");
     for flags in [since, ""] {
         assert_eq!(scene.write().kinds(flags), "fault 0");

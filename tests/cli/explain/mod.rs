@@ -9,6 +9,7 @@ mod one_answer;
 mod other_logs;
 mod output;
 pub mod planted;
+mod review;
 mod runs;
 pub mod scene;
 mod starved;

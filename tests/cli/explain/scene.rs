@@ -264,6 +264,11 @@ pub fn xid(gpu: i64, minute: i64, code: i64) -> EventRow {
     }
 }
 
+/// As one line with single spaces.
+pub fn unwrapped(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// A directory of logs.
 pub struct Site(pub TempDir);
 

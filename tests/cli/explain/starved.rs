@@ -54,7 +54,10 @@ fn without_the_table_a_pegged_process_tells_and_its_hours_count_once() {
     scene.rows.processes.iter_mut().for_each(|row| row.cpu_pct = Some(99.6));
     let site = scene.write();
     assert_eq!(site.kinds(""), "low_activity 0, starved 0");
-    assert_mentions(&site.text(""), &["1 finding, 2.00 GPU-hours at stake", "one core"]);
+    assert_mentions(
+        &unwrapped(&site.text("")),
+        &["1 finding, 2.00 GPU-hours at stake", "one core"],
+    );
 
     scene.set_command(100, "python -m vllm.entrypoints.openai.api_server --model m");
     assert_eq!(scene.write().kinds(""), "low_activity 0");
@@ -68,7 +71,7 @@ fn pauses_that_are_too_few_for_idle_count_in_the_mean() {
     let util_pct = |age| if age % 20 < 8 { 0.0 } else { 30.0 };
     let site = Scene::of(&[Program { util_pct, minutes: 100..210, ..TRAINING }]).write();
     assert_eq!(site.kinds(""), "low_activity 0");
-    assert_mentions(&site.text(""), &["pauses included"]);
+    assert_mentions(&unwrapped(&site.text("")), &["pauses included"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
-//! `status --all` and `top DIR`, on made-up trees and on those that recorders write.
+//! `status --all`, `top DIR` and the review, on made-up trees and on those that recorders write.
 
 mod recorders;
+mod review;
 mod status;
 mod top;
 
@@ -40,6 +41,34 @@ struct Node<'a> {
 impl Tree {
     fn new() -> Self {
         Self { root: TempDir::new().unwrap(), now: Utc::now().trunc_subsecs(0) }
+    }
+
+    /// 100 GPUs and 39 users, with two dead nodes, a lost GPU, degraded memory, a degraded link
+    /// and a hung job.
+    fn month() -> Self {
+        let tree = Self::new();
+        for number in 1..=13 {
+            let end = [(4, -12 * DAY), (9, -4 * HOUR)].into_iter().find(|it| it.0 == number);
+            let (name, gpus) = (format!("n{number:02}"), if number == 13 { 4 } else { 8 });
+            let mut node = tree.node(&name, gpus, -29 * DAY..end.map_or(0, |it| it.1), HOUR);
+            node.event(-29 * DAY, "info started", None);
+            (1..29).for_each(|day| _ = node.event(-day * DAY, "info process_started", Some(0)));
+            match number {
+                1 => node.work(0, -HOUR..0, "ada", 97.0).work(1, -HOUR..0, "ben", 0.0),
+                2 => node.reserve(0, -HOUR..0, "cyd"),
+                3 => node.lose(2, -2 * DAY),
+                5 => node.event(-18 * DAY, "error memory_degraded", Some(1)),
+                6 => node.event(-25 * DAY, "warning link_degraded", Some(3)),
+                7 => node.event(-9 * DAY, "warning link_degraded", Some(3)),
+                8 => node.hang(0..8, -5 * HOUR..0),
+                10..=12 => node.leave_idle(13 * (number - 10)..13 * (number - 9)),
+                _ => continue,
+            };
+            if number == 7 {
+                node.event(-8 * DAY, "info health_recovered", Some(3));
+            }
+        }
+        tree
     }
 
     fn at(&self, minute: i64) -> Option<DateTime<Utc>> {
@@ -139,6 +168,30 @@ impl Node<'_> {
         self
     }
 
+    /// Ada's job 4242 spins.
+    fn hang(&mut self, gpus: Range<i64>, minutes: Range<i64>) -> &mut Self {
+        for gpu in gpus {
+            self.work(gpu, minutes.start - 2 * HOUR..minutes.end, "ada", 100.0);
+            self.change(gpu, minutes.clone(), |row| row.memory_util_pct = Some(0.0));
+        }
+        self.rows.processes.iter_mut().for_each(|row| row.job = "slurm:4242".into());
+        self
+    }
+
+    /// Each of these users holds a GPU and does no work: `u00` for 10 hours, `u01` for 11 and so on.
+    fn leave_idle(&mut self, users: Range<i64>) -> &mut Self {
+        for user in users {
+            let start = -(3 + 4 * (user % 13 / 8)) * DAY;
+            self.work(
+                user % 13 % 8,
+                start..start + (10 + user) * HOUR,
+                &format!("u{user:02}"),
+                0.0,
+            );
+        }
+        self
+    }
+
     fn reserve(&mut self, gpu: i64, minutes: Range<i64>, user: &str) -> &mut Self {
         let mut reservations = Vec::new();
         self.change(gpu, minutes, |row| {
@@ -159,7 +212,9 @@ impl Node<'_> {
     }
 
     fn lose(&mut self, gpu: i64, minute: i64) -> &mut Self {
-        self.change(gpu, minute..0, |row| (row.status, row.process_count) = ("lost".into(), None));
+        self.change(gpu, minute..0, |row| {
+            (row.status, row.process_count, row.duration_s) = ("lost".into(), None, Some(0.0));
+        });
         self.event(minute, "error gpu_lost", Some(gpu))
     }
 

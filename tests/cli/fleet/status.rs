@@ -6,26 +6,7 @@ use super::*;
 
 #[test]
 fn a_month_of_100_gpus_shows_every_problem_of_a_host_worst_first() {
-    let tree = Tree::new();
-    for number in 1..=13 {
-        let end = [(4, -12 * DAY), (9, -4 * HOUR)].into_iter().find(|it| it.0 == number);
-        let (name, gpus) = (format!("n{number:02}"), if number == 13 { 4 } else { 8 });
-        let mut node = tree.node(&name, gpus, -29 * DAY..end.map_or(0, |it| it.1), HOUR);
-        node.event(-29 * DAY, "info started", None);
-        (1..29).for_each(|day| _ = node.event(-day * DAY, "info process_started", Some(0)));
-        match number {
-            1 => node.work(0, -HOUR..0, "ada", 97.0).work(1, -HOUR..0, "ben", 0.0),
-            2 => node.reserve(0, -HOUR..0, "cyd"),
-            3 => node.lose(2, -2 * DAY),
-            5 => node.event(-18 * DAY, "error memory_degraded", Some(1)),
-            6 => node.event(-25 * DAY, "warning link_degraded", Some(3)),
-            7 => node.event(-9 * DAY, "warning link_degraded", Some(3)),
-            _ => continue,
-        };
-        if number == 7 {
-            node.event(-8 * DAY, "info health_recovered", Some(3));
-        }
-    }
+    let tree = Tree::month();
     let json = tree.run("status --all --json").expect_code(1).json();
     let worst =
         "n04 silent, n09 silent, n03 faulty, n05 attention, n06 attention, n01 ok, n02 ok, n07 ok";

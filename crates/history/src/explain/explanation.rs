@@ -54,6 +54,9 @@ pub struct Explanation {
     pub events: Vec<(EventRow, bool)>,
     pub failing: Vec<FailingGpu>,
     pub blind_spots: Vec<Blind>,
+    pub exempt_runs: usize,
+    /// Findings that come to fewer are counted, but not listed.
+    pub least_gpu_hours: f64,
 }
 
 impl Explanation {
@@ -72,6 +75,8 @@ impl Explanation {
             events,
             failing,
             blind_spots,
+            exempt_runs: 0,
+            least_gpu_hours: 0.0,
         }
     }
 

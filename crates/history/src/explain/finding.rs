@@ -228,6 +228,19 @@ impl Finding {
         }
     }
 
+    /// Whether the administrator should hear of it, whoever's run it met and however briefly.
+    pub fn is_about_the_machines(&self) -> bool {
+        match &self.facts {
+            Facts::Fault { alarms, .. } => self.is_open || !alarms[0].cause.is_a_programs_own(),
+            Facts::HostLost { .. } | Facts::Throttled { .. } | Facts::Straggler { .. } => true,
+            _ => false,
+        }
+    }
+
+    pub fn is_hung_in_its_last_row(&self) -> bool {
+        matches!(self.facts, Facts::Hang { end: HangEnd::Unseen, .. })
+    }
+
     /// Whether it says why its run ended.
     pub fn tells_the_ending(&self) -> bool {
         match self.facts {

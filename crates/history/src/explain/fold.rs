@@ -13,6 +13,7 @@ use model::rules::spin::VIDEO_WORK_PCT;
 
 use super::device::Device;
 use super::evidence::Evidence;
+use super::exemptions::Exemptions;
 use super::explanation::Scope;
 use super::readings::{Overlap, slowed_s};
 use super::usage::RunUsage;
@@ -24,6 +25,7 @@ use crate::source::ColumnSet;
 
 pub struct ExplainFold<'a> {
     asked: &'a Filter,
+    exemptions: &'a Exemptions,
     scope: Scope,
     is_charted: bool,
     runs: RunsFold<'a>,
@@ -35,9 +37,15 @@ pub struct ExplainFold<'a> {
 
 impl<'a> ExplainFold<'a> {
     /// `lists_processes` is as for [`RunsFold::new`].
-    pub fn new(asked: &'a Filter, lists_processes: bool, is_charted: bool) -> Self {
+    pub fn new(
+        asked: &'a Filter,
+        exemptions: &'a Exemptions,
+        lists_processes: bool,
+        is_charted: bool,
+    ) -> Self {
         let (scope, runs) = (Scope::of(asked), RunsFold::new(asked, lists_processes));
-        Self { asked, scope, is_charted, runs, seen: Evidence::default(), unlisted: Vec::new() }
+        let (seen, unlisted) = Default::default();
+        Self { asked, exemptions, scope, is_charted, runs, seen, unlisted }
     }
 
     pub fn finish(self) -> Evidence {
@@ -65,10 +73,11 @@ impl<'a> ExplainFold<'a> {
     fn add_holders(&mut self, frame: &Frame<'_>) {
         let Self { seen: Evidence { stays, usages, devices, .. }, unlisted, scope, .. } = self;
         let (host, is_subject) = (frame.rows::<HostRow>().next(), *scope == Scope::Processes);
+        let exemptions = self.exemptions;
         self.runs.place(frame, |runs, placed| {
             stays.resize_with(runs.stays.len(), Default::default);
             usages.resize_with(runs.hosts.len(), RunUsage::default);
-            let (position, period) = match placed {
+            let (position, row, period) = match placed {
                 Placed::Run(part, row) => {
                     if is_subject && row.is_chosen {
                         usages[part].chart.get_or_insert_default();
@@ -86,18 +95,19 @@ impl<'a> ExplainFold<'a> {
                         let usage = Usage { cpu_pct, ram_mib, ..Usage::default() };
                         unlisted.push((stay.host, row.pid(), usage, period));
                     }
-                    (position, period)
+                    (position, row.row.typed(), period)
                 }
                 Placed::GpuInUse(position, row, period) => {
                     stays[position].add_gpu_in_use(row, period);
-                    (position, period)
+                    (position, row.row.typed(), period)
                 }
                 Placed::Reservation(position, row, period) => {
                     stays[position].add_reservation(row, period);
-                    (position, period)
+                    (position, row.row.typed(), period)
                 }
             };
             let stay = &runs.stays[position];
+            usages[stay.host].is_exempt |= exemptions.cover(row, frame.accounts);
             let device = &mut devices[stay.gpu];
             if !device.holders.contains(&position) {
                 device.holders.push(position);
@@ -283,7 +293,7 @@ impl Fold for ExplainFold<'_> {
     fn wanted(&self) -> ColumnSet {
         use {ActivityColumn as A, GpuColumn as G, HostColumn as H, MigColumn as M};
         use {ProcessColumn as P, ReservationColumn as R, RunColumn as U};
-        (self.runs.wanted().with_all(Table::Events))
+        (self.exemptions.with_columns(self.runs.wanted()).with_all(Table::Events))
             .with(&[P::idle_time_s, P::cpu_pct, P::rss_mib])
             .with(&[R::reserved_time_s, R::unused_time_s])
             .with(&[U::cpu_limit_pct, U::cpu_throttled_s, U::cpu_wait_s, U::io_wait_s])

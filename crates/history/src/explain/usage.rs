@@ -17,6 +17,8 @@ pub struct RunUsage {
     /// Otherwise its figures are those of its GPU processes alone, and of the largest for RAM.
     pub is_from_runs: bool,
     pub is_ram_a_lower_bound: bool,
+    /// Its account or its partition is.
+    pub is_exempt: bool,
     first_seen: Option<i64>,
     pub cpu_pct: Mean,
     /// After loading, as are the shares of the time.

@@ -8,9 +8,11 @@ use super::axis::Axis;
 use super::chart;
 use super::document::document;
 use super::holders::{fault_legend, marks};
-use super::table::rows;
-use crate::explain::print::entries::{Entry, by_user, entries};
+use super::table::{rows, table};
+use crate::explain::print::advice::Adviser;
+use crate::explain::print::entries::{Entry, UserEntries, by_user, entries};
 use crate::explain::print::phrases;
+use crate::explain::print::review::{self, headline_columns, headlines, user_columns};
 use crate::explain::print::tables::{
     event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus,
 };
@@ -32,6 +34,10 @@ const MOST_OVERLAID: usize = 32;
 const MOST_HOSTS: usize = 8;
 const MOST_MARKED: usize = 6;
 const MOST_LISTED: usize = 200;
+const MOST_UNFOLDED: usize = 30;
+const MOST_HEADLINES: usize = 16;
+/// In characters.
+const WIDEST_TABLE: usize = 130;
 const MOST_POINTS: usize = 300;
 const WIDEST_MESSAGE: usize = 1024;
 /// A GPU whose mean utilization is this far from the median has charts of its own.
@@ -54,12 +60,6 @@ pub fn explanation_page(all: &Explanation, warnings: &[String], zone: Zone) -> S
         main {
             (findings(all, zone))
             @if all.scope == Scope::Processes { (together(all, zone)) }
-            @if !all.failing.is_empty() {
-                section.warnings #hardware {
-                    h2 { "Hardware that keeps failing" }
-                    ul { @for failing in &all.failing { li { (failing_gpu(failing, zone)) } } }
-                }
-            }
             @if !warnings.is_empty() {
                 section.warnings {
                     h2 { "About these logs" }
@@ -92,29 +92,96 @@ fn left_out(count: usize, most: usize) -> Markup {
 }
 
 fn findings(all: &Explanation, zone: Zone) -> Markup {
-    let list = |entries: &[Entry], most: usize| {
-        html! {
-            @for entry in entries.iter().take(most) {
-                div class={ "finding " (entry.severity().name()) } {
-                    h3 { (entry.title_with_hours()) " " small { (entry.severity().name()) } }
-                    p { (entry.message(zone)) }
-                    p { b { "What to do: " } (entry.advice()) }
+    let [open, mut entries] = entries(all);
+    let mut adviser = Adviser::default();
+    adviser.expect(first(&open, MOST_ENTRIES));
+    if all.scope != Scope::Review {
+        let small = entries.extract_if(.., |it| !it.is_worth_listing(all.least_gpu_hours)).count();
+        adviser.expect(first(&entries, MOST_ENTRIES));
+        return html! {
+            @if let Some(note) = review::left_out(all, small) { p.note { (note) } }
+            (machines(all, &open, &mut adviser, zone))
+            @if !entries.is_empty() {
+                section #findings { h2 { "Findings" } (list(&entries, MOST_ENTRIES, &mut adviser, zone)) }
+            }
+        };
+    }
+    let mut users = by_user(entries, all.least_gpu_hours);
+    let summary = summary(all, &open, &users, zone);
+    users.retain(UserEntries::is_listed);
+    let most = (MOST_ENTRIES / users.len().max(1)).max(1);
+    let is_short = users.iter().map(|user| user.entries.len()).sum::<usize>() <= MOST_UNFOLDED;
+    users.iter().for_each(|user| adviser.expect(first(&user.entries, most)));
+    html! {
+        (summary)
+        (machines(all, &open, &mut adviser, zone))
+        @if !users.is_empty() {
+            section #findings {
+                h2 { "Findings by user" }
+                @for user in &users {
+                    details open[is_short] {
+                        summary { b { (user.heading()) } small { (counted(user.entries.len() as u64, "finding")) } }
+                        (list(&user.entries, most, &mut adviser, zone))
+                    }
                 }
             }
-            (left_out(entries.len(), most))
         }
-    };
-    let [open, entries] = entries(all);
+    }
+}
+
+fn first<T>(items: &[T], most: usize) -> &[T] {
+    &items[..items.len().min(most)]
+}
+
+/// A review's first screen.
+fn summary(all: &Explanation, open: &[Entry], users: &[UserEntries], zone: Zone) -> Markup {
+    let lists = headlines(all, open, users);
+    let columns = user_columns(users, MOST_LISTED, WIDEST_TABLE);
+    let user_count = columns.first().map_or(0, |column| column.cells.iter().len());
     html! {
-        @if !open.is_empty() { section #hosts { h2 { "Hosts that need attention" } (list(&open, MOST_ENTRIES)) } }
-        @if all.scope == Scope::Review {
-            @let users = by_user(entries);
-            @for user in &users {
-                section { h2 { (user.heading()) } (list(&user.entries, (MOST_ENTRIES / users.len()).max(1))) }
+        @if let Some(note) = review::left_out(all, users.iter().map(|user| user.small).sum()) { p.note { (note) } }
+        @if lists.iter().any(|list| !list.is_empty()) {
+            section #attention {
+                h2 { "The machines and the hangs" }
+                (rows(headline_columns(lists, MOST_HEADLINES, WIDEST_MESSAGE, zone), MOST_LISTED, &[]))
             }
-        } @else if !entries.is_empty() {
-            section #findings { h2 { "Findings" } (list(&entries, MOST_ENTRIES)) }
         }
+        @if user_count > 0 { section #users { h2 { "GPU-hours at stake" } (table(columns, user_count, &[])) } }
+    }
+}
+
+fn machines(all: &Explanation, open: &[Entry], adviser: &mut Adviser, zone: Zone) -> Markup {
+    html! {
+        @if !open.is_empty() {
+            section #hosts { h2 { "Hosts that need attention" } (list(open, MOST_ENTRIES, adviser, zone)) }
+        }
+        @if !all.failing.is_empty() {
+            section.warnings #hardware {
+                h2 { "Hardware that keeps failing" }
+                ul { @for failing in &all.failing { li { (failing_gpu(failing, zone)) } } }
+            }
+        }
+    }
+}
+
+fn list(entries: &[Entry], most: usize, adviser: &mut Adviser, zone: Zone) -> Markup {
+    html! {
+        @for entry in first(entries, most) {
+            @let advice = adviser.advise(entry);
+            div class={ "finding " (entry.severity().name()) } {
+                h3 { (entry.title_with_hours()) " " small { (entry.severity().name()) } }
+                p {
+                    (entry.message(zone))
+                    @for number in advice.given_before {
+                        " " a href={ "#advice-" (number) } { "What to do [" (number) "]" }
+                    }
+                }
+                @for piece in advice.new {
+                    p id=[piece.number.map(|number| format!("advice-{number}"))] { b { (piece.label) ": " } (piece.text) }
+                }
+            }
+        }
+        (left_out(entries.len(), most))
     }
 }
 

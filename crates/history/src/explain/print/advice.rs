@@ -1,11 +1,62 @@
 //! What to do about a finding.
 
+use std::collections::HashMap;
+
+use super::entries::Entry;
 use crate::explain::{AlarmCause, Facts, Finding, HangEnd, SilenceCause, SlowdownCause};
 use crate::runs::Label;
 use model::event::xid_catalog::{XidAction, XidOrigin};
 use model::rules::ending::gpu_memory_advice;
 use model::rules::spin::{HANG_ADVICE, WAITING_RANKS_ADVICE};
 use model::rules::waiting::LOW_UTIL_ADVICE;
+
+/// Has a text give each piece of advice once. One that applies again gets a number to refer to.
+#[derive(Default)]
+pub struct Adviser {
+    uses: HashMap<String, usize>,
+    numbers: HashMap<String, usize>,
+}
+
+/// What to say below one entry.
+#[derive(Default)]
+pub struct Advice {
+    pub new: Vec<Piece>,
+    pub given_before: Vec<usize>,
+}
+
+pub struct Piece {
+    /// As in `What to do [2]`.
+    pub label: String,
+    pub number: Option<usize>,
+    pub text: String,
+}
+
+impl Adviser {
+    /// Takes all the entries that will be shown, before the first is.
+    pub fn expect(&mut self, entries: &[Entry]) {
+        for piece in entries.iter().flat_map(Entry::advice) {
+            *self.uses.entry(piece).or_default() += 1;
+        }
+    }
+
+    pub fn advise(&mut self, entry: &Entry) -> Advice {
+        let mut advice = Advice::default();
+        for text in entry.advice() {
+            if let Some(number) = self.numbers.get(&text) {
+                advice.given_before.push(*number);
+                continue;
+            }
+            let mut label = if advice.new.is_empty() { "What to do" } else { "Also" }.to_owned();
+            let number = Some(self.numbers.len() + 1).filter(|_| self.uses.get(&text) > Some(&1));
+            if let Some(number) = number {
+                self.numbers.insert(text.clone(), number);
+                label += &format!(" [{number}]");
+            }
+            advice.new.push(Piece { label, number, text });
+        }
+        advice
+    }
+}
 
 pub fn advice(finding: &Finding) -> String {
     let is_scheduled = finding.run.as_ref().is_some_and(Label::is_scheduled);

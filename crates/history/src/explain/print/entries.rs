@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::advice::advice;
 use super::message::{message, sequel};
 use super::phrases::{self, listed};
+use super::review::HoursByKind;
 use crate::explain::{AlarmCause, Explanation, Facts, Finding, FindingKind, Scope};
 use crate::frames::Gpu;
 use crate::words::figure;
@@ -13,6 +14,8 @@ use model::periods::Period;
 use model::zone::Zone;
 
 const MOST_GPUS_NAMED: usize = 7;
+/// A sum of minutes that should make an hour may fall short of it by this much.
+const ROUNDING_HOURS: f64 = 1e-6;
 
 /// One run's findings with one cause, on any of its GPUs. The first stands for the rest.
 pub struct Entry<'a>(Vec<&'a Finding>);
@@ -42,6 +45,21 @@ const TOLD_WITH: [(FindingKind, FindingKind); 8] = {
 
 /// First the hosts that are silent and the faults that are open, and then the rest.
 pub fn entries(all: &Explanation) -> [Vec<Entry<'_>>; 2] {
+    // So many healthy runs have these that they would bury a review.
+    let is_common = |kind| matches!(kind, FindingKind::MemoryFull | FindingKind::RamGrowth);
+    let [open, mut others] = grouped(all);
+    if all.scope == Scope::Review {
+        for Entry(findings) in &mut others {
+            if findings.iter().all(|it| is_common(it.kind())) {
+                findings.retain(|finding| finding.severity() > Severity::Info);
+            }
+        }
+        others.retain(|Entry(findings)| !findings.is_empty());
+    }
+    [open, others]
+}
+
+fn grouped(all: &Explanation) -> [Vec<Entry<'_>>; 2] {
     let found: HashSet<_> = all.findings.iter().map(|each| (stay(each), each.kind())).collect();
     let (mut open, mut entries, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
     for finding in &all.findings {
@@ -54,11 +72,6 @@ pub fn entries(all: &Explanation) -> [Vec<Entry<'_>>; 2] {
         };
         let kind =
             TOLD_WITH.into_iter().find(comes_with).map_or(finding.kind(), |(_, other)| other);
-        // So many healthy runs have these that they would bury a review.
-        let is_common = matches!(kind, FindingKind::MemoryFull | FindingKind::RamGrowth);
-        if all.scope == Scope::Review && is_common && finding.severity() == Severity::Info {
-            continue;
-        }
         let cause: (Option<AlarmCause>, Option<Period>) = match &finding.facts {
             Facts::Fault { alarms, .. } => (Some(alarms[0].cause), None),
             Facts::HostLost { .. } => (None, finding.when),
@@ -80,7 +93,7 @@ pub fn entries(all: &Explanation) -> [Vec<Entry<'_>>; 2] {
     [open, entries]
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
     /// Those on the first one's GPU, which stand for the rest.
     fn told(&self) -> Vec<&Finding> {
         let mut told: Vec<_> = self.0.iter().copied().filter(|f| f.gpu == self.0[0].gpu).collect();
@@ -101,10 +114,7 @@ impl Entry<'_> {
     }
 
     pub fn title(&self) -> String {
-        let kinds: Vec<_> = self.told().iter().map(|finding| finding.kind().name()).collect();
-        phrases::capitalized(
-            &kinds.join(", ").replace('_', " ").replace("gpu", "GPU").replace("ram", "RAM"),
-        )
+        phrases::title(&self.told().iter().map(|finding| finding.kind()).collect::<Vec<_>>())
     }
 
     pub fn message(&self, zone: Zone) -> String {
@@ -119,31 +129,40 @@ impl Entry<'_> {
         others.sort();
         others.dedup();
         if !others.is_empty() {
-            let place = |gpu: &Gpu| {
-                if gpu.is_whole_host() { phrases::host(&gpu.host) } else { phrases::gpu(gpu) }
-            };
-            let others = listed(others.into_iter().map(place).collect(), MOST_GPUS_NAMED);
+            let others = listed(others.into_iter().map(phrases::place).collect(), MOST_GPUS_NAMED);
             sentences.push(format!("Likewise on {others}."));
         }
         sentences.join(" ")
     }
 
     /// A straggler's advice is a list of suspects, which its cause makes needless.
-    pub fn advice(&self) -> String {
+    pub fn advice(&self) -> Vec<String> {
         let mut told = self.told();
         if told.len() > 1 {
             told.retain(|f| !matches!(f.kind(), FindingKind::Straggler | FindingKind::MemoryFull));
         }
-        told.into_iter().map(advice).collect::<Vec<_>>().join(" ")
+        let mut pieces: Vec<_> = told.into_iter().map(advice).collect();
+        pieces.dedup();
+        pieces
     }
 
-    pub fn findings(&self) -> &[&Finding] {
+    pub fn findings(&self) -> &[&'a Finding] {
         &self.0
     }
 
     /// Those at stake.
     pub fn gpu_hours(&self) -> f64 {
         self.0.iter().map(|finding| finding.at_stake_gpu_hours).sum()
+    }
+
+    /// By its hours at stake or, if it has none, by the hours that it concerns.
+    pub fn is_worth_listing(&self, least_gpu_hours: f64) -> bool {
+        let hours = match self.gpu_hours() {
+            0.0 => self.0.iter().map(|finding| finding.gpu_hours).sum(),
+            at_stake => at_stake,
+        };
+        let is_urgent = |it: &&Finding| it.is_about_the_machines() || it.is_hung_in_its_last_row();
+        hours + ROUNDING_HOURS >= least_gpu_hours || self.0.iter().any(is_urgent)
     }
 
     pub fn title_with_severity(&self) -> String {
@@ -159,25 +178,49 @@ impl Entry<'_> {
     }
 }
 
+/// The findings that are not in an entry of too few hours.
+pub fn listed_findings(all: &Explanation) -> impl Iterator<Item = &Finding> {
+    let mut small = HashSet::new();
+    if all.least_gpu_hours > 0.0 {
+        for entry in grouped(all).into_iter().flatten() {
+            if !entry.is_worth_listing(all.least_gpu_hours) {
+                small.extend(entry.0.into_iter().map(std::ptr::from_ref));
+            }
+        }
+    }
+    all.findings.iter().filter(move |finding| !small.contains(&std::ptr::from_ref(*finding)))
+}
+
 pub struct UserEntries<'a> {
     /// Empty for findings that have no known user.
     pub user: &'a str,
+    /// At stake in all their entries, listed or not.
     pub gpu_hours: f64,
+    pub by_kind: HoursByKind,
+    /// Those that are worth listing, and how many others there are.
     pub entries: Vec<Entry<'a>>,
+    pub small: usize,
 }
 
 impl UserEntries<'_> {
+    pub fn is_listed(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
+    pub fn name(&self) -> String {
+        phrases::name(if self.user.is_empty() { "No known user" } else { self.user })
+    }
+
     pub fn heading(&self) -> String {
-        let user = if self.user.is_empty() { "No known user" } else { self.user };
         match self.gpu_hours {
-            0.0 => phrases::name(user),
-            hours => format!("{}: {} GPU-hours at stake", phrases::name(user), figure(hours)),
+            0.0 => self.name(),
+            hours => format!("{}: {} GPU-hours at stake", self.name(), figure(hours)),
         }
     }
 }
 
-/// The most hours first, and those with no user last.
-pub fn by_user(entries: Vec<Entry<'_>>) -> Vec<UserEntries<'_>> {
+/// The most hours first. Of those with none, the findings with no user are last.
+pub fn by_user(entries: Vec<Entry<'_>>, least_gpu_hours: f64) -> Vec<UserEntries<'_>> {
     let mut grouped: BTreeMap<&str, Vec<Entry>> = BTreeMap::new();
     for entry in entries {
         let first: &Finding = entry.0[0];
@@ -185,11 +228,24 @@ pub fn by_user(entries: Vec<Entry<'_>>) -> Vec<UserEntries<'_>> {
         grouped.entry(run.map_or("", |of| &of.user)).or_default().push(entry);
     }
     let mut users = Vec::new();
-    for (user, mut entries) in grouped {
-        entries.sort_by_cached_key(|it| (-(it.gpu_hours() * 3600.0) as i64, it.0[0].kind()));
-        let gpu_hours = entries.iter().map(Entry::gpu_hours).sum();
-        users.push(UserEntries { user, gpu_hours, entries });
+    for (user, mut all) in grouped {
+        all.sort_by_cached_key(|it| (-(it.gpu_hours() * 3600.0) as i64, it.0[0].kind()));
+        let mut by_kind = HoursByKind::new();
+        for finding in all.iter().flat_map(|it| &it.0).filter(|it| it.at_stake_gpu_hours > 0.0) {
+            *by_kind.entry(finding.kind()).or_default() += finding.at_stake_gpu_hours;
+        }
+        let (gpu_hours, count) = (by_kind.values().sum(), all.len());
+        let mut entries = Vec::new();
+        for entry in all {
+            // Many short runs can add up, and then the largest stands for them.
+            let is_example = entries.is_empty() && gpu_hours >= least_gpu_hours;
+            if is_example || entry.is_worth_listing(least_gpu_hours) {
+                entries.push(entry);
+            }
+        }
+        let small = count - entries.len();
+        users.push(UserEntries { user, gpu_hours, by_kind, entries, small });
     }
-    users.sort_by_key(|each| (each.user.is_empty(), -(each.gpu_hours * 3600.0) as i64));
+    users.sort_by_key(|each| (-(each.gpu_hours * 3600.0) as i64, each.user.is_empty()));
     users
 }

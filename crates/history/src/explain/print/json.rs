@@ -6,6 +6,7 @@ use chrono::DateTime;
 use serde_json::{Value, json};
 
 use super::advice::advice;
+use super::entries::listed_findings;
 use super::message::message;
 use super::verdict::failing_gpu;
 use crate::explain::{Explanation, FailingGpu, Finding, GpuUse, HostUse, Neighbour};
@@ -40,7 +41,7 @@ pub fn json(
     list("gpus", all.gpus.iter().map(gpu).map(json_object), out)?;
     list("neighbours", all.neighbours.iter().map(neighbour).map(json_object), out)?;
     list("events", all.events.iter().map(|(event, _)| json_row(event)), out)?;
-    list("findings", all.findings.iter().map(|each| json_object(finding(each, zone))), out)?;
+    list("findings", listed_findings(all).map(|each| json_object(finding(each, zone))), out)?;
     list("hardware", all.failing.iter().map(|each| json_object(failing(each, zone))), out)?;
     list("warnings", warnings.iter().map(|warning| text(warning).to_string()), out)?;
     writeln!(out, "}}")

@@ -2,7 +2,7 @@
 
 use chrono::DateTime;
 
-use crate::explain::{AlarmCause, HostUse};
+use crate::explain::{AlarmCause, FindingKind, HostUse};
 use crate::frames::Gpu;
 use crate::runs::Label;
 use crate::words::shortened;
@@ -27,6 +27,20 @@ pub fn gpu(id: &Gpu) -> String {
 
 pub fn host(host: &str) -> String {
     if host.is_empty() { "the host".to_owned() } else { name(host) }
+}
+
+/// A GPU, or its host where no one GPU is meant.
+pub fn place(id: &Gpu) -> String {
+    if id.is_whole_host() { host(&id.host) } else { gpu(id) }
+}
+
+pub fn kind(kind: FindingKind) -> String {
+    kind.name().replace('_', " ").replace("gpu", "GPU").replace("ram", "RAM")
+}
+
+/// As in `Low activity, oversized`.
+pub fn title(kinds: &[FindingKind]) -> String {
+    capitalized(&kinds.iter().copied().map(kind).collect::<Vec<_>>().join(", "))
 }
 
 pub fn run(run: &Label) -> String {
@@ -124,6 +138,10 @@ fn clock(zone: Zone, at: i64, pattern: &str) -> String {
 
 pub fn instant(zone: Zone, at: i64) -> String {
     clock(zone, at, "%F %T")
+}
+
+pub fn minute(zone: Zone, at: i64) -> String {
+    clock(zone, at, "%F %R")
 }
 
 /// As in `2026-03-01 01:57 to 03:12`.

@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::entries::{Entry, by_user, entries};
+use super::advice::Adviser;
+use super::entries::{Entry, UserEntries, by_user, entries};
 use super::phrases;
+use super::review::{headline_columns, headlines, left_out, user_columns};
 use super::sparkline::sparkline;
 use super::tables::{event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus};
 use super::verdict::{caveat, extent, failing_gpu, title, verdict};
@@ -13,104 +15,180 @@ use crate::report::print::grid::{self, GridColumn};
 use model::zone::Zone;
 
 const LINE_WIDTH: usize = 100;
+/// A review starts with one screen, which leaves a line for the pager's prompt.
+const SCREEN_WIDTH: usize = 80;
+const SCREEN_HEIGHT: usize = 23;
+/// What the table of users keeps of that screen, if it has so many.
+const LEAST_USER_LINES: usize = 5;
+/// The column of times before each line that needs attention.
+const SINCE_WIDTH: usize = "2026-03-01 00:00  ".len();
 const WIDEST_CELL: usize = 64;
 const MOST_ENTRIES: usize = 12;
-const MOST_ENTRIES_OF_A_USER: usize = 5;
+const MOST_ENTRIES_OF_A_USER: usize = 3;
 const MOST_GPUS: usize = 16;
 const MOST_LISTED: usize = 8;
 
 /// No line ends at these spaces, so that a name or a figure can be read and searched for whole.
-const KEPT_TOGETHER: [&str; 11] =
-    [" days", "job ", "Job ", "PID ", "Xid ", " GPU ", " MHz", " GiB", " minutes", " hours", " °C"];
+const KEPT_TOGETHER: [&str; 13] = [
+    " days", "job ", "Job ", "PID ", "Xid ", " GPU ", " MHz", " GiB", " minutes", " hours", " °C",
+    "See [", "] above",
+];
 const NO_BREAK: &str = "\u{a0}";
 
 pub fn text(explanation: &Explanation, zone: Zone, out: &mut impl Write) -> io::Result<()> {
     if explanation.is_empty() {
         return Ok(());
     }
-    let (verdict, extent) = (verdict(explanation), extent(explanation, zone));
-    writeln!(out, "{}: {verdict}. {extent}", title(explanation))?;
-    if let Some(caveat) = caveat(explanation) {
-        writeln!(out, "{caveat}")?;
-    }
-    let [open, entries] = entries(explanation);
-    if !open.is_empty() {
-        writeln!(out, "\nHosts that need attention")?;
-    }
-    for entry in &open {
-        write_entry(&entry.title_with_severity(), entry, "  ", zone, out)?;
-    }
     if explanation.scope == Scope::Review {
-        review(entries, zone, out)?;
-    } else {
-        findings(&entries, zone, out)?;
+        Writer::new(&mut *out, SCREEN_WIDTH, zone).review(explanation)?;
+        let is_charted = explanation.gpus.len() <= MOST_GPUS_CHARTED_IN_REVIEW;
+        return if is_charted { gpus(explanation, out) } else { Ok(()) };
     }
-    if !explanation.failing.is_empty() {
-        writeln!(out, "\nHardware that keeps failing")?;
-        for failing in &explanation.failing {
-            paragraph(&failing_gpu(failing, zone), "  ", "    ", out)?;
+    Writer::new(&mut *out, LINE_WIDTH, zone).findings(explanation)?;
+    gpus(explanation, out)?;
+    hosts(explanation, out)?;
+    neighbours(explanation, zone, out)?;
+    events(explanation, zone, out)
+}
+
+/// Writes entries as paragraphs.
+pub struct Writer<W> {
+    pub out: W,
+    pub zone: Zone,
+    pub advice: Adviser,
+    width: usize,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, width: usize, zone: Zone) -> Self {
+        Self { out, zone, advice: Adviser::default(), width }
+    }
+
+    fn findings(&mut self, all: &Explanation) -> io::Result<()> {
+        writeln!(self.out, "{}: {}. {}", title(all), verdict(all), extent(all, self.zone))?;
+        let [open, mut entries] = entries(all);
+        let small = entries.extract_if(.., |it| !it.is_worth_listing(all.least_gpu_hours)).count();
+        for note in [caveat(all), left_out(all, small)].into_iter().flatten() {
+            writeln!(self.out, "{note}")?;
         }
-    }
-    if explanation.scope != Scope::Review {
-        gpus(explanation, out)?;
-        hosts(explanation, out)?;
-        neighbours(explanation, zone, out)?;
-        events(explanation, zone, out)?;
-    } else if explanation.gpus.len() <= MOST_GPUS_CHARTED_IN_REVIEW {
-        gpus(explanation, out)?;
-    }
-    Ok(())
-}
-
-fn findings(entries: &[Entry], zone: Zone, out: &mut impl Write) -> io::Result<()> {
-    for entry in entries.iter().take(MOST_ENTRIES) {
-        writeln!(out)?;
-        write_entry(&entry.title_with_severity(), entry, "", zone, out)?;
-    }
-    if entries.len() > MOST_ENTRIES {
-        let more = entries.len() - MOST_ENTRIES;
-        writeln!(out, "\nAnd {more} more, which --format html or json lists.")?;
-    }
-    Ok(())
-}
-
-fn review(entries: Vec<Entry>, zone: Zone, out: &mut impl Write) -> io::Result<()> {
-    for user in by_user(entries) {
-        writeln!(out, "\n{}", user.heading())?;
-        for entry in user.entries.iter().take(MOST_ENTRIES_OF_A_USER) {
-            write_entry(&entry.title_with_hours(), entry, "  ", zone, out)?;
+        let more = entries.split_off(entries.len().min(MOST_ENTRIES)).len();
+        self.advice.expect(&entries);
+        self.open(&open)?;
+        for entry in &entries {
+            writeln!(self.out)?;
+            self.entry(&entry.title_with_severity(), entry, "")?;
         }
-        if user.entries.len() > MOST_ENTRIES_OF_A_USER {
-            let more = user.entries.len() - MOST_ENTRIES_OF_A_USER;
-            writeln!(out, "  And {more} more, which --format html or json lists.")?;
+        if more > 0 {
+            writeln!(self.out, "\nAnd {more} more, which --format html or json lists.")?;
         }
+        self.failing(all)
     }
-    Ok(())
-}
 
-fn write_entry(
-    heading: &str,
-    entry: &Entry,
-    indent: &str,
-    zone: Zone,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let inner = format!("{indent}  ");
-    paragraph(&format!("{heading}: {}", entry.message(zone)), indent, &inner, out)?;
-    paragraph(&format!("What to do: {}", entry.advice()), &inner, &inner, out)
-}
-
-fn paragraph(text: &str, first: &str, others: &str, out: &mut impl Write) -> io::Result<()> {
-    let options = textwrap::Options::new(LINE_WIDTH)
-        .initial_indent(first)
-        .subsequent_indent(others)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation)
-        .break_words(false);
-    let mut text = text.to_owned();
-    for glued in KEPT_TOGETHER {
-        text = text.replace(glued, &glued.replace(' ', NO_BREAK));
+    fn review(&mut self, all: &Explanation) -> io::Result<()> {
+        let [open, entries] = entries(all);
+        let mut users = by_user(entries, all.least_gpu_hours);
+        self.first_screen(all, &open, &users)?;
+        users.retain(UserEntries::is_listed);
+        for user in &users {
+            self.advice.expect(&user.entries[..user.entries.len().min(MOST_ENTRIES_OF_A_USER)]);
+        }
+        self.open(&open)?;
+        self.failing(all)?;
+        for user in &users {
+            writeln!(self.out, "\n{}", user.heading())?;
+            for entry in user.entries.iter().take(MOST_ENTRIES_OF_A_USER) {
+                self.entry(&entry.title_with_hours(), entry, "  ")?;
+            }
+            if user.entries.len() > MOST_ENTRIES_OF_A_USER {
+                let more = user.entries.len() - MOST_ENTRIES_OF_A_USER;
+                writeln!(self.out, "  And {more} more, which --format html or json lists.")?;
+            }
+        }
+        Ok(())
     }
-    writeln!(out, "{}", textwrap::fill(&text, options).replace(NO_BREAK, " "))
+
+    fn first_screen(
+        &mut self,
+        all: &Explanation,
+        open: &[Entry],
+        users: &[UserEntries],
+    ) -> io::Result<()> {
+        let (verdict, extent) =
+            (format!("{}: {}.", title(all), verdict(all)), extent(all, self.zone));
+        let mut head = match verdict.len() + extent.len() < SCREEN_WIDTH {
+            true => vec![format!("{verdict} {extent}")],
+            false => vec![verdict, extent],
+        };
+        let small = users.iter().map(|user| user.small).sum();
+        for note in [caveat(all), left_out(all, small)].into_iter().flatten() {
+            head.extend(textwrap::wrap(&note, SCREEN_WIDTH).into_iter().map(String::from));
+        }
+        writeln!(self.out, "{}", head.join("\n"))?;
+
+        // Each of the two tables has an empty line and its titles above it.
+        let room = SCREEN_HEIGHT - head.len() - 4;
+        let lists = headlines(all, open, users);
+        let user_count = users.iter().filter(|user| user.gpu_hours > 0.0).count();
+        let line_count = lists.iter().map(Vec::len).sum::<usize>();
+        let line_count = line_count.min(room - user_count.min(LEAST_USER_LINES));
+        if line_count > 0 {
+            writeln!(self.out)?;
+            let columns =
+                headline_columns(lists, line_count, SCREEN_WIDTH - SINCE_WIDTH, self.zone);
+            grid::write(columns, &mut self.out)?;
+        }
+        let columns = user_columns(users, room - line_count, SCREEN_WIDTH);
+        if !columns.is_empty() {
+            writeln!(self.out)?;
+            grid::write(columns, &mut self.out)?;
+        }
+        Ok(())
+    }
+
+    /// These are the first entries of a text.
+    fn open(&mut self, open: &[Entry]) -> io::Result<()> {
+        if !open.is_empty() {
+            writeln!(self.out, "\nHosts that need attention")?;
+        }
+        self.advice.expect(open);
+        open.iter().try_for_each(|entry| self.entry(&entry.title_with_severity(), entry, "  "))
+    }
+
+    fn failing(&mut self, all: &Explanation) -> io::Result<()> {
+        if !all.failing.is_empty() {
+            writeln!(self.out, "\nHardware that keeps failing")?;
+        }
+        all.failing
+            .iter()
+            .try_for_each(|it| self.paragraph(&failing_gpu(it, self.zone), "  ", "    "))
+    }
+
+    pub fn entry(&mut self, heading: &str, entry: &Entry, indent: &str) -> io::Result<()> {
+        let (inner, advice) = (format!("{indent}  "), self.advice.advise(entry));
+        let mut text = format!("{heading}: {}", entry.message(self.zone));
+        if !advice.given_before.is_empty() {
+            let numbers: Vec<_> = advice.given_before.iter().map(|it| format!("[{it}]")).collect();
+            text += &format!(" See {} above.", numbers.join(" and "));
+        }
+        self.paragraph(&text, indent, &inner)?;
+        for piece in advice.new {
+            self.paragraph(&format!("{}: {}", piece.label, piece.text), &inner, &inner)?;
+        }
+        Ok(())
+    }
+
+    pub fn paragraph(&mut self, text: &str, first: &str, others: &str) -> io::Result<()> {
+        let options = textwrap::Options::new(self.width)
+            .initial_indent(first)
+            .subsequent_indent(others)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        let mut text = text.to_owned();
+        for glued in KEPT_TOGETHER {
+            text = text.replace(glued, &glued.replace(' ', NO_BREAK));
+        }
+        writeln!(self.out, "{}", textwrap::fill(&text, options).replace(NO_BREAK, " "))
+    }
 }
 
 fn gpus(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
