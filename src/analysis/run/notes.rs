@@ -7,12 +7,15 @@ use super::report::RunReport;
 use super::span::StepInRun;
 use crate::analysis::shares::Share;
 use model::event::details::ProcessLabel;
+use model::periods::MINUTE;
 use model::poll::Poll;
 use model::reading::Memory;
 use model::rules::ending::{
     Fullness, KILLED, MemoryWatch, Outcome, RamShortage, gpu_memory_advice, show_mib,
 };
-use model::rules::spin::{HANG_ADVICE, HANG_S, WAITING_RANKS_ADVICE, is_much};
+use model::rules::spin::{
+    HANG_ADVICE, HANG_S, TIMEOUT_ADVICE, TIMEOUT_S, WAITING_RANKS_ADVICE, is_much,
+};
 use model::rules::waiting::{HostLoad, LOW_UTIL_ADVICE, LOW_UTIL_PCT};
 use model::run::{Ending, OomCause, RunUsage};
 use model::units::Bytes;
@@ -21,6 +24,8 @@ use model::units::Bytes;
 const SHORTEST_RUN_S: f64 = 2.0;
 /// With no GPU work at all, only a CPU this busy tells preparing data from merely holding memory.
 const BUSY_CORES: f64 = 0.5;
+/// A run whose collective has timed out may take this long to leave its GPUs.
+const TEAR_DOWN: i64 = 2 * MINUTE;
 
 #[derive(Default)]
 pub struct Notes {
@@ -39,7 +44,18 @@ struct GpuWatch {
     /// The run's share of the time in which it spun, and the longest stretch of that.
     spun_s: f64,
     longest_spin_s: f64,
+    /// The end and the seconds of the latest stretch in which a collective can have timed out.
+    last_wait: Option<(i64, f64)>,
     pids: Vec<u32>,
+}
+
+impl GpuWatch {
+    fn note_spin(&mut self, at: i64, stretch_s: f64) {
+        self.longest_spin_s = self.longest_spin_s.max(stretch_s);
+        if stretch_s >= TIMEOUT_S {
+            self.last_wait = Some((at, stretch_s));
+        }
+    }
 }
 
 impl Notes {
@@ -68,7 +84,7 @@ impl Notes {
         let working_s: f64 = own().filter_map(|(_, share)| working_s(share)).sum();
         if step.is_spinning && working_s > 0.0 {
             gpu.spun_s += working_s * in_run.fraction;
-            gpu.longest_spin_s = gpu.longest_spin_s.max(step.spinning_s.unwrap_or(0.0));
+            gpu.note_spin(at, step.spinning_s.unwrap_or(0.0));
         }
 
         let Some(Memory { used, reserved, total }) = sample.memory else { return };
@@ -103,14 +119,35 @@ impl Notes {
             };
             Outcome { ending, exit_code: Some(code.into()) }
         });
-        let hang = self.hang();
-        let ending = out_of_ram(report, outcome, around).or_else(|| self.out_of_memory(outcome));
-        let crash = outcome.filter(|it| it.is_failure() && !self.gpus.is_empty() && hang.is_none());
-        let crash =
-            crash.map(|outcome| (format!("the run ended with {outcome}"), outcome.advice()));
-        let slowness = hang.or_else(|| self.waiting(report, busy_time_s?, around));
-        let notes = [ending.or(crash), slowness].into_iter().flatten();
+        // A collective that times out ends the run, however full its cache is.
+        let waited_s = self.last_wait_s();
+        let unexplained = outcome.filter(|it| waited_s.is_none() || !it.is_failure());
+        let ending = out_of_ram(report, outcome, around)
+            .or_else(|| self.out_of_memory(unexplained))
+            .or_else(|| self.crash(outcome?, waited_s));
+        let slowness = self.hang().or_else(|| self.waiting(report, busy_time_s?, around));
+        let notes = [ending, slowness].into_iter().flatten();
         notes.map(|(what, advice)| format!("{what}. {}", advice.trim_end_matches('.'))).collect()
+    }
+
+    /// For how long a GPU had spun when the run left it, if a collective can time out in that long.
+    fn last_wait_s(&self) -> Option<f64> {
+        let wait = |gpu: &GpuWatch| gpu.last_wait.filter(|(end, _)| end + TEAR_DOWN >= gpu.held[1]);
+        self.gpus.values().filter_map(wait).map(|(_, seconds)| seconds).reduce(f64::max)
+    }
+
+    fn crash(&self, outcome: Outcome, waited_s: Option<f64>) -> Option<(String, &'static str)> {
+        if !outcome.is_failure() || self.gpus.is_empty() || waited_s >= Some(HANG_S) {
+            return None;
+        }
+        let what = format!("the run ended with {outcome}");
+        let Some(minutes) = waited_s.map(|seconds| seconds / 60.0) else {
+            return Some((what, outcome.advice()));
+        };
+        Some((
+            format!("{what}, after its GPUs had only spun for {minutes:.0} minutes"),
+            TIMEOUT_ADVICE,
+        ))
     }
 
     fn hang(&self) -> Option<(String, &'static str)> {
@@ -219,4 +256,36 @@ fn out_of_ram(
         format!("the kernel {certainty}killed a process of the run, {shortage}"),
         shortage.advice(),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The notes on a run that fails after an hour with a full cache, and spun in these minutes.
+    fn notes(spun: std::ops::Range<i64>) -> String {
+        let mut gpu = GpuWatch { held: [0, 60 * MINUTE], ..GpuWatch::default() };
+        for minute in 0..60 {
+            let (at, used_mib) = ((minute + 1) * MINUTE, 990.0);
+            let own_mib = Some(used_mib);
+            gpu.memory.add(Fullness { at, used_mib, own_mib, reserved_mib: 0.0, total_mib: 1e3 });
+            if spun.contains(&minute) {
+                gpu.note_spin(at, 60.0 * (minute + 1 - spun.start) as f64);
+            }
+        }
+        let report = RunReport { exit_code: Some(1), ..RunReport::default() };
+        Notes { gpus: [(0, gpu)].into() }.of(&report, None, &RunUsage::default()).join("\n")
+    }
+
+    #[test]
+    fn spinning_up_to_the_end_explains_a_failure_and_earlier_spinning_does_not() {
+        let told = |spun| {
+            let notes = notes(spun);
+            ["may have hung", "timed out", "out of memory"].map(|words| notes.contains(words))
+        };
+        assert_eq!(told(40..60), [true, false, false]);
+        assert_eq!(told(50..60), [false, true, false]);
+        assert_eq!(told(57..60), [false, false, true]);
+        assert_eq!(told(10..30), [true, false, true]);
+    }
 }

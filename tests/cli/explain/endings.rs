@@ -127,7 +127,10 @@ fn events_about_someone_elses_run_are_in_no_ones_answer_but_theirs() {
         let json = site.json(flags);
         assert_eq!(json!([json["events"], json["findings"]]), json!([[], []]), "{flags}");
     }
-    assert_eq!(run(&mut site.command("events", "--job 4242")).stdout.matches("ben").count(), 0);
+    assert_eq!(
+        run(&mut site.command("events", "--job 4242")).expect_code(0).stdout.matches("ben").count(),
+        0
+    );
     assert_eq!(site.json("--job 7 --hide-others")["events"].as_array().unwrap().len(), 3);
 }
 
@@ -173,4 +176,40 @@ fn growing_ram_is_a_warning_only_on_course_for_a_limit_or_where_it_ran_away() {
     let site = scene.write();
     assert_eq!(site.finding("", "ram_growth")["severity"], "warning");
     assert_mentions(&site.text("--job 4242"), &["Then it ended", "at least 125.0 GiB"]);
+}
+
+#[test]
+fn a_neighbour_pushes_a_run_out_even_if_another_of_its_gpus_was_always_as_full() {
+    let ben =
+        Program { user: "ben", job: 7, pid: 77, minutes: 190..260, mib: |_| 39e3, ..TRAINING };
+    let site = Scene::of(&[TRAINING, Program { gpu: 1, pid: 101, ..CACHES }, ben]).write();
+    assert_mentions(
+        &site.finding("--job 4242", "out_of_memory").to_string(),
+        &["of ben had taken"],
+    );
+}
+
+#[test]
+fn no_hours_are_at_stake_for_a_kill_from_outside_or_for_growth_that_ended_well() {
+    let at_stake = |program: Program, ending, code, kind| {
+        ended(&[program], ending, code).write().finding("", kind)["at_stake_gpu_hours"] != 0.0
+    };
+    assert!(at_stake(TRAINING, "signal", 139, "crashed"));
+    assert!(!at_stake(TRAINING, "signal", 137, "crashed"));
+    let grows = Program { mib: |age| 9e3 + 400.0 * age as f64, ..TRAINING };
+    assert!(!at_stake(grows, "completed", 0, "memory_growth"));
+}
+
+#[test]
+fn half_an_hour_of_growing_ram_does_not_foretell_a_day() {
+    let young = Program { minutes: 270..330, ..TRAINING };
+    for (mib_a_minute, severity) in [(50.0, "info"), (500.0, "warning")] {
+        let mut scene = Scene::of(std::slice::from_ref(&young));
+        scene.add_run(std::slice::from_ref(&young), |age, row| {
+            let mib = Some(8000.0 + mib_a_minute * age as f64);
+            (row.ram_mib, row.ram_max_mib, row.ram_limit_mib) = (mib, mib, Some(64e3));
+        });
+        scene.silence(0, 300);
+        assert_eq!(scene.write().finding("", "ram_growth")["severity"], severity);
+    }
 }

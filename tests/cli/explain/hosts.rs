@@ -99,3 +99,24 @@ fn a_gpu_that_was_lost_before_the_range_has_its_real_time() {
         assert_eq!(scene.write().finding(flags, "fault")["from"], "2026-03-01T00:41:00.000Z");
     }
 }
+
+#[test]
+fn a_job_that_worked_on_elsewhere_is_not_said_to_have_died_with_a_host() {
+    let mut scene = one_of_two_dies();
+    scene.change_gpu(0, 0..300, |row| row.memory_util_pct = Some(40.0));
+    let text = scene.write().text("--job 4242");
+    assert!(text.contains("Host lost") && !text.contains("checkpoint"), "{text}");
+    let message = |scene: &Scene| scene.write().finding("--job 4242", "host_lost").to_string();
+    assert_mentions(&message(&scene), &["went on working"]);
+    scene.spin(0, 151..192);
+    assert_mentions(&message(&scene), &["probably died with it"]);
+}
+
+#[test]
+fn where_the_logs_end_with_a_run_still_there_no_problems_found_says_so() {
+    let mut scene = Scene::of(&[TRAINING]);
+    scene.add_run(&[TRAINING], |_, _| {});
+    scene.silence(0, 150);
+    let text = scene.write().text("--job 4242");
+    assert_mentions(&text, &["no problems found", "still running in its last row"]);
+}

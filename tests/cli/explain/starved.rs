@@ -97,3 +97,42 @@ fn lightly_loaded_gpus_at_their_resting_clock_are_no_stragglers() {
     (1..4).for_each(|gpu| scene.change_gpu(gpu, 0..300, |row| row.sm_clock_mhz = Some(1350)));
     assert_eq!(scene.write().kinds(""), "");
 }
+
+#[test]
+fn a_run_that_queues_behind_its_own_workers_is_not_told_that_others_had_the_cpus() {
+    let site = with_run(SLOW, |row| (row.cpu_time_s, row.cpu_wait_s) = (Some(400.0), Some(40.0)));
+    assert_mentions(&site.finding("", "starved").to_string(), &["--cpus-per-task"]);
+}
+
+#[test]
+fn a_run_that_waited_for_half_its_time_is_starved_in_that_half() {
+    let util_pct = |age| if age < 150 { 97.0 } else { 22.0 };
+    let slows = Program { util_pct, minutes: 0..300, ..TRAINING };
+    let with = |others: &[Program], io_wait_s| {
+        let all = [std::slice::from_ref(&slows), others].concat();
+        let mut scene = Scene::of(&all);
+        scene.add_run(&all, |age, row| {
+            row.io_wait_s = Some(if age < 150 { 0.0 } else { io_wait_s })
+        });
+        scene.write()
+    };
+    let starved = with(&[], 45.0).finding("", "starved");
+    assert_eq!(
+        json!([starved["from"], starved["gpu_hours"]]),
+        json!(["2026-03-01T02:30:00.000Z", 2.5])
+    );
+    assert_mentions(&starved.to_string(), &["22% utilization", "local disk"]);
+    assert_eq!(with(&[], 0.0).kinds(""), "");
+    let busy = Program { gpu: 1, minutes: 0..300, ..TRAINING };
+    assert_eq!(with(&[busy], 45.0).kinds(""), "");
+}
+
+#[test]
+fn without_the_table_no_problems_found_says_that_the_waits_of_a_slow_run_are_unknown() {
+    for (program, is_said) in [(SLOW, true), (TRAINING, false)] {
+        let mut scene = Scene::of(&[program]);
+        scene.rows.processes.iter_mut().for_each(|row| row.cpu_pct = Some(35.0));
+        let text = scene.write().text("--job 4242");
+        assert_eq!(text.contains("no figures of loader workers"), is_said, "{text}");
+    }
+}

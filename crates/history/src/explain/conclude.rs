@@ -130,7 +130,7 @@ impl Court<'_> {
             let last_row = Period::at(silence.period.start);
             let is_told = gpus.any(|gpu| !self.seen.touching(gpu, last_row).is_empty());
             if silence.is_open || !is_told {
-                let facts = Facts::HostLost { cause: silence.cause };
+                let facts = Facts::HostLost { cause: silence.cause, is_survived: false };
                 let finding = Finding::of_host(facts, &silence.host, silence.period);
                 findings.push(Finding { is_open: silence.is_open, ..finding });
             }

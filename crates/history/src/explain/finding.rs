@@ -38,6 +38,8 @@ pub struct Finding {
 pub enum Facts {
     HostLost {
         cause: SilenceCause,
+        /// The run went on working on its other hosts.
+        is_survived: bool,
     },
     OutOfRam {
         count: i64,
@@ -52,6 +54,8 @@ pub enum Facts {
     },
     Crashed {
         outcome: Outcome,
+        /// Set if its GPUs had spun until then, for as long as a collective takes to time out.
+        waited_s: Option<f64>,
     },
     Hang {
         stretches: usize,
@@ -223,7 +227,7 @@ impl Finding {
 
     pub fn kind(&self) -> FindingKind {
         match self.facts {
-            Facts::HostLost { cause: SilenceCause::Stopped } => FindingKind::NoData,
+            Facts::HostLost { cause: SilenceCause::Stopped, .. } => FindingKind::NoData,
             _ => self.facts.kind(),
         }
     }
@@ -244,6 +248,7 @@ impl Finding {
     /// Whether it says why its run ended.
     pub fn tells_the_ending(&self) -> bool {
         match self.facts {
+            Facts::HostLost { is_survived: true, .. } => false,
             Facts::HostLost { .. } | Facts::OutOfMemory { .. } | Facts::Crashed { .. } => {
                 self.run.is_some()
             }
@@ -261,7 +266,7 @@ impl Finding {
                 Severity::Error
             }
             Facts::Fault { alarms, .. } => alarms[0].severity,
-            Facts::HostLost { cause: SilenceCause::Stopped }
+            Facts::HostLost { cause: SilenceCause::Stopped, .. }
             | Facts::RamGrowth { is_grave: false, .. }
             | Facts::Oversized { .. }
             | Facts::MemoryFull { .. }

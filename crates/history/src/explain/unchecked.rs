@@ -1,5 +1,7 @@
 //! What the logs could not show, so that a rule's silence is not taken for health.
 
+use model::rules::waiting::WAITING_UTIL_PCT;
+
 use super::evidence::Evidence;
 use super::finding::FindingKind::{self, *};
 use super::rules::LEAST_JUDGED;
@@ -16,7 +18,11 @@ pub enum Blind {
     NoGpuMemory,
     NoCpu,
     NoRam,
+    /// Its GPUs waited much, and the CPU is known only of the processes that were on them.
+    NoWaits,
     NoEnding,
+    /// The logs do not say whether it goes on, or died with its host.
+    StillRunning,
     NoOomKills,
     NoReservations,
     NoThrottling,
@@ -34,6 +40,7 @@ impl Blind {
             Self::NoGpuMemory => &[OutOfMemory, MemoryFull],
             Self::NoCpu => &[Starved],
             Self::NoRam => &[RamGrowth],
+            Self::NoWaits | Self::StillRunning => &[],
             Self::NoEnding => &[Crashed],
             Self::NoOomKills => &[OutOfRam],
             Self::NoReservations => &[UnusedGpu],
@@ -72,6 +79,9 @@ pub fn blind_spots(seen: &Evidence) -> Vec<Blind> {
         run.outcome.is_some()
             || run.is_running && run.hosts.iter().any(|it| seen.usages[*it].is_from_runs)
     });
+    let has_cpu = usages().any(|it| it.cpu_pct.get().is_some());
+    let has_waited =
+        any_stay(|it| it.figures.readings.util_pct.get().is_some_and(|pct| pct < WAITING_UTIL_PCT));
     let checks = [
         (Blind::TooShort, is_long),
         (Blind::NoUtilization, has_load || !is_long),
@@ -80,9 +90,11 @@ pub fn blind_spots(seen: &Evidence) -> Vec<Blind> {
             Blind::NoGpuMemory,
             any_stay(|it| it.figures.readings.memory_total_mib.is_some() || it.held.is_empty()),
         ),
-        (Blind::NoCpu, usages().any(|it| it.cpu_pct.get().is_some())),
+        (Blind::NoCpu, has_cpu),
         (Blind::NoRam, usages().any(|it| it.peak_ram_mib.is_some())),
+        (Blind::NoWaits, !has_cpu || !has_waited || usages().any(|it| it.is_from_runs)),
         (Blind::NoEnding, knows_ending),
+        (Blind::StillRunning, !knows_ending || runs().any(|run| !run.is_running)),
         (
             Blind::NoOomKills,
             usages().any(|it| it.oom_kills.is_some()) || runs().any(|it| it.outcome.is_some()),

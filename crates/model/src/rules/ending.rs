@@ -162,12 +162,14 @@ impl MemoryWatch {
     ) -> Option<Fullness> {
         let last = self.latest.filter(|last| last.at >= left - LAST_MINUTES)?;
         let is_new = !self.was_full_before(left);
+        let is_late = is_new && self.first_at >= Some(came + START_UP);
         let has_run_out = match outcome {
-            None => is_new && !is_usual && self.first_at >= Some(came + START_UP),
+            // What the run's other GPUs hold does not explain what a neighbour took.
+            None => is_late && (!is_usual || last.crowding_mib().is_some()),
             Some(outcome) if !outcome.is_failure() => false,
             // A failed allocation is an exception, and no signal.
             Some(Outcome { ending: Ending::Failed, .. }) => is_new || last.reaches(FULL_SHARE),
-            Some(_) => is_new && self.first_at >= Some(came + START_UP),
+            Some(_) => is_late,
         };
         if has_run_out { Some(last) } else { None }
     }

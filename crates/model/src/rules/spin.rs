@@ -13,6 +13,13 @@ pub const ACTIVITY_HOLDS_FOR: i64 = MINUTE;
 /// Spinning for this long on end is a hang. Ranks wait for a checkpoint for nearly as long.
 pub const HANG_S: f64 = 15.0 * 60.0;
 
+/// A run that fails after spinning for this long probably met the timeout of a collective. PyTorch's
+/// is ten minutes, of which the first and the last row may each hide one.
+pub const TIMEOUT_S: f64 = 8.0 * 60.0;
+
+pub const TIMEOUT_ADVICE: &str = "A collective probably timed out. The first error in its output \
+    names it; look at what the rank that did not join it was doing.";
+
 pub const HANG_ADVICE: &str = "A GPU spins while it waits for another rank. End the run if it is \
     still there. To find where it waits, use `py-spy dump` or NCCL_DEBUG=INFO, and give collectives \
     a timeout.";
@@ -32,6 +39,9 @@ const MOST_MEMORY_PCT: f64 = 1.0;
 const QUIET_DRAM_PCT: f64 = 0.1;
 /// Power alone would accuse sound training, which can stay at a third of the limit.
 const MOST_POWER_SHARE: f64 = 0.5;
+/// Any kernel at full clocks can draw this much, which is most of the limit of a card such as the T4.
+const AWAKE_W: f64 = 50.0;
+const MOST_AWAKE_SHARE: f64 = 0.75;
 /// A collective takes an SM for each of its channels, and no more.
 const MOST_SM_ACTIVE_PCT: f64 = 50.0;
 const MOST_TENSOR_PCT: f64 = 0.5;
@@ -103,10 +113,6 @@ impl Gauges {
         if self.util_pct? < LEAST_UTIL_PCT {
             return Some(false);
         }
-        let power_share = match (self.power_w, self.power_limit_w) {
-            (Some(watts), Some(limit)) if limit > 0.0 => Some(watts / limit),
-            _ => None,
-        };
         let is_dram_quiet = dram_pct.is_some_and(|pct| pct <= QUIET_DRAM_PCT);
         let moves_memory = dram_pct > Some(MOST_MEMORY_PCT)
             || self.memory_util_pct > Some(MOST_MEMORY_PCT) && !is_dram_quiet;
@@ -114,12 +120,20 @@ impl Gauges {
             || self.video_pct >= Some(VIDEO_WORK_PCT)
             || tensor_pct >= Some(MOST_TENSOR_PCT)
             || arithmetic_pct.iter().any(|pct| *pct >= Some(MOST_ARITHMETIC_PCT));
-        if moves_memory || computes || power_share >= Some(MOST_POWER_SHARE) {
+        if moves_memory || computes {
             return Some(false);
         }
-        let is_known = sm_pct.is_some() && tensor_pct.is_some()
-            || self.memory_util_pct.is_some() && power_share.is_some();
-        if is_known { Some(true) } else { None }
+        // Power only stands in for these, and misleads where the limit was lowered.
+        if sm_pct.is_some() && tensor_pct.is_some() {
+            return Some(true);
+        }
+        if self.draws_little()? { self.memory_util_pct.and(Some(true)) } else { Some(false) }
+    }
+
+    fn draws_little(&self) -> Option<bool> {
+        let limit_w = self.power_limit_w.filter(|watts| *watts > 0.0)?;
+        let most_w = AWAKE_W.clamp(MOST_POWER_SHARE * limit_w, MOST_AWAKE_SHARE * limit_w);
+        Some(self.power_w? < most_w)
     }
 
     /// These with `weight`, and the `earlier` ones with the rest.

@@ -18,6 +18,8 @@ const IO_WAIT_SHARE: f64 = 0.2;
 const CPU_WAIT_SHARE: f64 = 0.3;
 /// Of the CPUs that may be used.
 const FULL_SHARE: f64 = 0.9;
+/// A run that uses this much of them, and waits for one, queues behind itself.
+const MOST_SHARE: f64 = 2.0 / 3.0;
 /// A process with more has several busy threads, of which none need be the bottleneck.
 const ONE_CORE: RangeInclusive<f64> = 0.9..=1.1;
 
@@ -61,8 +63,9 @@ impl HostLoad {
         if self.throttled_share >= Some(THROTTLED_SHARE) {
             return Some(Bottleneck::Quota { cores: self.limit_cores });
         }
+        let queues = self.cpu_wait_share >= Some(CPU_WAIT_SHARE);
         if let Some(cores) = self.limit_cores.or(self.host_cores).filter(|cores| *cores > 0.0)
-            && self.cores >= Some(FULL_SHARE * cores)
+            && self.cores >= Some(cores * if queues { MOST_SHARE } else { FULL_SHARE })
         {
             return Some(Bottleneck::AllItsCpus { cores });
         }
@@ -70,7 +73,7 @@ impl HostLoad {
             return Some(Bottleneck::Disk { share: share.min(1.0) });
         }
         let is_host_full = self.limit_cores.is_none() && self.host_busy_share >= Some(FULL_SHARE);
-        if is_host_full || self.cpu_wait_share >= Some(CPU_WAIT_SHARE) {
+        if is_host_full || queues {
             return Some(Bottleneck::BusyHost);
         }
         if self.feeder_cores.is_some_and(|cores| ONE_CORE.contains(&cores)) {

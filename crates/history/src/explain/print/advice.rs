@@ -7,7 +7,7 @@ use crate::explain::{AlarmCause, Facts, Finding, HangEnd, SilenceCause, Slowdown
 use crate::runs::Label;
 use model::event::xid_catalog::{XidAction, XidOrigin};
 use model::rules::ending::gpu_memory_advice;
-use model::rules::spin::{HANG_ADVICE, WAITING_RANKS_ADVICE};
+use model::rules::spin::{HANG_ADVICE, TIMEOUT_ADVICE, WAITING_RANKS_ADVICE};
 use model::rules::waiting::LOW_UTIL_ADVICE;
 
 /// Has a text give each piece of advice once. One that applies again gets a number to refer to.
@@ -67,21 +67,22 @@ pub fn advice(finding: &Finding) -> String {
             "The fault is the likely cause, not the program. If the run is still waiting, end it and \
              start it again."
         }
-        Facts::HostLost { cause: SilenceCause::Stopped } => {
+        Facts::HostLost { cause: SilenceCause::Stopped, .. } => {
             "Start gpulogd there again, unless the host was retired."
         }
-        Facts::HostLost { .. } if finding.run.is_some() => {
+        Facts::HostLost { is_survived: false, .. } if finding.run.is_some() => {
             "The program is not at fault. Run it again from its last checkpoint, and ask the \
              administrator to read that host's system log."
         }
-        Facts::HostLost { cause: SilenceCause::Crashed } => "Read that host's system log.",
+        Facts::HostLost { cause: SilenceCause::Crashed, .. } => "Read that host's system log.",
         Facts::HostLost { .. } => {
             "Check whether the host is up, whether gpulogd runs there, and whether its logs still \
              arrive."
         }
         Facts::OutOfRam { shortage, .. } => shortage.advice(),
         Facts::OutOfMemory { others, .. } => gpu_memory_advice(others.is_some()),
-        Facts::Crashed { outcome } => outcome.advice(),
+        Facts::Crashed { waited_s: Some(_), .. } => TIMEOUT_ADVICE,
+        Facts::Crashed { outcome, .. } => outcome.advice(),
         Facts::Hang { end: HangEnd::WentOn, .. }
         | Facts::LowActivity { spinning_s: Some(_), .. } => WAITING_RANKS_ADVICE,
         Facts::Hang { .. } => HANG_ADVICE,

@@ -37,7 +37,7 @@ fn facts(finding: &Finding, zone: Zone) -> String {
     let host = phrases::host(&finding.gpu.host);
     let period = finding.when.unwrap_or_default();
     match &finding.facts {
-        Facts::HostLost { cause } => host_lost(&setting, *cause, finding, zone),
+        Facts::HostLost { cause, .. } => host_lost(&setting, *cause, finding, zone),
         Facts::OutOfRam { count, shortage, ended_then } => {
             let victims =
                 if *count == 1 { "a process".to_owned() } else { format!("{count} processes") };
@@ -77,10 +77,17 @@ fn facts(finding: &Finding, zone: Zone) -> String {
             }
             message
         }
-        Facts::Crashed { outcome } => {
+        Facts::Crashed { outcome, waited_s } => {
+            let waited = waited_s.map(|seconds| {
+                format!(
+                    " Its GPUs had looked busy and done no work for the last {}.",
+                    length(seconds)
+                )
+            });
             format!(
-                "{who} ended with {outcome} at {}, after {lasted}.",
-                phrases::instant(zone, period.end)
+                "{who} ended with {outcome} at {}, after {lasted}.{}",
+                phrases::instant(zone, period.end),
+                waited.unwrap_or_default()
             )
         }
         Facts::Hang { stretches, power_w, is_from_the_start, end, awaited } => {
@@ -283,6 +290,11 @@ fn host_lost(of: &Setting, cause: SilenceCause, finding: &Finding, zone: Zone) -
         }
     };
     match finding.run {
+        Some(_) if matches!(finding.facts, Facts::HostLost { is_survived: true, .. }) => {
+            format!(
+                "{what} {who} went on working on its other hosts, so perhaps only the logs stopped."
+            )
+        }
         Some(_) => format!("{what} {who} was still on it, and probably died with it."),
         None => what,
     }

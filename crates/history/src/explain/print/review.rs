@@ -44,7 +44,7 @@ pub fn headlines(all: &Explanation, open: &[Entry], users: &[UserEntries]) -> [V
         let since = finding.when.map(|when| when.start);
         let (host, lasted) = (phrases::host(&finding.gpu.host), length(finding.seconds));
         match &finding.facts {
-            Facts::HostLost { cause: SilenceCause::Stopped } => {
+            Facts::HostLost { cause: SilenceCause::Stopped, .. } => {
                 let text = format!("{host} has had no recorder for {lasted}");
                 silent.push(Headline::new(since, text));
             }

@@ -58,6 +58,10 @@ pub fn caveat(explanation: &Explanation) -> Option<String> {
             Blind::NoCpu if is(Blind::NoRam) => "no CPU or RAM figures",
             Blind::NoCpu => "no CPU figures",
             Blind::NoRam if !is(Blind::NoCpu) => "no RAM figures",
+            Blind::NoWaits => "no figures of loader workers or of waiting for the disk",
+            Blind::StillRunning if explanation.runs.len() == 1 => {
+                "it was still running in its last row"
+            }
             Blind::NoEnding if explanation.runs.len() == 1 => "its ending is unknown",
             Blind::NoEnding => "the runs' endings are unknown",
             _ => continue,

@@ -53,25 +53,35 @@ impl<'a> RunCase<'a> {
         self.gpus.iter().filter(|case| case.visit.is_chosen)
     }
 
+    /// For how long the chosen parts held their GPUs.
+    pub fn gpu_hours(&self) -> f64 {
+        let held_s = |case: &Case| case.visit.held.seconds() * case.visit.held_share();
+        self.chosen().map(held_s).sum::<f64>() / 3600.0
+    }
+
+    /// Whether it is known to have completed, or to have been asked to stop.
+    pub fn has_ended_well(&self) -> bool {
+        self.run.outcome.is_some_and(|outcome| !outcome.is_failure())
+    }
+
     /// It concerns all the time that the run held its GPUs.
     pub fn finding(&self, facts: Facts, host: &RunHost, when: Period) -> Finding {
-        let held_s: f64 =
-            self.chosen().map(|case| case.visit.held.seconds() * case.visit.held_share()).sum();
         Finding {
             run: Some(self.run.label.clone()),
             seconds: self.run.span.seconds(),
-            gpu_hours: held_s / 3600.0,
+            gpu_hours: self.gpu_hours(),
             ..Finding::of_host(facts, &host.host, when)
         }
     }
 
-    /// The error of the hardware or the driver, or the loss of a host, that came as the work stopped.
+    /// The fault of the hardware, the driver, the network or a host that came as the work stopped.
     pub fn fault_at(&self, stopped: i64) -> Option<AlarmCause> {
         let longest_row = self.gpus.iter().map(|case| case.visit.figures.longest_row).max()?;
         let near = stopped - STOPPED_WITHIN..=stopped + MINUTE + longest_row;
         for alarm in self.gpus.iter().flat_map(|case| case.alarms) {
             let is_grave = alarm.severity == Severity::Error && !alarm.cause.is_a_programs_own();
-            if is_grave && !alarm.is_standing && near.contains(&alarm.at) {
+            let stops_work = is_grave || alarm.cause == AlarmCause::PortDown;
+            if stops_work && !alarm.is_standing && near.contains(&alarm.at) {
                 return Some(alarm.cause);
             }
         }
@@ -86,6 +96,21 @@ impl<'a> RunCase<'a> {
         let is_loss =
             |it: &Silence| it.cause != SilenceCause::Stopped && near.contains(&it.period.start);
         if silences.any(is_loss) { Some(AlarmCause::HostLost) } else { None }
+    }
+
+    /// Stretches without work, in up to two parts: those before the first that began with a fault,
+    /// and the rest with that fault.
+    pub fn split_at_fault(&self, stretches: &Periods) -> Vec<(Periods, Option<AlarmCause>)> {
+        let mut parts: Vec<(Periods, Option<AlarmCause>)> = Vec::new();
+        let mut fault = None;
+        for stretch in stretches.iter() {
+            fault = fault.or_else(|| self.fault_at(stretch.start));
+            match parts.last_mut() {
+                Some((part, cause)) if *cause == fault => part.add(stretch),
+                _ => parts.push((stretch.into(), fault)),
+            }
+        }
+        parts
     }
 
     /// Whether nothing but a guess says that the processes on two of its GPUs work together.

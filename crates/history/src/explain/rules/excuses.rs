@@ -1,14 +1,17 @@
 //! What looks like waste on one GPU until the rest of the run is looked at, and whose hours it cost.
 
-use super::case::{Case, RunCase};
+use super::case::RunCase;
 use crate::explain::finding::{Facts, Finding, FindingKind};
 use model::event::Severity;
 use model::mean::Mean;
-use model::periods::Periods;
+use model::periods::{MINUTE, Period, Periods};
+use model::rules::ending::KILLED;
 use model::rules::waiting::{Bottleneck, LOW_UTIL_PCT};
 
 /// The lightest stage of a pipeline still has this much to do.
 const LIGHT_STAGE_PCT: f64 = 15.0;
+/// When one rank dies, the others have begun to wait within this long.
+const WAITING_WITHIN: i64 = 5 * MINUTE;
 
 pub fn apply(findings: &mut Vec<Finding>, run: &RunCase, slowdowns: &[Finding]) {
     findings.retain(|finding| {
@@ -17,13 +20,6 @@ pub fn apply(findings: &mut Vec<Finding>, run: &RunCase, slowdowns: &[Finding]) 
         let has_waited = || slowdowns.iter().any(|slowdown| waited_for(finding, slowdown, run));
         !(is_about_load && has_waited() || is_light_stage(finding, run))
     });
-    for finding in findings.iter_mut() {
-        if let (FindingKind::Idle | FindingKind::UnusedGpu | FindingKind::Hang, Some(when)) =
-            (finding.kind(), finding.when)
-        {
-            finding.after_fault = run.fault_at(when.start);
-        }
-    }
     put_at_stake(findings, run);
 }
 
@@ -52,8 +48,8 @@ fn is_light_stage(finding: &Finding, run: &RunCase) -> bool {
     util_pct >= LIGHT_STAGE_PCT && all_pct.get() >= Some(LOW_UTIL_PCT)
 }
 
-/// Whether the user could have prevented it.
-fn is_the_users(finding: &Finding) -> bool {
+/// Whether it cost hours that the user could have saved.
+fn is_the_users(finding: &Finding, run: &RunCase) -> bool {
     if finding.severity() == Severity::Info || finding.after_fault.is_some() {
         return false;
     }
@@ -62,9 +58,29 @@ fn is_the_users(finding: &Finding) -> bool {
         Facts::OutOfMemory { others, .. } => others.is_none(),
         Facts::OutOfRam { shortage, ended_then, .. } => *ended_then && shortage.is_the_runs_doing(),
         Facts::Starved { bottleneck, .. } => *bottleneck != Bottleneck::BusyHost,
+        // An administrator, a scheduler or a watchdog may have sent it.
+        Facts::Crashed { outcome, .. } => outcome.exit_code != Some(KILLED.into()),
+        Facts::MemoryGrowth { .. } | Facts::RamGrowth { .. } => !run.has_ended_well(),
         Facts::Throttled { .. } | Facts::Straggler { .. } | Facts::HostLost { .. } => false,
         _ => true,
     }
+}
+
+/// The times around which one of its processes died because others had taken the memory.
+fn crowded_out(findings: &[Finding], run: &RunCase) -> Periods {
+    let longest_row = run.gpus.iter().map(|case| case.visit.figures.longest_row).max();
+    let mut times = Periods::default();
+    for finding in findings {
+        let is_victim = match &finding.facts {
+            Facts::OutOfMemory { others, .. } => others.is_some(),
+            Facts::OutOfRam { shortage, .. } => !shortage.is_the_runs_doing(),
+            _ => false,
+        };
+        if is_victim && let Some(when) = finding.when {
+            times.add(Period::at(when.end).widened(WAITING_WITHIN + longest_row.unwrap_or(0)));
+        }
+    }
+    times
 }
 
 /// Each of a run's hours goes to one finding at most, so that they can be added up.
@@ -72,8 +88,8 @@ fn put_at_stake(findings: &mut [Finding], run: &RunCase) {
     use FindingKind::{Hang, Idle, LowActivity, Starved, UnusedGpu};
     let starved: Vec<_> =
         findings.iter().filter(|it| it.kind() == Starved).map(|it| it.gpu.clone()).collect();
-    let held_s = |case: &Case| case.visit.held.seconds() * case.visit.held_share();
-    let mut left = run.chosen().map(held_s).sum::<f64>() / 3600.0;
+    let crowded_out = crowded_out(findings, run);
+    let mut left = run.gpu_hours();
     // These never concern the same time on one GPU.
     let is_waste =
         |it: &Finding| matches!(it.kind(), Hang | UnusedGpu | Idle | Starved | LowActivity);
@@ -87,10 +103,13 @@ fn put_at_stake(findings: &mut [Finding], run: &RunCase) {
         } else {
             finding.gpu_hours.min(left.max(0.0))
         };
-        if is_the_users(finding) {
+        let waits_for_a_victim = matches!(finding.kind(), Hang | Idle)
+            && finding.when.is_some_and(|when| crowded_out.meet(Period::at(when.start)));
+        let is_at_stake = is_the_users(finding, run) && !waits_for_a_victim;
+        if is_at_stake {
             finding.at_stake_gpu_hours = hours;
         }
-        if finding.kind() != UnusedGpu && (is_waste(finding) || is_the_users(finding)) {
+        if finding.kind() != UnusedGpu && (is_waste(finding) || is_at_stake) {
             left -= hours;
         }
     }

@@ -1,11 +1,12 @@
 //! GPUs that looked busy and did no work, and the rank that they waited for.
 
 use model::periods::{Period, Periods};
-use model::rules::spin::HANG_S;
+use model::rules::spin::{HANG_S, TIMEOUT_S};
 use model::rules::waiting::LOW_UTIL_PCT;
 
 use super::case::{Case, RunCase};
 use crate::explain::finding::{Facts, Finding, HangEnd, Neighbour};
+use crate::explain::stay::LOADING;
 use crate::frames::ROW_JITTER;
 
 /// The stretches in which some GPU of a run hung.
@@ -48,6 +49,15 @@ pub fn hangs<'a>(run: &'a RunCase<'a>) -> Hangs<'a> {
     let mut all = Periods::default();
     run.gpus.iter().for_each(|case| all.add_all(&hung(case)));
     let Some(first) = all.iter().next() else { return Hangs::default() };
+    let came = |case: &Case| Some(case.visit.held.touching(first).first()?.start);
+    // Where no processes are listed, only a GPU that was taken with a hung one is likely a rank.
+    let is_a_rank = |case: &Case| {
+        let came_with = |other: &Case| {
+            came(case).zip(came(other)).is_some_and(|(own, others)| (own - others).abs() <= LOADING)
+        };
+        !run.run.label.is_nameless()
+            || run.gpus.iter().any(|other| came_with(other) && !hung(other).is_empty())
+    };
     // A rank that died as the others began to wait stands out too.
     let stands_out = |case: &&Case| {
         let was_there = case
@@ -57,7 +67,7 @@ pub fn hangs<'a>(run: &'a RunCase<'a>) -> Hangs<'a> {
         was_there && 2 * case.readings.spinning.within(&all).millis() < all.millis()
     };
     let awaited = match run.gpus.iter().filter(stands_out).collect::<Vec<_>>()[..] {
-        [only] if hung(only).is_empty() => Some(only),
+        [only] if hung(only).is_empty() && is_a_rank(only) => Some(only),
         _ => None,
     };
     Hangs { all, awaited }
@@ -78,9 +88,27 @@ impl Hangs<'_> {
     }
 }
 
-pub fn hang(case: &Case, hangs: &Hangs) -> Option<Finding> {
-    let (hung, held) = (hangs.of(case), case.visit.held.span()?);
-    let (when, slack) = (hung.span()?, 2 * case.visit.figures.longest_row + ROW_JITTER);
+/// The rows in which spinning starts and stops do not show it.
+fn slack(case: &Case) -> i64 {
+    2 * case.visit.figures.longest_row + ROW_JITTER
+}
+
+/// For how long a GPU had spun when the run ended, if a collective can time out in that long.
+pub fn last_wait_s(run: &RunCase) -> Option<f64> {
+    let wait_s = |case: &Case| {
+        let last = spinning(case).iter().last()?;
+        (last.end + slack(case) >= run.run.span.end).then_some(last.seconds())
+    };
+    run.gpus.iter().filter_map(wait_s).reduce(f64::max).filter(|seconds| *seconds >= TIMEOUT_S)
+}
+
+pub fn findings(case: &Case, run: &RunCase, hangs: &Hangs) -> Vec<Finding> {
+    let told = |(hung, after_fault)| Some(Finding { after_fault, ..hang(case, &hung, hangs)? });
+    run.split_at_fault(&hangs.of(case)).into_iter().filter_map(told).collect()
+}
+
+fn hang(case: &Case, hung: &Periods, hangs: &Hangs) -> Option<Finding> {
+    let (when, held, slack) = (hung.span()?, case.visit.held.span()?, slack(case));
     let end = match case.left_at() {
         _ if when.end + slack < held.end => HangEnd::WentOn,
         Some(_) => HangEnd::Left,

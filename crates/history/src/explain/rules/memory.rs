@@ -62,16 +62,18 @@ const RUNAWAY_FACTOR: f64 = 4.0;
 const RUNAWAY_MIB: f64 = 32.0 * 1024.0;
 /// A shorter climb may be a data set that is being cached.
 const RUNAWAY_TIME: i64 = HOUR;
+/// A climb says nothing of more than this many times its own length.
+const MOST_FORESEEN: i64 = 8;
 
 pub fn ram_growth(run: &RunCase, HostCase { part, usage, .. }: &HostCase) -> Option<Finding> {
     let limit_mib = usage.ram_limit_mib.or(usage.host_ram_mib);
     let (when, from_mib, to_mib) = climb(&usage.ram_levels(MOST_LEVELS), limit_mib)?;
     let when = Periods::from(when).within(&part.span.into()).span()?;
     let (rise_mib, has_ended) = (to_mib - from_mib, !run.run.is_running);
-    let has_ended_well = run.run.outcome.is_some_and(|outcome| !outcome.is_failure());
+    let has_ended_well = run.has_ended_well();
     // How much longer it would have had to go on.
     let outlook = match (has_ended, has_ended_well) {
-        (false, _) => when.millis().max(DAY),
+        (false, _) => (MOST_FORESEEN * when.millis()).min(DAY).max(when.millis()),
         (true, false) => when.millis(),
         (true, true) => when.millis() / 2,
     };

@@ -27,7 +27,7 @@ pub fn findings(run: &RunCase) -> Vec<Finding> {
             all.iter().filter(is_its_own).cloned().collect()
         };
         findings.extend(its_own(&slowdowns));
-        findings.extend(hang::hang(case, &hangs));
+        findings.extend(hang::findings(case, run, &hangs));
         findings.extend(waste::findings(case, run, &hangs));
         let others = [
             surroundings::fault(case),

@@ -4,12 +4,13 @@
 use super::case::{Case, RunCase};
 use super::hang::{Hangs, spinning};
 use crate::explain::finding::{Facts, Finding};
+use crate::explain::readings::Readings;
 use crate::explain::stay::{SHORTEST_PAUSE, after_loading};
 use crate::runs::raise;
 use model::mean::Mean;
 use model::periods::{HOUR, MINUTE, Periods};
 use model::rules::spin;
-use model::rules::waiting::{Bottleneck, LOW_UTIL_PCT};
+use model::rules::waiting::{Bottleneck, LOW_UTIL_PCT, WAITING_UTIL_PCT};
 
 /// With less than this after loading, nothing is called waste.
 pub const LEAST_JUDGED: i64 = 5 * MINUTE;
@@ -36,6 +37,18 @@ fn wasted(stretches: &Periods, judged: &Periods) -> Option<Periods> {
     if longest >= LONG_STRETCH || is_most || is_all { Some(counted) } else { None }
 }
 
+/// A finding for each part of the `waste`. That before a fault must be waste by itself.
+fn tell(
+    waste: Option<Periods>,
+    judged: &Periods,
+    run: &RunCase,
+    finding: impl Fn(&Periods) -> Finding,
+) -> Vec<Finding> {
+    let mut parts = run.split_at_fault(&waste.unwrap_or_default());
+    parts.retain(|(part, fault)| fault.is_some() || wasted(part, judged).is_some());
+    parts.into_iter().map(|(part, after_fault)| Finding { after_fault, ..finding(&part) }).collect()
+}
+
 /// A CUDA context with nothing in it takes less.
 const BARE_CONTEXT_MIB: f64 = 1024.0;
 
@@ -52,14 +65,15 @@ pub fn findings(case: &Case, run: &RunCase, hangs: &Hangs) -> Vec<Finding> {
         }
     }
     pauses = pauses.without(&told);
-    let idle = wasted(&pauses, &case.after_loading.without(&told));
+    let judged = case.after_loading.without(&told);
+    let idle = wasted(&pauses, &judged);
     told.add_all(&idle.clone().unwrap_or_default());
+    let mut findings = unused_gpu(case, run);
+    findings.extend(tell(idle, &judged, run, |idle| idle_finding(case, idle)));
     let spinning = spinning(case).without(&told);
     for stop in pauses.iter().chain(spinning.iter()).filter(|it| run.fault_at(it.start).is_some()) {
         told.add(stop);
     }
-    let mut findings = Vec::from_iter(unused_gpu(case));
-    findings.extend(idle.map(|idle| idle_finding(case, &idle)));
     let judged = case.after_loading.without(&told);
     let mut long_pauses = Periods::default();
     pauses.iter().filter(|it| it.millis() >= SHORTEST_PAUSE).for_each(|it| long_pauses.add(it));
@@ -72,12 +86,14 @@ pub fn findings(case: &Case, run: &RunCase, hangs: &Hangs) -> Vec<Finding> {
     findings
 }
 
-fn unused_gpu(case: &Case) -> Option<Finding> {
-    let stay = case.visit;
-    let unused = wasted(&stay.figures.unused.without(&stay.held), &after_loading(&stay.reserved))?;
-    let was_opened = !stay.held.is_empty();
-    let facts = Facts::UnusedGpu { reserved_s: stay.reserved.seconds(), was_opened };
-    Some(case.finding_by_share(facts, unused.span(), unused.seconds(), stay.reserved_share()))
+fn unused_gpu(case: &Case, run: &RunCase) -> Vec<Finding> {
+    let (stay, judged) = (case.visit, after_loading(&case.visit.reserved));
+    let unused = wasted(&stay.figures.unused.without(&stay.held), &judged);
+    tell(unused, &judged, run, |unused| {
+        let was_opened = !stay.held.is_empty();
+        let facts = Facts::UnusedGpu { reserved_s: stay.reserved.seconds(), was_opened };
+        case.finding_by_share(facts, unused.span(), unused.seconds(), stay.reserved_share())
+    })
 }
 
 fn idle_finding(case: &Case, idle: &Periods) -> Finding {
@@ -149,7 +165,21 @@ const BUSIER_GPU_FACTOR: f64 = 1.25;
 
 fn starved(case: &Case, run: &RunCase, loads: &Loads) -> Option<Finding> {
     // A server that has few requests waits for those.
-    let load = loads.with_pauses.or(loads.working).filter(|_| !run.run.label.is_a_server())?;
+    let whole = loads.with_pauses.or(loads.working).filter(|_| !run.run.label.is_a_server())?;
+    if whole.util_pct < WAITING_UTIL_PCT {
+        return starved_in(whole, case, run, |other| other.util_pct.get());
+    }
+    let part = low_part(case, &loads.working?.time, STARVED_PART_PCT)?;
+    starved_in(&part, case, run, |other| other.util_within(&part.time))
+}
+
+/// `util_then` gives another GPU's utilization in the time of `load`.
+fn starved_in(
+    load: &Load,
+    case: &Case,
+    run: &RunCase,
+    util_then: impl Fn(&Readings) -> Option<f64>,
+) -> Option<Finding> {
     let host = run.hosts.iter().find(|host| host.position == case.visit.host)?;
     // The CPUs that keep another of its GPUs busy are not what this one waits for.
     let (mut util_pct, mut feeders) = (load.util_pct, Vec::new());
@@ -157,8 +187,7 @@ fn starved(case: &Case, run: &RunCase, loads: &Loads) -> Option<Finding> {
         run.gpus.iter().filter(|it| it.visit.host == host.position && !it.visit.held.is_empty())
     {
         if other.visit.gpu != case.visit.gpu && !run.may_be_apart(case, other) {
-            util_pct =
-                util_pct.max(other.readings.util_pct.get().unwrap_or(0.0) / BUSIER_GPU_FACTOR);
+            util_pct = util_pct.max(util_then(other.readings).unwrap_or(0.0) / BUSIER_GPU_FACTOR);
         }
         feeders.push(other.visit.pid);
     }
@@ -179,8 +208,8 @@ const LOW_SM_ACTIVE_PCT: f64 = 20.0;
 const LOW_SM_SHARE_OF_UTIL: f64 = 1.0 / 3.0;
 
 fn low_activity(case: &Case, Loads { working, with_pauses, spinning }: &Loads) -> Option<Finding> {
-    let spun = spinning.within(&case.after_loading).millis();
     let low = |load: &Load, has_pauses| {
+        let spun = spinning.within(&load.time).millis();
         let low_below = LOW_SM_ACTIVE_PCT.min(LOW_SM_SHARE_OF_UTIL * load.util_pct);
         let low_sm_active_pct = load.sm_active_pct.filter(|pct| *pct < low_below);
         let spins_much =
@@ -198,15 +227,19 @@ fn low_activity(case: &Case, Loads { working, with_pauses, spinning }: &Loads) -
     };
     (working.and_then(|load| low(load, false)))
         .or_else(|| low(with_pauses.as_ref()?, true))
-        .or_else(|| low_in_part(case, &working.as_ref()?.time))
+        .or_else(|| low(&low_part(case, &working.as_ref()?.time, LOW_PART_PCT)?, false))
 }
 
 /// Part of a run counts only if it is this low, for this long, and for a quarter of the work.
 const PART: i64 = 30 * MINUTE;
 const LOW_PART_PCT: f64 = 15.0;
+const STARVED_PART_PCT: f64 = 40.0;
 const LEAST_LOW_PART: i64 = 2 * HOUR;
 
-fn low_in_part(case: &Case, working: &Periods) -> Option<Finding> {
+fn low_part(case: &Case, working: &Periods, below_pct: f64) -> Option<Load> {
+    if working.millis() < LEAST_LOW_PART {
+        return None;
+    }
     let (mut low, mut util_pct) = (Periods::default(), Mean::default());
     for (slice, total) in case.readings.slices.widened(|width| width < PART).iter() {
         let worked = Periods::from(slice).within(working);
@@ -216,7 +249,7 @@ fn low_in_part(case: &Case, working: &Periods) -> Option<Finding> {
             continue;
         }
         let pct = f64::from(total.util_pct) / known_s;
-        if pct < LOW_PART_PCT {
+        if pct < below_pct {
             low.add_all(&worked);
             util_pct.add(Some(pct), known_s);
         }
@@ -224,13 +257,7 @@ fn low_in_part(case: &Case, working: &Periods) -> Option<Finding> {
     if low.millis() < LEAST_LOW_PART.max(working.millis() / 4) {
         return None;
     }
-    let facts = Facts::LowActivity {
-        util_pct: util_pct.get()?,
-        low_sm_active_pct: None,
-        spinning_s: None,
-        has_pauses: false,
-    };
-    Some(case.finding_by_share(facts, low.span(), low.seconds(), case.visit.held_share()))
+    Some(Load { time: low, util_pct: util_pct.get()?, sm_active_pct: None })
 }
 
 const SMALL_UTIL_PCT: f64 = 20.0;
