@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::num::NonZero;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{Advice, AtFlags, CWD, Mode, OFlags};
 use tempfile::TempPath;
 
 use model::UsageError;
@@ -16,6 +17,7 @@ use model::file_name::FileName;
 
 /// Before the umask, as for any new file.
 const NEW_FILE_MODE: u32 = 0o666;
+const SENT_AT_A_TIME: u64 = 8 << 20;
 
 /// The files being read, by identity: a link or another spelling is the same file.
 #[derive(Default)]
@@ -43,6 +45,9 @@ struct Pending {
     destination: PathBuf,
     /// `None` where the file system can hold a file with no name, which even a kill removes.
     name: Option<TempPath>,
+    /// How many bytes have been written, and how many of them are on their way to the disk.
+    written: u64,
+    sent: u64,
 }
 
 impl Output {
@@ -77,7 +82,10 @@ impl Output {
             // Logs hold command lines, so a file that was kept private stays so.
             let _ = file.set_permissions(existing.permissions());
         }
-        Ok(Self { pending: Some(Pending { destination, name }), ..Self::direct(file) })
+        Ok(Self {
+            pending: Some(Pending { destination, name, written: 0, sent: 0 }),
+            ..Self::direct(file)
+        })
     }
 
     fn direct(file: File) -> Self {
@@ -95,7 +103,7 @@ impl Output {
 
     pub fn commit(self) -> io::Result<()> {
         let file = self.file.into_inner().map_err(io::IntoInnerError::into_error)?;
-        let Some(Pending { destination, name }) = self.pending else { return Ok(()) };
+        let Some(Pending { destination, name, .. }) = self.pending else { return Ok(()) };
         file.sync_all()?;
         let link = |name: &Path| {
             Ok(rustix::fs::linkat(CWD, handle(&file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
@@ -110,7 +118,17 @@ impl Output {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
+        let count = self.file.write(bytes)?;
+        if let Some(Pending { written, sent, .. }) = &mut self.pending {
+            *written += count as u64;
+            if *written - *sent >= SENT_AT_A_TIME {
+                // Linux starts to write such a range, which leaves `commit` little to wait for.
+                let length = NonZero::new(*written - *sent);
+                let _ = rustix::fs::fadvise(self.file.get_ref(), *sent, length, Advice::DontNeed);
+                *sent = *written;
+            }
+        }
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -12,7 +12,8 @@ use model::block::Block;
 
 /// Blocks stay in memory until they take this much.
 const HELD_BYTES: u64 = 16 << 20;
-const FASTEST_PACKING: i32 = 1;
+/// Levels below 0 only look for repeats, which is most of the gain.
+const QUICK_PACKING: i32 = -1;
 
 #[derive(Default)]
 pub struct Spool {
@@ -26,7 +27,13 @@ pub struct Spool {
 
 pub enum Kept {
     Held(Block),
-    Written { file: Arc<File>, offset: u64, length: usize, is_packed: bool },
+    /// `unpacked` is the length before packing, if it was packed.
+    Written {
+        file: Arc<File>,
+        offset: u64,
+        length: usize,
+        unpacked: Option<usize>,
+    },
 }
 
 impl Spool {
@@ -46,17 +53,17 @@ impl Spool {
         let Some((file, directory)) = self.file.get_or_init(create) else {
             return Ok(Kept::Held(block));
         };
-        let is_packed = self.scratch.is_some();
         let mut bytes = postcard::to_extend(&block, Vec::with_capacity(block.bytes()))?;
-        if is_packed {
-            bytes = zstd::bulk::compress(&bytes, FASTEST_PACKING)?;
+        let unpacked = self.scratch.is_some().then_some(bytes.len());
+        if unpacked.is_some() {
+            bytes = zstd::bulk::compress(&bytes, QUICK_PACKING)?;
         }
         let offset = self.written.fetch_add(bytes.len() as u64, Relaxed);
         file.write_all_at(&bytes, offset).map_err(|error| {
             let remedy = "set TMPDIR to a directory with room";
             anyhow!("cannot keep the rows in {} ({remedy}): {error}", directory.display())
         })?;
-        Ok(Kept::Written { file: Arc::clone(file), offset, length: bytes.len(), is_packed })
+        Ok(Kept::Written { file: Arc::clone(file), offset, length: bytes.len(), unpacked })
     }
 }
 
@@ -68,11 +75,11 @@ impl Kept {
     pub fn get(&self) -> Result<Block> {
         match self {
             Self::Held(block) => Ok(block.clone()),
-            Self::Written { file, offset, length, is_packed } => {
+            Self::Written { file, offset, length, unpacked } => {
                 let mut bytes = vec![0; *length];
                 file.read_exact_at(&mut bytes, *offset)?;
-                if *is_packed {
-                    bytes = zstd::decode_all(&bytes[..])?;
+                if let Some(length) = unpacked {
+                    bytes = zstd::bulk::decompress(&bytes, *length)?;
                 }
                 Ok(postcard::from_bytes(&bytes)?)
             }

@@ -9,6 +9,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::iter;
 use std::marker::PhantomData;
 use std::ops::{Deref, Range};
+use std::ptr;
 use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
@@ -250,15 +251,34 @@ impl BlockBuilder {
                 Some(&above) if *cells.names[above as usize] == *cell.text() => {
                     cells.codes.push(above)
                 }
-                _ => self.push_name(position, &Name::new(cell.text())),
+                _ => self.push_name(position, &Name::new(cell.text()), 1),
             }
         }
         self.block.len += 1;
     }
 
-    /// Adds a copy of another block's row, with every column.
-    pub fn push_view(&mut self, row: View<'_>) {
-        self.push(|position| row.number_at(position), |position| row.name_at(position));
+    /// Adds copies of other blocks' rows, with every column.
+    pub fn push_views(&mut self, rows: &[View<'_>]) {
+        let follows = |a: &View<'_>, b: &View<'_>| ptr::eq(a.block, b.block) && a.at + 1 == b.at;
+        for rows in rows.chunk_by(follows) {
+            let range = rows[0].at..rows[0].at + rows.len();
+            let columns = rows[0].block.columns.iter().zip(self.block.table.columns());
+            for (position, (from, column)) in columns.enumerate() {
+                let to = &mut self.block.columns[position];
+                if let Some(numbers) = from.numbers.get(range.clone()) {
+                    to.numbers.extend_from_slice(numbers);
+                } else if let Some(codes) = from.codes.get(range.clone()) {
+                    for same in codes.chunk_by(u32::eq) {
+                        self.push_name(position, &from.names[same[0] as usize], same.len());
+                    }
+                } else if column.kind.is_text() {
+                    self.push_name(position, &NO_NAME, rows.len());
+                } else {
+                    to.numbers.extend(iter::repeat_n(f64::NAN, rows.len()));
+                }
+            }
+            self.block.len += rows.len();
+        }
     }
 
     /// Adds a row, given its number or its name at each position.
@@ -270,7 +290,7 @@ impl BlockBuilder {
     ) {
         for (position, column) in self.block.table.columns().iter().enumerate() {
             if column.kind.is_text() {
-                self.push_name(position, name(position));
+                self.push_name(position, name(position), 1);
             } else {
                 self.block.columns[position].numbers.push(number(position).unwrap_or(f64::NAN));
             }
@@ -278,13 +298,14 @@ impl BlockBuilder {
         self.block.len += 1;
     }
 
-    fn push_name(&mut self, position: usize, name: &Name) {
+    #[inline]
+    fn push_name(&mut self, position: usize, name: &Name, times: usize) {
         let cells = &mut self.block.columns[position];
         let code = *self.codes[position].entry(name.id()).or_insert_with(|| {
             cells.names.push(name.clone());
             cells.names.len() as u32 - 1
         });
-        cells.codes.push(code);
+        cells.codes.extend(iter::repeat_n(code, times));
     }
 
     /// The rows so far. It then starts anew.

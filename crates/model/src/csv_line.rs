@@ -139,6 +139,16 @@ impl<W: Write> CsvWriter<W> {
         self.line.push_field(&self.cell);
     }
 
+    pub fn cells_in_line(&self) -> usize {
+        self.line.len()
+    }
+
+    /// Repeats a cell of another writer's unfinished line, which spares formatting it again.
+    #[inline]
+    pub fn copy_cell(&mut self, from: &CsvWriter<impl Write>, position: usize) {
+        self.line.push_field(&from.line[position]);
+    }
+
     pub fn end_line(&mut self) -> io::Result<()> {
         let written = self.writer.write_byte_record(&self.line);
         self.line.clear();

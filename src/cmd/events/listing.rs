@@ -5,9 +5,10 @@ use std::mem;
 
 use anyhow::Result;
 use history::events::EventColumns;
-use history::export::runs::{Gathering, Runs, merged};
+use history::export::merge::{merged, typed_rows};
+use history::export::runs::{Gathering, Runs};
 use history::source::Logs;
-use history::spool::{Spool, scratch};
+use history::spool::scratch;
 use model::block::View;
 use model::csv_line;
 use model::event::Severity;
@@ -28,13 +29,12 @@ pub fn with_events<T>(
         let is_named = args.event.is_empty() || args.event.iter().any(|it| **it == **event.event());
         is_named && Severity::of_cell(event.severity()) >= args.severity
     };
-    let spool = Spool::packed_in(&scratch(None));
-    let gathering = Gathering { tables: &[Table::Events], steps: None, keeps, spool };
+    let gathering = Gathering { keeps, ..Gathering::new(&[Table::Events], logs, &scratch(None)) };
     write(&logs::fold(logs, || Runs::new(&gathering))?)
 }
 
 pub fn in_order(runs: &Runs<'_>) -> impl Iterator<Item = Result<EventRow>> {
-    merged(runs.of(Table::Events))
+    typed_rows(merged(runs.of(Table::Events)))
 }
 
 pub struct Listing {

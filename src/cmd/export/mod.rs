@@ -8,22 +8,23 @@ mod write;
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
+use std::thread;
 
 use anyhow::{Context, Result, bail};
 use history::export::Snapshot;
-use history::export::runs::{Gathering, Runs};
-use history::frames::Fold;
+use history::export::merge::Batch;
+use history::export::runs::{Gathering, LONGEST_RUN, Runs};
 use history::output::{Output, cannot_write};
 use history::report::figure::Figure;
 use history::report::prices::Prices;
 use history::report::totals::{By, Question, Totals};
 use history::report::{Report, TooManyLines};
-use history::source::Logs;
-use history::spool::{Spool, scratch};
+use history::source::{ColumnSet, Logs};
+use history::spool::scratch;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use model::UsageError;
 use model::block::View;
-use model::rows::{Table, with_row_type};
+use model::rows::Table;
 
 use self::partitions::Tree;
 use self::plan::{ExportPlan, Shape};
@@ -56,8 +57,17 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
 
     remarks::on_the_flags(&plan, &args, &logs);
     let keeps = &|row: View<'_>| !plan.shape.is_joined() || Snapshot::takes(row);
-    let spool = Spool::packed_in(&scratch);
-    let gathering = Gathering { tables: &plan.tables, steps: plan.steps, keeps, spool };
+    let mut gathering =
+        Gathering { steps: plan.steps, keeps, ..Gathering::new(&plan.tables, &logs, &scratch) };
+    if args.partitioned {
+        // Each file has only one host.
+        gathering.run_rows = LONGEST_RUN;
+    }
+    if args.logs.strict {
+        let charged = [Table::Processes, Table::Reservations].into_iter();
+        gathering.checked =
+            charged.fold(ColumnSet::default(), ColumnSet::with_table).showing_gaps();
+    }
     let has_told_the_size = remarks::on_a_large_workbook(&plan, rows_to_expect(&gathering, &logs));
     let (runs, totals) = read(&plan, &logs, &gathering)?;
     // Before anything is written, so that --strict leaves no output.
@@ -71,13 +81,13 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
     let progress = &progress(total, on_terminal);
     let Some(mut output) = output else {
         let tree = Tree { root: &args.output, inputs: &inputs, scratch: &scratch, progress };
-        plan.tables
-            .iter()
-            .try_for_each(|table| with_row_type!(table, R => tree.write::<R>(&runs)))?;
+        tree.write(&runs)?;
         return Ok(status);
     };
-    let writer = FileWriter { plan: &plan, runs: &runs, zone: logs.zone(), progress };
-    let written = writer.write(&totals, &scratch, &mut output);
+    let written = thread::scope(|threads| {
+        let writer = FileWriter { threads, plan: &plan, runs: &runs, zone: logs.zone(), progress };
+        writer.write(&totals, &scratch, &mut output)
+    });
     written.and_then(|()| Ok(output.commit()?)).with_context(|| cannot_write(&args.output))?;
     Ok(status)
 }
@@ -88,7 +98,7 @@ fn rows_to_expect(gathering: &Gathering<'_>, logs: &Logs) -> u64 {
     if gathering.steps.is_some() || is_narrowed || !logs.are_mostly_wanted() {
         return 0;
     }
-    logs.estimated_rows(Runs::new(gathering).wanted())
+    logs.estimated_rows(gathering.columns())
 }
 
 /// Also returns the totals for a workbook's summary sheet.
@@ -125,6 +135,13 @@ fn read<'a>(
 fn root_of(tree: &Path) -> Option<&Path> {
     let or_here = |path| if path == Path::new("") { Path::new(".") } else { path };
     tree.ancestors().map(or_here).find(|path| fs::metadata(path).is_ok_and(|found| found.is_dir()))
+}
+
+fn counted(
+    batches: impl Iterator<Item = Result<Batch>>,
+    progress: &ProgressBar,
+) -> impl Iterator<Item = Result<Batch>> {
+    batches.inspect(|batch| progress.inc(batch.as_ref().map_or(0, Batch::row_count) as u64))
 }
 
 /// indicatif draws only if stderr is a terminal.

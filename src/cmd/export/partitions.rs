@@ -1,22 +1,28 @@
-//! Writes `<table>/date=<day>/<host>.parquet`, one whole file at a time.
+//! Writes `<table>/date=<day>/<host>.parquet`, each file whole or not at all.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+use std::{fs, iter, thread};
 
 use anyhow::{Context, Result};
 use chrono::DateTime;
+use history::export::merge::{Batch, merged};
 use history::export::parquet;
-use history::export::runs::{Gathering, Run, Runs, merged};
+use history::export::runs::{Gathering, Run, Runs};
 use history::output::{Inputs, Output, cannot_write};
 use history::source::{Logs, Options, WarningKind};
-use history::spool::Spool;
 use indicatif::ProgressBar;
 use model::file_name::{NULL_PARTITION, is_host_character};
 use model::periods::DAY;
-use model::rows::Row;
+use model::rows::Table;
 
+use super::counted;
 use crate::cmd::warn;
+
+/// All cores encode a file's columns, so these only keep them busy while one file waits for the disk.
+const FILES_AT_ONCE: usize = 4;
 
 pub struct Tree<'a> {
     pub root: &'a Path,
@@ -26,32 +32,49 @@ pub struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    pub fn write<R: Row>(&self, runs: &Runs<'_>) -> Result<()> {
-        let mut runs: Vec<_> = runs.of(R::TABLE).collect();
-        runs.sort_by_key(|run| (run.day, &run.host));
-        for runs in runs.chunk_by(|a, b| (a.day, &a.host) == (b.day, &b.host)) {
-            let Run { day, host, .. } = runs[0];
-            let day = day.and_then(|day| DateTime::from_timestamp_millis(day * DAY));
-            let day = day.map_or(NULL_PARTITION.to_owned(), |day| day.date_naive().to_string());
-            let directory = self.root.join(R::TABLE.name()).join(format!("date={day}"));
-            let path = directory.join(file_name(if host.is_empty() { "unknown" } else { host }));
-            fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
-            let mut out = Output::create(&path, self.inputs)?;
-            let rows = merged::<R>(runs.iter().copied()).inspect(|_| self.progress.inc(1));
-            let written = match path.exists() {
-                true => self.write_with_existing(rows, &path, &mut out),
-                false => parquet::write(&mut out, rows),
-            };
-            written.and_then(|()| Ok(out.commit()?)).with_context(|| cannot_write(&path))?;
+    pub fn write(&self, runs: &Runs<'_>) -> Result<()> {
+        // Hosts whose files could be one and the same, as where a disk ignores case, take turns.
+        let mut by_file = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for run in &runs.all {
+            let file = (run.table as usize, run.day, file_name(&run.host).to_lowercase());
+            by_file.entry(file).or_default().entry(&run.host).or_default().push(run);
         }
-        Ok(())
+        let (waiting, failure) = (Mutex::new(by_file.values()), OnceLock::new());
+        let next = || waiting.lock().ok()?.next().filter(|_| failure.get().is_none());
+        let work = || {
+            for runs in iter::from_fn(next).flat_map(BTreeMap::values) {
+                if let Err(error) = self.write_file(runs) {
+                    failure.get_or_init(|| error);
+                }
+            }
+        };
+        thread::scope(|threads| (0..FILES_AT_ONCE).for_each(|_| _ = threads.spawn(work)));
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// The runs are of one table, day and host.
+    fn write_file(&self, runs: &[&Run]) -> Result<()> {
+        let Run { table, day, host, .. } = runs[0];
+        let day = day.and_then(|day| DateTime::from_timestamp_millis(day * DAY));
+        let day = day.map_or(NULL_PARTITION.to_owned(), |day| day.date_naive().to_string());
+        let directory = self.root.join(table.name()).join(format!("date={day}"));
+        let path = directory.join(file_name(host));
+        fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
+        let mut out = Output::create(&path, self.inputs)?;
+        let batches = counted(merged(runs.iter().copied()), self.progress);
+        let written = match path.exists() {
+            true => self.write_with_existing(*table, batches, &path, &mut out),
+            false => parquet::write(&mut out, *table, batches),
+        };
+        written.and_then(|()| Ok(out.commit()?)).with_context(|| cannot_write(&path))
     }
 
     /// The tree may be the only copy of what the file has. So it is read together with the new rows,
     /// as any two sources are: each time counts once, from the finer one.
-    fn write_with_existing<R: Row>(
+    fn write_with_existing(
         &self,
-        rows: impl Iterator<Item = Result<R>>,
+        table: Table,
+        batches: impl Iterator<Item = Result<Batch>>,
         existing: &Path,
         out: &mut Output,
     ) -> Result<()> {
@@ -59,20 +82,16 @@ impl Tree<'_> {
             .prefix(".gpulogd")
             .suffix(".parquet")
             .tempfile_in(self.scratch)?;
-        parquet::write(&mut new, rows)?;
-        let spool = Spool::packed_in(self.scratch);
-        let gathering = Gathering { tables: &[R::TABLE], steps: None, keeps: &|_| true, spool };
-        let read = |paths: &[&Path]| {
-            let logs = Logs::find(
-                &paths.iter().map(|it| it.to_path_buf()).collect::<Vec<_>>(),
-                Options::default(),
-            )?;
-            let runs = logs.fold(|| Runs::new(&gathering))?;
+        parquet::write(&mut new, table, batches)?;
+        let read = |paths: &[PathBuf]| {
+            let (logs, tables) = (Logs::find(paths, Options::default())?, [table]);
+            let gathering = Gathering::new(&tables, &logs, self.scratch);
+            let runs = logs.fold(|| Runs::new(&gathering))?.all;
             anyhow::Ok((runs, logs.warnings().iter().all(|it| it.kind != WarningKind::Loss)))
         };
-        let (runs, is_whole) = match read(&[new.path(), existing]) {
+        let (runs, is_whole) = match read(&[new.path().into(), existing.into()]) {
             Ok(both) => both,
-            Err(_) => (read(&[new.path()])?.0, false),
+            Err(_) => (read(&[new.path().into()])?.0, false),
         };
         if !is_whole {
             let name = existing.file_name().unwrap_or_default().display();
@@ -90,14 +109,14 @@ impl Tree<'_> {
                 ));
             });
         }
-        parquet::write(out, merged::<R>(runs.of(R::TABLE)))
+        parquet::write(out, table, merged(runs.iter()))
     }
 }
 
 /// A host comes from a log's cell, so it may hold anything, `../` included.
 fn file_name(host: &str) -> String {
     let mut name = String::new();
-    for byte in host.bytes() {
+    for byte in if host.is_empty() { "unknown" } else { host }.bytes() {
         // Readers pass over files whose names start with a dot or an underscore.
         let hides = name.is_empty() && matches!(byte, b'.' | b'_');
         if is_host_character(byte.into()) && !hides {

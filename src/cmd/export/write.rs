@@ -2,11 +2,14 @@
 
 use std::io::{BufWriter, IntoInnerError, Write};
 use std::path::Path;
+use std::sync::mpsc;
+use std::thread::Scope;
 
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use history::export::runs::{Runs, merged};
+use history::export::merge::{Batch, merged, typed_rows};
+use history::export::runs::Runs;
 use history::export::xlsx::Workbook;
 use history::export::{csv, npy, nvml_py, parquet, snapshots};
 use history::output::Output;
@@ -15,20 +18,22 @@ use indicatif::ProgressBar;
 use model::rows::{Row, Table, with_row_type};
 use model::zone::Zone;
 
+use super::counted;
 use super::plan::{ExportPlan, Shape};
 use crate::cmd::say;
 
-pub struct FileWriter<'a> {
+pub struct FileWriter<'a, 'env> {
+    pub threads: &'a Scope<'a, 'env>,
     pub plan: &'a ExportPlan,
     pub runs: &'a Runs<'a>,
     pub zone: Zone,
     pub progress: &'a ProgressBar,
 }
 
-impl FileWriter<'_> {
+impl FileWriter<'_, '_> {
     /// `totals` are for a workbook's summary sheet.
     pub fn write(&self, totals: &[Totals], scratch: &Path, out: &mut Output) -> Result<()> {
-        let Self { plan, runs, zone, progress } = self;
+        let Self { plan, runs, zone, progress, .. } = self;
         match plan.shape {
             Shape::Csv | Shape::NvmlPy if plan.gzip => {
                 let mut packer = BufWriter::new(GzEncoder::new(out, Compression::default()));
@@ -38,7 +43,7 @@ impl FileWriter<'_> {
             }
             Shape::Csv | Shape::NvmlPy => self.text(out),
             Shape::Parquet | Shape::Partitions => {
-                with_row_type!(plan.tables[0], R => parquet::write(out, self.rows::<R>()))
+                parquet::write(out, plan.tables[0], self.batches(plan.tables[0]))
             }
             Shape::Npy => {
                 npy::write(out, runs.count(Table::Processes), snapshots(self.rows(), self.rows()))
@@ -56,14 +61,21 @@ impl FileWriter<'_> {
         }
     }
 
-    fn text(&self, out: &mut dyn Write) -> Result<()> {
+    fn text(&self, out: &mut (dyn Write + Send)) -> Result<()> {
         match self.plan.shape {
             Shape::NvmlPy => nvml_py::write(out, self.zone, snapshots(self.rows(), self.rows())),
-            _ => with_row_type!(self.plan.tables[0], R => csv::write(out, self.rows::<R>())),
+            _ => csv::write(out, self.plan.tables[0], self.batches(self.plan.tables[0])),
         }
     }
 
     fn rows<R: Row>(&self) -> impl Iterator<Item = Result<R>> {
-        merged(self.runs.of(R::TABLE)).inspect(|_| self.progress.inc(1))
+        typed_rows(self.batches(R::TABLE))
+    }
+
+    /// The next is made while one is written.
+    fn batches(&self, table: Table) -> impl Iterator<Item = Result<Batch>> {
+        let ((made, batches), runs) = (mpsc::sync_channel(1), self.runs);
+        self.threads.spawn(move || merged(runs.of(table)).try_for_each(|it| made.send(it)));
+        counted(batches.into_iter(), self.progress)
     }
 }

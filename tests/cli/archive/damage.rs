@@ -7,7 +7,8 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use super::{ARCHIVE, archived, hours};
 use crate::export::site::{Site, gpu, process};
 use crate::support::assert_mentions;
-use model::rows::ProcessRow;
+use model::block::BlockBuilder;
+use model::rows::{ProcessRow, Table};
 
 const VICTIM: &str = "tree/processes/date=2026-03-01/a.parquet";
 
@@ -95,7 +96,10 @@ fn a_text_longer_than_any_logs_is_refused_by_its_limit() {
     let site = archived(1);
     let row = ProcessRow { command: "x".repeat(70 << 10), ..process(&gpu("a", 0, 0), 7) };
     let file = fs::File::create(site.path("long.parquet")).unwrap();
-    history::export::parquet::write(file, [Ok(row)].into_iter()).unwrap();
+    let mut block = BlockBuilder::new(Table::Processes);
+    block.push_row(&row, |_| true);
+    let batches = [Ok(block.take().into())].into_iter();
+    history::export::parquet::write(file, Table::Processes, batches).unwrap();
     let refusal = site.run("report long.parquet --by process --strict").expect_code(1).stderr;
     assert_mentions(&refusal, &["long.parquet", "64 KiB"]);
 }

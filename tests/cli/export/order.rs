@@ -4,6 +4,7 @@ use std::io::Read;
 use std::process::Command;
 
 use flate2::read::GzDecoder;
+use model::csv_line;
 use model::rows::{EventRow, ProcessRow};
 
 use super::site::{Site, gpu, minute, process};
@@ -81,5 +82,30 @@ fn filters_apply_and_an_empty_result_is_explained() {
         let done = site.run(&format!("export logs -o - {flags}")).expect_code(0);
         assert!(done.stdout.starts_with("timestamp,"));
         assert_mentions(&done.stderr, &[explanation]);
+    }
+}
+
+#[test]
+fn rows_keep_their_order_across_many_runs_and_batches() {
+    let site = Site::new();
+    let mut expected = Vec::new();
+    for host in ["a", "b", "c"] {
+        // Two days, with a minute that has more rows than a run.
+        let rows = (0..1500).flat_map(|start| {
+            let count = if start == 700 { 2500 } else { 2 };
+            (0..count).map(move |pid| process(&gpu(host, (pid + 1) % 2, start), pid))
+        });
+        let rows: Vec<_> = rows.collect();
+        site.log(host, 0, &rows);
+        expected.extend(rows);
+    }
+    expected.sort_by_key(|row| (row.timestamp, row.host.clone(), row.gpu_index));
+    let mut text = csv_line::header::<ProcessRow>().into_bytes();
+    csv_line::push_rows(&mut text, &expected);
+    site.run("export logs --table processes -o one.parquet").expect_code(0);
+    site.run("export logs --partitioned -o tree").expect_code(0);
+    for source in ["logs", "one.parquet", "tree"] {
+        site.run(&format!("export {source} --table processes -o out.csv")).expect_code(0);
+        assert!(site.read("out.csv") == text, "from {source}");
     }
 }

@@ -1,6 +1,10 @@
-//! Rows in other programs' formats. Each writer streams the rows in the order that it is given.
+//! Rows in other programs' formats.
+//!
+//! [`runs`] gathers each host's rows, [`merge`] gives them back in time order a batch at a time, and
+//! each format's writer streams what it is given.
 
 pub mod csv;
+pub mod merge;
 pub mod npy;
 pub mod nvml_py;
 pub mod parquet;
@@ -35,7 +39,7 @@ impl Snapshot {
     }
 }
 
-/// Joins the two tables, which are in the order of [`runs::merged`].
+/// Joins the two tables, which are in the order of [`merge::merged`].
 pub fn snapshots(
     gpus: impl Iterator<Item = Result<GpuRow>>,
     processes: impl Iterator<Item = Result<ProcessRow>>,

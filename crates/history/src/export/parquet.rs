@@ -5,6 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
+use foldhash::HashMap;
+use model::block::View;
+use model::column::Kind;
+use model::rows::{LOG_FORMAT, Table};
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl, get_column_writer};
 use parquet::data_type::{ByteArray, DataType};
@@ -13,24 +17,26 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::Type;
+use rayon::prelude::*;
 
+use super::merge::Batch;
 use crate::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, push_checksum};
-use model::column::{Cell, Column, Kind};
-use model::rows::{LOG_FORMAT, Row};
-
-const BATCH_ROWS: usize = 1024;
 
 /// A row group waits in memory already compressed. Groups can then be large, which keeps the
 /// footer, the one thing that grows with the file, small.
 const GROUP_ROWS: usize = 1 << 20;
 const GROUP_BYTES: u64 = 24 << 20;
 
-pub fn write<R: Row>(out: impl Write + Send, rows: impl Iterator<Item = Result<R>>) -> Result<()> {
+pub fn write(
+    out: impl Write + Send,
+    table: Table,
+    batches: impl Iterator<Item = Result<Batch>>,
+) -> Result<()> {
     let write = || {
-        let mut file = SerializedFileWriter::new(out, schema::<R>()?, properties())?;
-        let (mut rows, mut checksums) = (rows.peekable(), String::new());
-        while rows.peek().is_some() {
-            write_group(&mut file, rows.by_ref().take(GROUP_ROWS), &mut checksums)?;
+        let mut file = SerializedFileWriter::new(out, schema(table)?, properties())?;
+        let (mut batches, mut checksums) = (batches.peekable(), String::new());
+        while batches.peek().is_some() {
+            write_group(&mut file, &mut batches, &mut checksums)?;
         }
         file.append_key_value_metadata(KeyValue::new(CHECKSUMS_KEY.to_owned(), checksums));
         file.close()?;
@@ -45,8 +51,8 @@ pub fn write<R: Row>(out: impl Write + Send, rows: impl Iterator<Item = Result<R
     })
 }
 
-fn schema<R: Row>() -> Result<Arc<Type>> {
-    let fields = R::COLUMNS.iter().map(|column| {
+fn schema(table: Table) -> Result<Arc<Type>> {
+    let fields = table.columns().iter().map(|column| {
         let (physical, logical) = match column.kind {
             Kind::Time => (Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS))),
             Kind::Integer => (Physical::INT64, None),
@@ -57,7 +63,7 @@ fn schema<R: Row>() -> Result<Arc<Type>> {
         field.with_repetition(Repetition::OPTIONAL).with_logical_type(logical).build().map(Arc::new)
     });
     let fields = fields.collect::<Result<_, _>>()?;
-    Ok(Arc::new(Type::group_type_builder(R::TABLE.name()).with_fields(fields).build()?))
+    Ok(Arc::new(Type::group_type_builder(table.name()).with_fields(fields).build()?))
 }
 
 fn properties() -> Arc<WriterProperties> {
@@ -72,29 +78,28 @@ fn properties() -> Arc<WriterProperties> {
     Arc::new(properties.build())
 }
 
-fn write_group<R: Row>(
+/// The columns are encoded side by side.
+fn write_group(
     file: &mut SerializedFileWriter<impl Write + Send>,
-    mut rows: impl Iterator<Item = Result<R>>,
+    batches: &mut dyn Iterator<Item = Result<Batch>>,
     checksums: &mut String,
 ) -> Result<()> {
-    let mut chunks: Vec<_> = R::COLUMNS.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
-    let descriptors = file.schema_descr().columns().iter().cloned();
-    let writers = descriptors.zip(&mut chunks).map(|(column, chunk)| {
+    let columns = file.schema_descr().columns();
+    let mut chunks: Vec<_> = columns.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
+    let writers = columns.iter().zip(&mut chunks).map(|(column, chunk)| {
         let pages = Box::new(SerializedPageWriter::new(chunk));
-        get_column_writer(column, file.properties().clone(), pages)
+        get_column_writer(column.clone(), file.properties().clone(), pages)
     });
     let mut writers: Vec<_> = writers.collect();
-    let mut bytes = 0;
-    while bytes < GROUP_BYTES {
-        let batch = rows.by_ref().take(BATCH_ROWS).collect::<Result<Vec<_>>>()?;
-        if batch.is_empty() {
-            break;
-        }
-        let sizes = writers.iter_mut().zip(R::COLUMNS);
-        let sizes = sizes.map(|(writer, column)| write_column(writer, column, &batch));
-        bytes = sizes.sum::<Result<_>>()?;
+    let (mut row_count, mut bytes) = (0, 0);
+    while row_count < GROUP_ROWS && bytes < GROUP_BYTES {
+        let Some(batch) = batches.next().transpose()? else { break };
+        let rows = batch.rows();
+        let writers = writers.par_iter_mut().with_max_len(1).enumerate();
+        bytes = writers.map(|(at, writer)| write_column(writer, at, &rows)).sum::<Result<_>>()?;
+        row_count += rows.len();
     }
-    let closed = writers.into_iter().map(ColumnWriter::close).collect::<Result<Vec<_>, _>>()?;
+    let closed = writers.into_par_iter().map(ColumnWriter::close).collect::<Result<Vec<_>, _>>()?;
     let mut group = file.next_row_group()?;
     for (chunk, closed) in chunks.into_iter().zip(closed) {
         let chunk = Bytes::from(chunk.into_inner()?);
@@ -106,36 +111,38 @@ fn write_group<R: Row>(
 }
 
 /// Returns the size of the column's chunk so far.
-fn write_column<R>(writer: &mut ColumnWriter<'_>, column: &Column<R>, rows: &[R]) -> Result<u64> {
-    let cells = rows.iter().map(column.get);
+fn write_column(writer: &mut ColumnWriter<'_>, position: usize, rows: &[View<'_>]) -> Result<u64> {
     match writer {
-        ColumnWriter::Int64ColumnWriter(writer) => write_cells(writer, cells, |cell| match cell {
-            Cell::Time(time) => Some(time.timestamp_micros()),
-            Cell::Integer(value) => Some(value),
-            _ => None,
-        }),
-        ColumnWriter::DoubleColumnWriter(writer) => write_cells(writer, cells, |cell| match cell {
-            Cell::Decimal(value) if value.is_finite() => Some(value),
-            _ => None,
-        }),
+        ColumnWriter::Int64ColumnWriter(writer) => {
+            write_cells(writer, rows, |row| row.integer_at(position))
+        }
+        ColumnWriter::DoubleColumnWriter(writer) => {
+            write_cells(writer, rows, |row| row.number_at(position).filter(|it| it.is_finite()))
+        }
         ColumnWriter::ByteArrayColumnWriter(writer) => {
-            write_cells(writer, cells, |cell| match cell {
-                Cell::Text(text) => Some(ByteArray::from(text)),
-                _ => None,
+            // Cells of the same text share its bytes.
+            let mut known = HashMap::<u64, ByteArray>::default();
+            write_cells(writer, rows, |row| {
+                let name = Some(row.name_at(position)).filter(|name| !name.is_empty())?;
+                Some(known.entry(name.id()).or_insert_with(|| ByteArray::from(&**name)).clone())
             })
         }
         _ => unreachable!("the schema has no other types"),
     }
 }
 
-fn write_cells<'a, T: DataType>(
+fn write_cells<T: DataType>(
     writer: &mut ColumnWriterImpl<'_, T>,
-    cells: impl Iterator<Item = Cell<'a>>,
-    value: impl Fn(Cell<'a>) -> Option<T::T>,
+    rows: &[View<'_>],
+    mut value_of: impl FnMut(View<'_>) -> Option<T::T>,
 ) -> Result<u64> {
-    let mut levels = Vec::with_capacity(BATCH_ROWS);
-    let values = cells.map(value).inspect(|value| levels.push(i16::from(value.is_some())));
-    let values: Vec<_> = values.flatten().collect();
+    let (mut values, mut levels) = (Vec::with_capacity(rows.len()), vec![0; rows.len()]);
+    for (row, level) in rows.iter().zip(&mut levels) {
+        if let Some(value) = value_of(*row) {
+            values.push(value);
+            *level = 1;
+        }
+    }
     writer.write_batch(&values, Some(&levels), None)?;
     Ok(writer.get_total_bytes_written())
 }

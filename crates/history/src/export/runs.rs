@@ -1,23 +1,23 @@
-//! Gathers rows from each host's frames, and gives them back in time order across hosts.
-//!
-//! A host's rows come nearly in order, so they are kept as short sorted runs. The merge opens a run
-//! only when its first row is due, and so holds about one run of each host.
+//! Gathers rows from each host's frames, which come nearly in order, as short sorted runs.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::iter;
+use std::cmp::Ordering;
+use std::collections::HashSet;
+use std::path::Path;
 
 use anyhow::Result;
-use model::block::{Block, BlockBuilder, Name, View};
+use model::block::{BlockBuilder, NO_NAME, Name, View};
 use model::periods::DAY;
-use model::rows::{Row, Table};
+use model::rows::Table;
 
 use super::resample::{Resampler, TimeBins};
-use crate::frames::{Entry, Fold, Frame, Roster};
-use crate::source::ColumnSet;
+use crate::frames::{Fold, Frame, Roster};
+use crate::source::{ColumnSet, LogFile, Logs};
 use crate::spool::{Kept, Spool};
 
-const RUN_ROWS: usize = 256;
+/// Long runs are quicker, but a merge holds one of each host.
+const SHORTEST_RUN: usize = 256;
+pub const LONGEST_RUN: usize = 2048;
+const ROWS_IN_A_MERGE: usize = 1 << 16;
 
 /// Which rows are gathered, and how.
 pub struct Gathering<'a> {
@@ -25,20 +25,57 @@ pub struct Gathering<'a> {
     pub steps: Option<TimeBins>,
     /// Has the last word on each row, after any resampling.
     pub keeps: &'a (dyn Fn(View<'_>) -> bool + Sync),
+    /// Read only so that the reading can judge them.
+    pub checked: ColumnSet,
+    pub run_rows: usize,
     pub spool: Spool,
 }
 
-/// A row's end in microseconds, its host, and its GPU's index and UUID.
-pub type Order = (Option<i64>, Name, Option<i64>, Name);
+impl<'a> Gathering<'a> {
+    /// Of every row of these tables, to be merged across hosts. They wait in `scratch`.
+    pub fn new(tables: &'a [Table], logs: &Logs, scratch: &Path) -> Self {
+        let hosts: Option<HashSet<_>> =
+            logs.files_to_read().iter().map(LogFile::only_host).collect();
+        let share = hosts.map_or(0, |hosts| ROWS_IN_A_MERGE / hosts.len().max(1));
+        Self {
+            tables,
+            steps: None,
+            keeps: &|_| true,
+            checked: ColumnSet::default(),
+            run_rows: share.clamp(SHORTEST_RUN, LONGEST_RUN),
+            spool: Spool::packed_in(scratch),
+        }
+    }
 
-fn order_of(row: View<'_>) -> Order {
+    /// The whole of its tables.
+    pub fn columns(&self) -> ColumnSet {
+        self.tables.iter().copied().fold(ColumnSet::default(), ColumnSet::with_all)
+    }
+}
+
+/// A row's end in microseconds, its host, and its GPU's index and UUID.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Order(Option<i64>, Name, Option<i64>, Name);
+
+impl Order {
+    pub fn of(row: View<'_>) -> Self {
+        let (end, host, index, uuid) = order_of(row);
+        Self(end, host.clone(), index, uuid.clone())
+    }
+
+    pub fn compared_with(&self, row: View<'_>) -> Ordering {
+        (self.0, &self.1, self.2, &self.3).cmp(&order_of(row))
+    }
+}
+
+fn order_of(row: View<'_>) -> (Option<i64>, &Name, Option<i64>, &Name) {
     let (table, at) = (row.table(), row.table().common());
-    let (end, host) = (row.integer_at(at.end), row.name_at(at.host).clone());
+    let (end, host) = (row.integer_at(at.end), row.name_at(at.host));
     // Events of one instant, and rows without times, have only their file's order.
     if table.has_intervals() && end.is_some() {
-        (end, host, row.integer_at(at.gpu_index), row.name_at(at.gpu_uuid).clone())
+        (end, host, row.integer_at(at.gpu_index), row.name_at(at.gpu_uuid))
     } else {
-        (end, host, None, Name::default())
+        (end, host, None, &NO_NAME)
     }
 }
 
@@ -49,8 +86,8 @@ pub struct Run {
     pub day: Option<i64>,
     pub host: Name,
     pub len: usize,
-    first: Order,
-    rows: Kept,
+    pub(super) first: Order,
+    pub(super) rows: Kept,
 }
 
 pub struct Runs<'a> {
@@ -79,21 +116,23 @@ impl<'a> Runs<'a> {
         self.of(table).map(|run| run.len as u64).sum()
     }
 
-    #[inline]
-    fn push(&mut self, row: View<'_>) -> Result<()> {
-        let table = row.table();
-        if !self.gathering.tables.contains(&table) || !(self.gathering.keeps)(row) {
-            self.left_out[table as usize] += 1;
-            return Ok(());
+    fn push<'v>(&mut self, table: Table, rows: impl Iterator<Item = View<'v>>) -> Result<()> {
+        let Gathering { tables, keeps, run_rows, .. } = self.gathering;
+        let mut rows: Vec<_> = rows.collect();
+        let chosen = rows.len();
+        rows.retain(|row| tables.contains(&table) && keeps(*row));
+        self.left_out[table as usize] += (chosen - rows.len()) as u64;
+        let place = |row: &View<'v>| {
+            (row.period().map(|it| it.start.div_euclid(DAY)), row.name_at(table.common().host))
+        };
+        for rows in rows.chunk_by(|a, b| place(a) == place(b)).flat_map(|it| it.chunks(*run_rows)) {
+            let ((day, host), (open, block)) = (place(&rows[0]), &self.open[table as usize]);
+            if (day, host) != (open.0, &open.1) || block.rows() + rows.len() > *run_rows {
+                self.close(table)?;
+                self.open[table as usize].0 = (day, host.clone());
+            }
+            self.open[table as usize].1.push_views(rows);
         }
-        let (day, host) =
-            (row.period().map(|it| it.start.div_euclid(DAY)), row.name_at(table.common().host));
-        let ((open_day, open_host), rows) = &self.open[table as usize];
-        if (day, host) != (*open_day, open_host) || rows.rows() == RUN_ROWS {
-            self.close(table)?;
-            self.open[table as usize].0 = (day, host.clone());
-        }
-        self.open[table as usize].1.push_view(row);
         Ok(())
     }
 
@@ -105,10 +144,10 @@ impl<'a> Runs<'a> {
         let mut block = rows.take();
         if !block.rows().map(order_of).is_sorted() {
             let mut positions: Vec<_> = (0..block.len).collect();
-            positions.sort_by_cached_key(|at| order_of(block.row(*at)));
+            positions.sort_by_key(|at| order_of(block.row(*at)));
             block = block.pick(&positions);
         }
-        let (day, host, len, first) = (*day, host.clone(), block.len, order_of(block.row(0)));
+        let (day, host, len, first) = (*day, host.clone(), block.len, Order::of(block.row(0)));
         self.all.push(Run {
             table,
             day,
@@ -123,7 +162,7 @@ impl<'a> Runs<'a> {
     /// Takes the resampled rows that are complete by `now`, or else all.
     fn push_resampled(&mut self, now: Option<i64>) -> Result<()> {
         while let Some(blocks) = self.resampler.as_mut().and_then(|it| it.take_bin(now)) {
-            blocks.iter().flat_map(Block::rows).try_for_each(|row| self.push(row))?;
+            blocks.iter().try_for_each(|block| self.push(block.table, block.rows()))?;
         }
         Ok(())
     }
@@ -131,8 +170,8 @@ impl<'a> Runs<'a> {
 
 impl Fold for Runs<'_> {
     fn wanted(&self) -> ColumnSet {
-        let Gathering { tables, steps, .. } = self.gathering;
-        let wanted = tables.iter().copied().fold(ColumnSet::default(), ColumnSet::with_all);
+        let Gathering { tables, steps, checked, .. } = self.gathering;
+        let wanted = self.gathering.columns().and(*checked);
         // Merged rows of the other tables take their GPU's times.
         let is_resampled = steps.is_some() && tables.iter().any(|table| table.has_intervals());
         if is_resampled { wanted.with_table(Table::Gpus) } else { wanted }
@@ -141,13 +180,13 @@ impl Fold for Runs<'_> {
     fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
         for table in Table::ALL {
             let is_wanted = table == Table::Gpus || self.gathering.tables.contains(&table);
-            for entry in
-                frame.table(table).iter().filter(|entry: &&Entry<'_>| is_wanted && entry.is_chosen)
-            {
-                match &mut self.resampler {
-                    Some(resampler) if table.has_intervals() => resampler.add(*entry)?,
-                    _ => self.push(entry.row)?,
+            let mut chosen = frame.table(table).iter().filter(|entry| entry.is_chosen);
+            match &mut self.resampler {
+                _ if !is_wanted => {}
+                Some(resampler) if table.has_intervals() => {
+                    chosen.try_for_each(|entry| resampler.add(*entry))?
                 }
+                _ => self.push(table, chosen.map(|entry| entry.row))?,
             }
         }
         self.push_resampled(frame.span.map(|span| span.start))
@@ -163,37 +202,4 @@ impl Fold for Runs<'_> {
         self.left_out.iter_mut().zip(other.left_out).for_each(|(own, more)| *own += more);
         Ok(())
     }
-}
-
-/// The rows of some runs of `R`'s table, in order. Rows that tie keep the order of their runs.
-pub fn merged<'a, R: Row>(runs: impl Iterator<Item = &'a Run>) -> impl Iterator<Item = Result<R>> {
-    let mut waiting: Vec<_> = runs.enumerate().collect();
-    waiting.sort_by_key(|(number, run)| Reverse((&run.first, *number)));
-    // Each open run's next row, the run's number, and its slot in `open`.
-    let (mut due, mut open, mut free) =
-        (BinaryHeap::new(), Vec::<(Block, usize)>::new(), Vec::new());
-    iter::from_fn(move || {
-        let is_due = |due: &BinaryHeap<Reverse<(Order, usize, usize)>>, run: &Run| {
-            due.peek().is_none_or(|Reverse((next, ..))| run.first <= *next)
-        };
-        while let Some((number, run)) = waiting.pop_if(|(_, run)| is_due(&due, run)) {
-            let block = match run.rows.get() {
-                Ok(block) => block,
-                Err(error) => return Some(Err(error)),
-            };
-            let slot = free.pop().unwrap_or(open.len());
-            open.splice(slot..open.len().min(slot + 1), [(block, 0)]);
-            due.push(Reverse((run.first.clone(), number, slot)));
-        }
-        let Reverse((_, number, slot)) = due.pop()?;
-        let (block, next) = &mut open[slot];
-        let row = block.row(*next).to_row();
-        *next += 1;
-        if *next < block.len {
-            due.push(Reverse((order_of(block.row(*next)), number, slot)));
-        } else {
-            free.push(slot);
-        }
-        Some(Ok(row))
-    })
 }

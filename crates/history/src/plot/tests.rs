@@ -1,9 +1,10 @@
-use std::fs::File;
+use std::fs;
 
 use chrono::{DateTime, Utc};
+use model::csv_line;
+use model::rows::Row;
 
 use super::*;
-use crate::export::csv;
 use crate::plot::drawing::{Detail, GpuTimeline, Shade};
 use crate::source::Logs;
 
@@ -39,14 +40,19 @@ fn holding(at: i64, pid: i64, idle_time_s: f64) -> ProcessRow {
     }
 }
 
+fn text_of<R: Row>(rows: impl Iterator<Item = R>) -> Vec<u8> {
+    let mut text = csv_line::header::<R>().into_bytes();
+    csv_line::push_rows(&mut text, &rows.collect::<Vec<_>>());
+    text
+}
+
 fn drawn(
     gpus: impl Iterator<Item = GpuRow>,
     processes: impl Iterator<Item = ProcessRow>,
 ) -> GpuTimeline {
     let directory = tempfile::tempdir().unwrap();
-    let file = |name| File::create(directory.path().join(name)).unwrap();
-    csv::write(file("gpus.csv"), gpus.map(Ok)).unwrap();
-    csv::write(file("processes.csv"), processes.map(Ok)).unwrap();
+    fs::write(directory.path().join("gpus.csv"), text_of(gpus)).unwrap();
+    fs::write(directory.path().join("processes.csv"), text_of(processes)).unwrap();
     let logs = Logs::find(&[directory.path().into()], Default::default()).unwrap();
     let history = logs.fold(|| History::new(false, None)).unwrap();
     history.view(DETAIL).unwrap().hosts.remove(0).gpus.remove(0)

@@ -28,7 +28,7 @@ use model::UsageError;
 use model::block::{Name, View};
 use model::event::EventKind;
 use model::periods::{Period, SECOND};
-use model::rows::{EventColumn, EventRow, GpuColumn, GpuRow, Table};
+use model::rows::{EventRow, GpuRow, Table};
 use model::text::{escape_controls, list_some};
 
 use self::charges::{Doubts, LONGEST_FINE_ROW, Ledger};
@@ -333,14 +333,7 @@ impl Fold for Report<'_> {
             .groupings
             .iter()
             .fold(wanted, |wanted, (groups, _)| groups.keys.with_columns(wanted));
-        // These show what is missing.
-        if wanted.has_table(Table::Processes) {
-            wanted = wanted.with(&[GpuColumn::process_count]);
-        }
-        if wanted.has_table(Table::Reservations) {
-            wanted = wanted.with(&[EventColumn::event]).with_common(|at| [at.job, at.pod]);
-        }
-        wanted
+        wanted.showing_gaps()
     }
 
     fn add(&mut self, frame: &Frame<'_>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Which columns are to be read.
 
 use model::column::ColumnName;
-use model::rows::{ABSENT, CommonColumns, Row, Table};
+use model::rows::{ABSENT, CommonColumns, EventColumn, GpuColumn, Row, Table};
 
 /// A choice of columns in each table. The times come with every table that is chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +60,17 @@ impl ColumnSet {
     /// The same for columns that mean the same in every table.
     pub fn with_common<const N: usize>(self, of: impl Fn(&CommonColumns) -> [usize; N]) -> Self {
         self.with_positions(|table| of(table.common()))
+    }
+
+    /// Adds what shows that rows of its `processes` or `reservations` are missing.
+    pub fn showing_gaps(mut self) -> Self {
+        if self.has_table(Table::Processes) {
+            self = self.with(&[GpuColumn::process_count]);
+        }
+        if self.has_table(Table::Reservations) {
+            self = self.with(&[EventColumn::event]).with_common(|at| [at.job, at.pod]);
+        }
+        self
     }
 
     pub fn and(mut self, other: Self) -> Self {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use chrono::{DateTime, Datelike, Days, TimeDelta, Utc};
 use foldhash::HashMap;
-use model::block::{Block, BlockBuilder, View};
+use model::block::{Block, BlockBuilder, View, time_of_micros};
 use model::column::Merge;
 use model::periods::MINUTE;
 use model::rows::{GpuColumn, Table};
@@ -64,8 +64,10 @@ pub struct Resampler {
     steps: TimeBins,
     /// By their starts.
     bins: BTreeMap<DateTime<Utc>, Bin>,
-    /// The start of the latest row, and that of its bin.
-    latest: Option<(DateTime<Utc>, DateTime<Utc>)>,
+    /// The start of the latest row in microseconds, and that of its bin.
+    latest: Option<(Option<f64>, DateTime<Utc>)>,
+    /// By table: the positions of the columns that are declared as keys.
+    keys: [Vec<usize>; Table::COUNT],
 }
 
 #[derive(Default)]
@@ -79,20 +81,28 @@ struct Bin {
 
 impl Resampler {
     pub fn new(steps: TimeBins) -> Self {
-        Self { steps, bins: BTreeMap::new(), latest: None }
+        let keys = Table::ALL.map(|table| {
+            let columns = table.columns();
+            (0..columns.len()).filter(|at| columns[*at].merge == Merge::Key).collect()
+        });
+        Self { steps, bins: BTreeMap::new(), latest: None, keys }
     }
 
     pub fn add(&mut self, Entry { row, gpu, period, .. }: Entry<'_>) -> Result<()> {
         let (table, at) = (row.table(), row.table().common());
-        let start = row.time_at(at.start).or_else(|| row.time_at(at.end));
-        let start =
-            start.context("cannot resample a log that has no times: leave out --resample")?;
-        let known = self.latest.filter(|(latest, _)| *latest == start);
-        let (_, bin) =
-            *self.latest.insert(known.unwrap_or_else(|| (start, self.steps.start_of(start))));
+        let start = row.number_at(at.start).or(row.number_at(at.end));
+        let bin = match self.latest {
+            Some((latest, bin)) if latest == start => bin,
+            _ => {
+                let remedy = "cannot resample a log that has no times: leave out --resample";
+                self.steps.start_of(start.and_then(time_of_micros).context(remedy)?)
+            }
+        };
+        self.latest = Some((start, bin));
         let bin = self.bins.entry(bin).or_default();
         bin.end = bin.end.max(period.end);
-        bin.subjects.entry((gpu, subject_of(row))).or_insert_with(|| Combiner::new(table)).add(row);
+        let subject = subject_of(row, &self.keys[table as usize]);
+        bin.subjects.entry((gpu, subject)).or_insert_with(|| Combiner::new(table)).add(row);
         if table == Table::Gpus {
             for gpu in [gpu, WHOLE_HOST] {
                 bin.times
@@ -115,16 +125,9 @@ impl Resampler {
         let Bin { subjects, times, .. } = first.remove();
         let mut subjects: Vec<_> = subjects.into_iter().collect();
         subjects.sort_by_cached_key(|((gpu, _), subject)| {
-            let keys = subject
-                .cells
-                .iter()
-                .zip(subject.table.columns())
-                .filter(|(_, it)| it.merge == Merge::Key);
-            (
-                keys.map(|(cell, _)| (cell.name.clone(), cell.number.map(|it| it as i64)))
-                    .collect::<Vec<_>>(),
-                *gpu,
-            )
+            let keys = self.keys[subject.table as usize].iter().map(|at| &subject.cells[*at]);
+            let keys = keys.map(|cell| (cell.name.clone(), cell.number.map(|it| it as i64)));
+            (keys.collect::<Vec<_>>(), *gpu)
         });
         let mut tables = Table::ALL.map(BlockBuilder::new);
         for ((gpu, _), mut subject) in subjects {
@@ -139,8 +142,8 @@ impl Resampler {
     }
 }
 
-/// What tells a row's subject from the others on the same GPU: the columns declared as keys.
-fn subject_of(row: View<'_>) -> u64 {
+/// What tells a row's subject from the others on the same GPU.
+fn subject_of(row: View<'_>, keys: &[usize]) -> u64 {
     let (table, at, hasher) =
         (row.table(), row.table().common(), foldhash::quality::FixedState::default());
     // Another tool's log may name a GPU by its address alone.
@@ -148,9 +151,7 @@ fn subject_of(row: View<'_>) -> u64 {
         && row.name_at(at.gpu_uuid).is_empty()
         && row.number_at(at.gpu_index).is_none();
     let address = is_nameless.then_some(GpuColumn::pci_bus_id as usize);
-    let keys = (0..table.columns().len())
-        .filter(|position| table.columns()[*position].merge == Merge::Key);
-    keys.chain(address).fold(table as u64, |hash, at| {
+    keys.iter().copied().chain(address).fold(table as u64, |hash, at| {
         hasher.hash_one((hash, row.name_at(at).id(), row.integer_at(at)))
     })
 }
