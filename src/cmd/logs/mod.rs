@@ -192,9 +192,9 @@ pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T)
 pub fn finish(logs: &Logs, args: &LogArgs) -> Result<ExitCode> {
     let warnings = logs.warnings();
     warnings.iter().for_each(warn);
-    for (kind, what) in [(WarningKind::Loss, "damaged"), (WarningKind::Gap, "missing")] {
+    for (kind, what) in [(WarningKind::Loss, "were left out"), (WarningKind::Gap, "are missing")] {
         if args.strict && warnings.iter().any(|warning| warning.kind == kind) {
-            bail!("some rows are {what}, and --strict is set");
+            bail!("some rows {what}, and --strict is set");
         }
     }
     Ok(ExitCode::SUCCESS)

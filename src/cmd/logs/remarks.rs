@@ -76,7 +76,7 @@ pub fn for_others(logs: &Logs) -> Vec<String> {
     let mut warnings: Vec<_> = of_kind(WarningKind::Gap).map(|warning| warning.message).collect();
     match of_kind(WarningKind::Loss).count() {
         0 => {}
-        files => warnings.push(format!("damaged rows were left out of {files} of the files")),
+        files => warnings.push(format!("unusable rows were left out of {files} of the files")),
     }
     warnings
 }

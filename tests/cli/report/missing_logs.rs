@@ -4,7 +4,7 @@ use model::rows::{EventRow, GpuRow, ProcessRow, Row, Table};
 use serde_json::json;
 
 use super::scratch::*;
-use crate::support::{assert_mentions, assert_near, gpulogd, run};
+use crate::support::{Finished, assert_mentions, assert_near, gpulogd, run};
 
 /// The hours from [`hour`] 0 at which three UTC days start.
 const DAYS: [i64; 3] = [2, 26, 50];
@@ -30,8 +30,16 @@ fn three_days() -> Scratch {
     logs
 }
 
+fn export_strictly(logs: &Scratch, flags: &str) -> Finished {
+    let mut export = gpulogd();
+    export.args(["export", ".", "--strict"]).args(flags.split(' '));
+    run(export.current_dir(logs.path()).env("TZ", "UTC"))
+}
+
 #[test]
 fn a_missing_file_is_named_by_its_host_table_and_span() {
+    let whole = export_strictly(&three_days(), "-o -").expect_code(0);
+    assert_eq!((whole.stdout.lines().count(), &*whole.stderr), (1 + 72, ""));
     assert_eq!(three_days().report(". --by account --bill reserved --strict").warnings, [""; 0]);
     for table in [Table::Gpus, Table::Processes, Table::Reservations] {
         for day in DAYS {
@@ -55,6 +63,11 @@ fn a_missing_file_is_named_by_its_host_table_and_span() {
                 .current_dir(logs.path())
                 .env("TZ", "UTC"));
             assert_mentions(&explained.expect_code(1).stderr, &[&lack]);
+            for flags in ["-o -", "--table processes -o -", "--resample 1h -o -", "-o .out.npy"] {
+                let exported = export_strictly(&logs, flags).expect_code(1);
+                assert_mentions(&exported.stderr, &[&lack, "missing"]);
+                assert_eq!(exported.stdout, "");
+            }
         }
     }
 }
@@ -210,7 +223,9 @@ fn an_export_from_another_time_zone_is_not_counted_again() {
     run(gpulogd().args(export).current_dir(logs.path())).expect_code(0);
     let report = logs.report(". --by user");
     report.expect("gpu_hours", AS_IS, &[72.0]);
-    assert_mentions(&logs.refusal(". --by user --strict", 1), &["notebook.csv", "--timezone"]);
+    let refusal = logs.refusal(". --by user --strict", 1);
+    assert_mentions(&refusal, &["notebook.csv", "--timezone", "some rows were left out"]);
+    assert!(!refusal.contains("damaged"), "{refusal}");
 }
 
 #[test]
