@@ -5,7 +5,8 @@
   growth     time and memory at ten times the input
   findings   whether `explain` finds planted problems, and nothing else
 
-The history takes 13 GiB of disk. The exit status is 1 if some answers disagree.
+It makes a release build, unless $GPULOGD names the binary and $EXAMPLES the directory of the two
+generators. The history takes about 14 GiB of disk. The exit status is 1 if some answers disagree.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,7 @@ from statistics import median
 from typing import NamedTuple
 
 import polars as pl
+from polars.testing import assert_frame_equal
 
 FIRST_DAY = date(2025, 1, 1)
 BY_USER, TREE = "report {logs} --by user", "export {logs} --format parquet --partitioned"
@@ -105,15 +107,17 @@ def answer(path: Path) -> pl.DataFrame:
 
 
 def have_same_rows(ours: Run, theirs: Run) -> bool:
-    def same(one: pl.Series, other: pl.Series) -> bool:
-        if one.dtype.is_float():
-            is_near = (one - other).abs() <= 1e-4 + 1e-7 * one.abs()
-            return is_near.all() and one.is_null().equals(other.is_null())
-        return one.cast(pl.String).equals(other.cast(pl.String))
-
+    """In the columns that both have, of which there must be two."""
     one, other = answer(ours.output), answer(theirs.output)
     shared = [name for name in one.columns if name in other.columns]
-    return len(one) == len(other) and len(shared) > 1 and all(same(one[n], other[n]) for n in shared)
+    try:
+        assert_frame_equal(
+            one[shared], other[shared], check_dtypes=False, rel_tol=1e-7, abs_tol=1e-4
+        )
+    except AssertionError as difference:
+        print(difference, file=sys.stderr)
+        return False
+    return len(shared) > 1
 
 
 def have_same_text(ours: Run, theirs: Run) -> bool:
@@ -138,7 +142,7 @@ class Benchmark:
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self.args, self.scratch, self.all_agree = args, scratch, True
 
-    def made(self, name: str, make: Callable[[Path], object]) -> Path:
+    def made(self, name: str, make: Callable[[Path], None]) -> Path:
         done = Path(self.args.keep or self.scratch) / name
         if not done.exists():
             partial = done.with_suffix(".partial")
@@ -164,11 +168,12 @@ class Benchmark:
         return self.made(f"{hosts}-hosts-{days}-days-{interval}s-{form}", make)
 
     def days_of(self, logs: Path, first: int, count: int) -> Path:
-        days = [f"*-{FIRST_DAY + timedelta(first + day):%Y%m%d}T*" for day in range(count)]
-        return self.made(
-            f"{logs.name}-{first}+{count}",
-            lambda to: [os.link(file, to / file.name) for day in days for file in logs.glob(day)],
-        )
+        def link(to: Path) -> None:
+            for day in range(first, first + count):
+                for file in logs.glob(f"*-{FIRST_DAY + timedelta(day):%Y%m%d}T*"):
+                    os.link(file, to / file.name)
+
+        return self.made(f"{logs.name}-{first}+{count}", link)
 
     def run(self, work: str, logs: Path, place: Path, values: dict[str, object]) -> Run:
         """Memory is by GNU time, since a child of Python starts out as large as Python."""
@@ -200,12 +205,16 @@ class Benchmark:
             for number, (work, logs, values) in enumerate(entries):
                 runs[number].append(self.run(work, logs, self.scratch / str(number), values))
         times = [median(run.seconds for run in own) for own in runs]
-        return [Run(times[n], max(it.mib for it in own), own[0].output) for n, own in enumerate(runs)]
+        return [
+            Run(times[n], max(it.mib for it in own), own[0].output) for n, own in enumerate(runs)
+        ]
 
     def is_asked(self, work: str) -> bool:
         return re.search(self.args.match, label(work)) is not None
 
-    def judge(self, what: str, ours: Run, other: str, theirs: Run, most: float, *same: bool) -> None:
+    def judge(
+        self, what: str, ours: Run, other: str, theirs: Run, most: float, *same: bool
+    ) -> None:
         ratio = ours.seconds / theirs.seconds
         target = f"{most} ×" + ("" if ratio <= most else ", **missed**")
         answers = ", ".join("agree" if it else "**differ**" for it in same)
@@ -233,47 +242,51 @@ class Benchmark:
                 year = self.history(1, 365)
                 alone = self.days_of(year, day, 1)
                 values = examples(alone, FIRST_DAY + timedelta(day))
-                ours, theirs = self.in_turns((work, year, values), (work, alone, values))
+                ours, base = self.in_turns((work, year, values), (work, alone, values))
                 what = label(work) + " in a year"
-                self.judge(what, ours, "that day's files", theirs, 3.0, agree(ours, theirs))
+                self.judge(what, ours, "that day's files", base, 3.0, agree(ours, base))
 
-    def on_each(self, work: str, inputs: list[Path]) -> list[object]:
-        # `status` and `top` read only a recorder's own files.
-        reads_parquet = not work.startswith(("status", "top"))
-        usable = [it for it in inputs if reads_parquet or "parquet" not in it.name]
-        runs = self.in_turns(*((work, it, examples(it, FIRST_DAY)) for it in usable))
-        return [runs[usable.index(it)] if it in usable else "" for it in inputs]
+    def on_each(self, work: str, inputs: Iterable[Path]) -> list[Run]:
+        return self.in_turns(*((work, logs, examples(logs, FIRST_DAY)) for logs in inputs))
 
     def commands(self) -> None:
-        forms = ["csv", "gzip", "parquet"]
-        inputs = {f"1 day, {form}": self.history(1, 1, form) for form in forms}
-        for form in [*forms, "short-jobs"]:
+        inputs = {f"1 day, {form}": self.history(1, 1, form) for form in ["csv", "gzip", "parquet"]}
+        for form in ["csv", "gzip", "parquet", "short-jobs"]:
             inputs[f"20 days, {form}"] = self.history(2, 10, form)
         start_table("Commands, on so many days of nodes with 8 GPUs", "Work", *inputs)
         works = (f"{work} {end}" for work, ends in COMMANDS.items() for end in ends)
         for work in filter(self.is_asked, works):
-            show(label(work), *self.on_each(work, list(inputs.values())))
+            # `status` and `top` read only a recorder's own files.
+            names = [it for it in inputs if "parquet" not in it or not re.match("status|top", work)]
+            runs = dict(zip(names, self.on_each(work, (inputs[name] for name in names))))
+            show(label(work), *(runs.get(name, "") for name in inputs))
 
     def growth(self) -> None:
         inputs = [self.days_of(self.history(1, 365), 0, days) for days in (5, 50)]
         start_table("Growth, on one node", "Work", "5 days", "50 days", "Time", "Memory")
         for work in filter(self.is_asked, (f"{it} {ends[0]}" for it, ends in COMMANDS.items())):
-            few, many = self.in_turns(*((work, it, examples(it, FIRST_DAY)) for it in inputs))
+            few, many = self.on_each(work, inputs)
             ratios = many.seconds / few.seconds, many.mib / few.mib
             show(label(work), few, many, *(f"{ratio:.1f} ×" for ratio in ratios))
 
     def findings(self) -> None:
         logs, hosts = self.scratch / "planted", 2 if self.args.tiny else 25
-        jobs = json.loads(subprocess.check_output(["planted", logs, "--days=4", f"--hosts={hosts}"]))
+        jobs = json.loads(
+            subprocess.check_output(["planted", logs, "--days=4", f"--hosts={hosts}"])
+        )
         review = subprocess.check_output(["gpulogd", "explain", logs, "--format=json"])
         findings = json.loads(review)["findings"]
         # Apart from the jobs there are only intruders and hosts, which waste no one's hours.
         missed, false = 0, sum(it["at_stake_gpu_hours"] > 0 for it in findings if not it["job"])
         for job in jobs:
-            own = [[f["kind"], f["host"], f["gpu_index"]] for f in findings if f["job"] == job["job"]]
+            own = [
+                [f["kind"], f["host"], f["gpu_index"]] for f in findings if f["job"] == job["job"]
+            ]
             missed += job["planted"] is not None and job["planted"] not in own
             false += sum(it[0] not in job["allowed"] + (job["planted"] or [])[:1] for it in own)
-        start_table(f"Findings, in four days of {4 * hosts} GPUs", "Jobs", "Planted", "Missed", "False")
+        start_table(
+            f"Findings, in four days of {4 * hosts} GPUs", "Jobs", "Planted", "Missed", "False"
+        )
         show(len(jobs), sum(job["planted"] is not None for job in jobs), missed, false)
         self.all_agree &= missed + false == 0
 

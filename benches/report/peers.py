@@ -1,6 +1,7 @@
 """The same work in other programs: peers.py WORK LOGS OUTPUT.
 
-It prints the seconds taken, which leave out starting Python and importing the library.
+It prints the seconds taken, which leave out starting Python and importing the libraries. The
+memory includes them.
 """
 
 import sys
@@ -25,7 +26,9 @@ def write_hours(held: pl.LazyFrame, logs: Path, out: Path) -> None:
     gpus = scan(logs, "gpus").select(pl.col("duration_s", "energy_j").sum())
     lines, total = pl.collect_all([held, gpus], engine="streaming")
     key, free = lines.columns[0], total["duration_s"][0] - lines["gpu_time_s"].sum()
-    lines = pl.concat([lines, pl.DataFrame({key: "(no process)", "gpu_time_s": free})], how="diagonal")
+    lines = pl.concat(
+        [lines, pl.DataFrame({key: "(no process)", "gpu_time_s": free})], how="diagonal"
+    )
     reserved = pl.col("^reserved_gpu_hours$")
     lines.select(key, reserved, gpu_hours=pl.col("gpu_time_s") / 3600).write_csv(out)
 

@@ -73,10 +73,11 @@ pub struct Node {
     gpus: Vec<Gpu>,
     last_job: u64,
     last_pid: i64,
+    has_short_jobs: bool,
 }
 
 impl Node {
-    pub fn new(number: u64, gpus: usize, seed: u64) -> Self {
+    pub fn new(number: u64, gpus: usize, seed: u64, has_short_jobs: bool) -> Self {
         let host = format!("demo-{number:02}");
         let mut random = Rng::with_seed(seed << 20 | number);
         let gpu = |index| Gpu {
@@ -87,7 +88,7 @@ impl Node {
             free_until: DateTime::<Utc>::MIN_UTC,
         };
         let gpus = (0..gpus as i64).map(gpu).collect();
-        Self { host, random, gpus, last_job: number * 100_000, last_pid: 4000 }
+        Self { host, random, gpus, last_job: number * 100_000, last_pid: 4000, has_short_jobs }
     }
 
     /// How many rows the recorder now misses: an outage of a few hours, about once in two weeks.
@@ -117,7 +118,8 @@ impl Node {
             if let Some(job) = gpu.job.take_if(|job| now >= job.ends) {
                 out.events.extend(rows::process_events(&job, "process_ended", now));
                 gpu.reservation = gpu.reservation.take().and_then(unused_successor);
-                gpu.free_until = now + TimeDelta::minutes(self.random.i64(1..300));
+                let minutes = if self.has_short_jobs { 0..3 } else { 1..300 };
+                gpu.free_until = now + TimeDelta::minutes(self.random.i64(minutes));
             }
         }
         self.gpus = gpus;
@@ -129,7 +131,11 @@ impl Node {
         let choice = self.random.usize(..WORKLOADS.len());
         let workload = &WORKLOADS[choice];
         self.last_job += 1;
-        let count = self.random.usize(1..=workload.most_processes);
+        let (most_processes, minutes, inputs) = match self.has_short_jobs {
+            true => (1, 2..10, 20),
+            false => (workload.most_processes, 20..1500, 0),
+        };
+        let count = self.random.usize(1..=most_processes);
         let memory_mib = workload.memory_mib * (0.6 + 0.4 * self.random.f64()) / count as f64;
         let mut shared = ProcessRow {
             host: self.host.clone(),
@@ -144,6 +150,9 @@ impl Node {
             process_start: Some(now),
             ..ProcessRow::default()
         };
+        for _ in 0..inputs {
+            shared.command += &format!(" --input /data/shards/{:016x}.tar", self.random.u64(..));
+        }
         if workload.slurm {
             (shared.job, shared.job_step) = (format!("slurm:{}", self.last_job), "step_0".into());
             shared.unit = "slurmstepd.scope".into();
@@ -159,7 +168,7 @@ impl Node {
             ProcessRow { pid: Some(self.last_pid), process_id, ..shared.clone() }
         };
         let processes = (0..count).map(process).collect();
-        let ends = now + TimeDelta::minutes(self.random.i64(20..1500));
+        let ends = now + TimeDelta::minutes(self.random.i64(minutes));
         Job { workload, processes, working: true, ends, spell_ends: now }
     }
 }

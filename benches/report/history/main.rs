@@ -1,6 +1,6 @@
 //! Writes made-up history in gpulogd's format, the same for the same flags.
 //!
-//! `cargo run --release --example history -- DIR --days 30` is the report benchmark's month.
+//! `cargo run --release --example history -- DIR --hosts 13 --days 7` is the benchmark's week.
 
 mod cluster;
 mod files;
@@ -36,6 +36,9 @@ struct Args {
     interval: i64,
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Jobs of a few minutes, each with one process and a long command line
+    #[arg(long)]
+    short_jobs: bool,
     /// Write .csv.gz
     #[arg(long)]
     gzip: bool,
@@ -48,7 +51,7 @@ fn main() -> Result<()> {
 }
 
 fn write_host(args: &Args, number: u64) -> Result<()> {
-    let mut node = Node::new(number, args.gpus, args.seed);
+    let mut node = Node::new(number, args.gpus, args.seed, args.short_jobs);
     let mut files = Files::new(&args.dir, &node.host, args.gzip);
     let start = args.start.and_time(NaiveTime::MIN).and_utc();
     let mut previous = None;
