@@ -83,7 +83,10 @@ impl Tree<'_> {
             .suffix(".parquet")
             .tempfile_in(self.scratch)?;
         parquet::write(&mut new, table, batches)?;
+        // A reading holds whole files in memory, so only one goes on at a time.
+        static READING: Mutex<()> = Mutex::new(());
         let read = |paths: &[PathBuf]| {
+            let _turn = READING.lock();
             let (logs, tables) = (Logs::find(paths, Options::default())?, [table]);
             let gathering = Gathering::new(&tables, &logs, self.scratch);
             let runs = logs.fold(|| Runs::new(&gathering))?.all;
