@@ -64,12 +64,25 @@ static void write_gpu(FILE *file, double now, Device device, const char *uuid) {
             sm_clock, memory_clock, pstate, reasons);
 }
 
-static unsigned long resident_pages(unsigned pid) {
-    char path[32], statm[128] = "", *after_size;
+/* It stays open. The processes come in the same order each time, so the search starts after the last. */
+static int statm_of(unsigned pid) {
+    static struct { unsigned pid; int file; } known[MOST_GPUS * MOST_PROCESSES];
+    static unsigned count, last;
+    for (unsigned tries = 0; tries < count; tries++) {
+        last = (last + 1) % count;
+        if (known[last].pid == pid) return known[last].file;
+    }
+    char path[32];
     snprintf(path, sizeof path, "/proc/%u/statm", pid);
-    int file = open(path, O_RDONLY);
-    CHECK(file < 0 || read(file, statm, sizeof statm - 1) < 0);
-    close(file);
+    CHECK(count == MOST_GPUS * MOST_PROCESSES);
+    last = count++;
+    known[last].pid = pid;
+    return known[last].file = open(path, O_RDONLY);
+}
+
+static unsigned long resident_pages(unsigned pid) {
+    char statm[128] = "", *after_size;
+    CHECK(pread(statm_of(pid), statm, sizeof statm - 1, 0) < 0);
     strtoul(statm, &after_size, 10);
     return strtoul(after_size, NULL, 10);
 }

@@ -1,6 +1,7 @@
 """The fastest peer: the least that an nvidia-ml-py script can do to log GPUs and processes."""
 
 import csv
+import os
 import sys
 import time
 
@@ -11,6 +12,7 @@ def main(directory: str, period: float) -> None:
     nv.nvmlInit()
     handles = [nv.nvmlDeviceGetHandleByIndex(i) for i in range(nv.nvmlDeviceGetCount())]
     uuids = [nv.nvmlDeviceGetUUID(handle) for handle in handles]
+    statms: dict[int, int] = {}
     with (
         open(f"{directory}/gpus.csv", "w") as gpu_file,
         open(f"{directory}/processes.csv", "w") as process_file,
@@ -39,8 +41,9 @@ def main(directory: str, period: float) -> None:
                     )
                 )
                 for process in nv.nvmlDeviceGetComputeRunningProcesses(handle):
-                    with open(f"/proc/{process.pid}/statm", "rb", buffering=0) as statm:
-                        pages = int(statm.read(128).split()[1])
+                    if process.pid not in statms:
+                        statms[process.pid] = os.open(f"/proc/{process.pid}/statm", os.O_RDONLY)
+                    pages = int(os.pread(statms[process.pid], 128, 0).split()[1])
                     processes.writerow((now, uuid, process.pid, process.usedGpuMemory, pages))
             gpu_file.flush()
             process_file.flush()

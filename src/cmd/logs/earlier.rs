@@ -1,26 +1,23 @@
-//! Looks at the week before a range, for hosts that have no rows in it.
+//! Looks at the month before a range, for hosts that have no rows in it.
 
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 
 use history::filter::Filter;
-use history::report::coverage::{EarlierHost, LastRows};
+use history::report::coverage::{EarlierHost, LastRows, RETIRED_AFTER};
 use history::source::{LogFile, Logs};
 use model::block::Name;
 use model::range::Range;
 use model::rows::Table;
 
-/// A host that has been silent for longer than this before a range is taken to be retired.
-const WEEK: TimeDelta = TimeDelta::days(7);
-
-/// The hosts, other than `present`, that pass the filter and have rows in that week.
+/// The hosts, other than `present`, that pass the filter and have rows in that month.
 pub fn hosts(logs: &Logs, present: &BTreeSet<Name>) -> Result<Vec<EarlierHost>> {
     let Some(since) = logs.filter().range.since else { return Ok(Vec::new()) };
-    let week = Range { since: since.checked_sub_signed(WEEK), until: Some(since) };
-    let mut hosts = last_rows(logs, logs.filter().of_everyone(week), present)?;
-    hosts.retain(|host| since - host.last_end <= WEEK);
+    let month = Range { since: since.checked_sub_signed(RETIRED_AFTER), until: Some(since) };
+    let mut hosts = last_rows(logs, logs.filter().of_everyone(month), present)?;
+    hosts.retain(|host| since - host.last_end <= RETIRED_AFTER);
     Ok(hosts)
 }
 

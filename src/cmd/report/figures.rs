@@ -63,6 +63,7 @@ pub fn for_people(by: &[By], extra: &[Figure], prices: &Prices, logs: &Logs) -> 
             Figure::Reserved | Figure::Unused => Table::Reservations,
             Figure::SmActive | Figure::TensorActive => Table::Activity,
             Figure::CpuHours | Figure::PeakRam => Table::Runs,
+            Figure::Coverage => Table::Gpus,
             _ => Table::Processes,
         };
         if logs.has_table(table) {
@@ -89,6 +90,8 @@ pub fn of_interest(by: &[By], logs: &Logs) -> &'static [Figure] {
         &[Util, SmActive, Reserved, Unused]
     } else if has(&[By::Account, By::Partition]) {
         &[Util, Reserved, Unused]
+    } else if by == [By::Host] && !is_of_processes(by, logs) {
+        &[Coverage]
     } else if has(&[By::Gpu, By::Model]) && !is_of_processes(by, logs) {
         &[SmActive, TensorActive]
     } else {
@@ -109,9 +112,8 @@ pub fn drop_blank(totals: &mut Totals, prices: &Prices) {
     totals.figures.retain(|figure| match figure {
         Down => figure.value(total, prices) > Some(0.0),
         Util if !of_processes => true,
-        Util | SmActive | TensorActive | Reserved | Unused | PeakGpus | CpuHours | PeakRam => {
-            figure.value(total, prices).is_some()
-        }
+        Util | SmActive | TensorActive | Reserved | Unused | PeakGpus | CpuHours | PeakRam
+        | Coverage => figure.value(total, prices).is_some(),
         _ => true,
     });
 }

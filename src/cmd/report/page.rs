@@ -11,7 +11,7 @@ use crate::cli::report::ReportArgs;
 use crate::cmd::{logs, warn};
 use history::frames::Extent;
 use history::output::{Output, cannot_write};
-use history::page::{MOST_GPUS_UNFOLDED, Page};
+use history::page::{MOST_GPUS_UNFOLDED, Page, Plan};
 use history::plot::History;
 use history::plot::drawing::Detail;
 use history::report::figure::Figure;
@@ -31,6 +31,8 @@ const COARSEST: Detail = Detail { points: 30, holdings: 15, cells: 120 };
 const POINTS_IN_ALL: usize = 120_000;
 
 const BY_HOUR: [By; 2] = [By::Day, By::Hour];
+const BY_MODEL_AND_HOUR: [By; 3] = [By::Model, By::Day, By::Hour];
+const BY_RUN_AND_MODEL: [By; 2] = [By::Run, By::Model];
 const FIGURES_OF_GPUS: [Figure; 4] = [Figure::Held, Figure::Idle, Figure::Unused, Figure::PeakGpus];
 
 pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
@@ -67,13 +69,17 @@ fn page(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
 
     users.warnings.iter().for_each(warn);
     let warnings = [users.warnings.clone(), logs::remarks::for_others(logs)].concat();
+    let by = |keys: &[By]| totals.iter().find(|totals| totals.by == keys);
     let page = Page {
         overview: &overview,
         users: &users,
         jobs: &jobs,
         models: &models,
-        accounts: totals.iter().find(|totals| totals.by == [By::Account]),
-        hourly: totals.iter().find(|totals| totals.by == BY_HOUR && is_fleet),
+        accounts: by(&[By::Account]),
+        hourly: by(&BY_HOUR).filter(|_| is_fleet),
+        plan: by(&BY_MODEL_AND_HOUR)
+            .zip(by(&BY_RUN_AND_MODEL))
+            .map(|(hourly, runs)| Plan { hourly, runs }),
         timeline: None,
         has_every_chart: true,
         hosts_charted: usize::MAX,
@@ -89,7 +95,7 @@ fn page(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
     Ok(fitted(page, &history))
 }
 
-/// By user, job and model and then by account, if anything names one, and by hour.
+/// By user, job and model and then by account, if anything names one, by hour, and those of the plan.
 fn questions(prices: &Prices, logs: &Logs) -> Vec<Question> {
     let ask = |by: &[By]| Question {
         by: by.to_vec(),
@@ -97,7 +103,7 @@ fn questions(prices: &Prices, logs: &Logs) -> Vec<Question> {
     };
     let mut models = ask(&[By::Model]);
     if !logs.filter().picks_processes() {
-        models.figures.extend(FIGURES_OF_GPUS);
+        models.figures.extend(FIGURES_OF_GPUS.into_iter().chain([Figure::FullHours]));
     }
     let mut questions = vec![ask(&[By::User]), ask(&[By::Job, By::User]), models];
     let has_map = !logs.filter().account_map.is_empty();
@@ -106,6 +112,10 @@ fn questions(prices: &Prices, logs: &Logs) -> Vec<Question> {
     }
     if !logs.filter().picks_processes() {
         questions.push(Question { by: BY_HOUR.to_vec(), figures: FIGURES_OF_GPUS.to_vec() });
+        let figures = vec![Figure::Held, Figure::Idle, Figure::Reserved];
+        questions.push(Question { by: BY_MODEL_AND_HOUR.to_vec(), figures });
+        questions
+            .push(Question { by: BY_RUN_AND_MODEL.to_vec(), figures: vec![Figure::PeakGpuMemory] });
     }
     questions
 }

@@ -14,6 +14,9 @@ use model::text::list_some;
 /// Measures the coverage against the range asked for, and adds the warnings.
 pub fn add(totals: &mut Totals, args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<()> {
     logs::cover_the_range(logs, &args.logs, &mut totals.span)?;
+    if totals.figures.contains(&Figure::Coverage) {
+        totals.measure_coverage(logs.zone());
+    }
     let mut warnings = idle_flags(args, logs)?;
     if totals.lines.is_empty() {
         warnings.push(why_empty(totals, logs)?);

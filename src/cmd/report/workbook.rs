@@ -20,7 +20,7 @@ use model::UsageError;
 use model::rows::Table;
 
 const SHEETS: [&[By]; 4] =
-    [&[By::Account], &[By::User], &[By::Job, By::User, By::Account], &[By::Model]];
+    [&[By::Account], &[By::User], &[By::Job, By::User, By::Account, By::Model], &[By::Model]];
 
 pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
     if args.by.is_empty() && args.shapes_a_table() {
@@ -47,6 +47,10 @@ pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
         _ => true,
     });
     if let Some(mut asked) = asked {
+        asked.span.clone_from(&accounts.span);
+        if asked.figures.contains(&Figure::Coverage) {
+            asked.measure_coverage(logs.zone());
+        }
         table::rank(&mut asked, args, prices);
         match sheets
             .iter_mut()

@@ -62,7 +62,7 @@ fn the_headline_and_the_tables_add_up() {
         "Energy 0.800 kWh",
         "Throttled 0.500 GPU-h",
         "Errors 1 and 1 warning",
-        "given: 16.00",
+        "Owed at the prices given: 6.00 , of a total cost of 16.00",
     ];
     assert_mentions(&section(&page, "headline"), &figures);
     assert_mentions(&section(&page, "users"), &["user-a 3.00 1.00 33 0.300 900 6.00"]);
@@ -200,7 +200,7 @@ fn a_fleet_has_its_use_over_time_by_model_by_account_and_by_hour() {
         "Reserved, unused 3.00 GPU-h of 8.00 reserved",
         "Free 472",
         "Peak in use 5 GPUs of 20",
-        "given: 720.00",
+        "Owed at the prices given: 16.00 , of a total cost of 720.00",
         "left unused",
     ];
     assert_mentions(&section(&page, "headline"), &headline);
@@ -208,6 +208,40 @@ fn a_fleet_has_its_use_over_time_by_model_by_account_and_by_hour() {
     assert_mentions(&section(&page, "accounts"), &["physics 8.00 GPU-h", "16.00"]);
     assert_mentions(&section(&page, "models"), &["Big 10 5 5.00", "480.00", "Small 10 0 0.00"]);
     assert_mentions(&page, &["Sun 00:00, 25 %", "Sun 01:00, 0 %"]);
+}
+
+#[test]
+fn the_page_says_which_model_was_full_and_what_would_fit_a_smaller_one() {
+    let site = Site::new();
+    let row = |index, hour: i64| GpuRow {
+        timestamp: minute(hour * 60 + 60),
+        duration_s: Some(3600.0),
+        gpu_name: if index < 2 { "Big" } else { "Small" }.to_owned(),
+        memory_total_mib: Some(if index < 2 { 80_000.0 } else { 20_000.0 }),
+        process_count: Some(0),
+        ..gpu("a", index, hour * 60)
+    };
+    let gpus: Vec<_> = (0..10).flat_map(|hour| (0..3).map(move |gpu| row(gpu, hour))).collect();
+    site.log("a", 0, &gpus);
+    // The first big GPU has a large job throughout, and the second a small one for four hours.
+    let jobs = (0..10).flat_map(|hour| [(0, hour, 70_000.0), (1, hour, 9_000.0)]);
+    let jobs = jobs.filter(|(gpu, hour, _)| *gpu == 0 || *hour < 4);
+    let used = jobs.map(|(gpu, hour, mib)| ProcessRow {
+        job: format!("slurm:{gpu}"),
+        duration_s: Some(3600.0),
+        gpu_time_s: Some(3600.0),
+        idle_time_s: Some(0.0),
+        gpu_memory_mib: Some(mib),
+        gpu_memory_max_mib: Some(mib),
+        ..process(&row(gpu, hour), 7 + gpu)
+    });
+    site.log("a", 0, &used.collect::<Vec<_>>());
+    let said = [
+        "Big was the hardest to get: none was free for 4.00 hours",
+        "Big 70 4.00 4.00 Small",
+        "Small 0 0.00",
+    ];
+    assert_mentions(&section(&page(&site, ""), "plan"), &said);
 }
 
 #[test]

@@ -124,6 +124,17 @@ fn a_total_says_what_unused_time_it_includes() {
     assert!(!text("--by user --user demo-ada").contains("unused"));
 }
 
+#[test]
+fn what_is_owed_leaves_out_the_time_of_no_process() {
+    let logs = cluster();
+    let flags = format!(". --by user --bill reserved {BY_MODEL}");
+    for more in ["", " --top 1"] {
+        assert_eq!(logs.report(&format!("{flags}{more}")).json["owed_cost"], 32.0);
+    }
+    assert_mentions(&logs.run(&flags).stdout, &["Owed: 32.00"]);
+    assert_eq!(logs.report(". --by user").json["owed_cost"], json!(null));
+}
+
 /// tests/system/exports reads the workbook back.
 #[test]
 fn a_workbook_is_written_only_if_every_model_has_a_price() {

@@ -20,7 +20,7 @@ fn a_host_that_was_down_for_the_whole_range_counts_and_is_named() {
     let logs = Scratch::new();
     write_host(&logs, "up", 0..30);
     write_host(&logs, "down", -60..-50);
-    write_host(&logs, "retired", -200..-190);
+    write_host(&logs, "retired", -800..-790);
     write_host(&logs, "later", 40..42);
     let report = logs.report(&format!(". --by user {DAY}"));
     assert_eq!(report.json["coverage_pct"], 50.0);
@@ -45,6 +45,38 @@ fn a_silent_host_is_named_under_a_filter_on_processes_too() {
     assert_eq!(report.json["silent_hosts"], json!(["down"]));
     assert_eq!(report.json["coverage_pct"], json!(null));
     assert_mentions(report.only_warning(), &["down end"]);
+}
+
+#[test]
+fn a_host_that_stops_early_is_silent_and_a_bill_says_what_each_host_lacks() {
+    let logs = Scratch::new();
+    write_host(&logs, "up", 2..26);
+    write_host(&logs, "died", 2..20);
+    write_host(&logs, "holed", 2..10);
+    write_host(&logs, "holed", 13..26);
+    let report = logs.report(&format!(". --by host --figures coverage_pct {DAY}"));
+    assert_eq!(report.json["silent_hosts"], json!(["died"]));
+    assert_eq!(report.column("host"), json!(["died", "holed", "up"]));
+    report.expect("coverage_pct", AS_IS, &[75.0, 87.5, 100.0]);
+    let bill = logs.run(&format!(". --price-per-gpu-hour 1 {DAY}")).stdout;
+    assert_mentions(&bill, &["billed to no one: 12.0 of died", "6.00 of holed"]);
+}
+
+#[test]
+fn a_model_is_full_while_none_of_its_gpus_is_free() {
+    let logs = Scratch::new();
+    let row = |host: &str, at, busy| GpuRow {
+        host: host.into(),
+        gpu_uuid: format!("GPU-{host}"),
+        process_count: Some(i64::from(busy)),
+        ..gpu_row(0, at)
+    };
+    for (host, busy) in [("a", 0..4), ("b", 1..6)] {
+        let rows: Vec<_> = (0..8).map(|at| row(host, at, busy.contains(&at))).collect();
+        logs.write(&GPUS.replace("node1", host), csv(&rows));
+    }
+    logs.report(". --by model --figures full_hours").expect("full_hours", AS_IS, &[3.0]);
+    logs.report(". --by host --figures full_hours").expect("full_hours", AS_IS, &[4.0, 5.0]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::canvas::{LOOK, canvas};
 use super::heat::colour_class;
 use super::usage::{HoursByUse, PARTS};
 use crate::plot::chart::{Ink, Look, Xy, axes};
-use crate::report::totals::Totals;
+use crate::report::totals::{Line, Totals};
 use crate::words::counted;
 use model::periods::HOUR;
 use model::periods::Period;
@@ -24,9 +24,10 @@ const MOST_STEPS: i64 = 190;
 const NARROWEST_RANGE: f64 = 25.0;
 const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
-struct TimeStep {
-    span: Period,
-    hours: HoursByUse,
+pub struct TimeStep {
+    pub span: Period,
+    pub hours: HoursByUse,
+    pub reserved_hours: f64,
     peak_gpus: f64,
 }
 
@@ -39,17 +40,8 @@ impl TimeStep {
 
 /// `hourly` is by day and hour. `None` if there is too little to draw.
 pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
-    hourly.total.held.hours()?;
-    let (from, to) = (hourly.span.from?.timestamp_millis(), hourly.span.to?.timestamp_millis());
-    // A row counts in the hour in which it starts, so no step may be shorter.
-    let row_hours = hourly.span.row_hours()?;
-    let fits = |step: &i64| to - from <= step * HOUR * MOST_STEPS && *step as f64 >= row_hours;
-    let step_hours = STEPS.into_iter().find(fits)?;
-    let steps = steps(hourly, step_hours, Period { start: from, end: to }, zone);
-    if steps.len() < 2 {
-        return None;
-    }
-    let axis = Axis::new(Period { start: from, end: to }, zone);
+    let (steps, span, step_hours) = steps_of(hourly, |_| true, zone)?;
+    let axis = Axis::new(span, zone);
     let top = steps.iter().map(|step| step.gpus(PARTS.len()).max(step.peak_gpus as f32));
     let top = top.fold(1.0, f32::max).min(1e9) * 1.04;
     let unbroken = || steps.chunk_by(|one, next| one.span.end == next.span.start);
@@ -86,29 +78,46 @@ pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
     })
 }
 
-fn steps(hourly: &Totals, step_hours: i64, whole: Period, zone: Zone) -> Vec<TimeStep> {
+/// The wanted lines in steps, with the time that they span and the hours of one step.
+pub fn steps_of(
+    hourly: &Totals,
+    is_wanted: impl Fn(&Line) -> bool,
+    zone: Zone,
+) -> Option<(Vec<TimeStep>, Period, i64)> {
+    hourly.total.held.hours()?;
+    let whole = Period {
+        start: hourly.span.from?.timestamp_millis(),
+        end: hourly.span.to?.timestamp_millis(),
+    };
+    // A row counts in the hour in which it starts, so no step may be shorter.
+    let row_hours = hourly.span.row_hours()?;
+    let fits = |step: &i64| whole.millis() <= step * HOUR * MOST_STEPS && *step as f64 >= row_hours;
+    let step_hours = STEPS.into_iter().find(fits)?;
     // So that weeks start on Mondays.
     let monday = DateTime::UNIX_EPOCH.naive_utc() - TimeDelta::days(3);
     let instant = |clock: NaiveDateTime| zone.first_instant(clock).timestamp_millis();
     let mut steps = BTreeMap::new();
-    for line in &hourly.lines {
+    for line in hourly.lines.iter().filter(|line| is_wanted(line)) {
         let Some(clock) = line.labels.clock else { continue };
         let number = (clock - monday).num_hours().div_euclid(step_hours);
         let start = |number| instant(monday + TimeDelta::hours(number * step_hours));
         let span =
             Period { start: start(number).max(whole.start), end: start(number + 1).min(whole.end) };
-        let empty = TimeStep { span, hours: HoursByUse::default(), peak_gpus: 0.0 };
+        let empty =
+            TimeStep { span, hours: HoursByUse::default(), reserved_hours: 0.0, peak_gpus: 0.0 };
         let step = steps.entry(number).or_insert(empty);
         step.hours.add(HoursByUse::of_gpus(&line.sums));
+        step.reserved_hours += line.sums.reserved.hours().unwrap_or(0.0);
         step.peak_gpus = step.peak_gpus.max(line.sums.gpus_in_use.0.unwrap_or(0.0));
     }
     // A row counts where it starts, so a sliver of a step at the start would tower over the rest.
     let most_gpus = hourly.span.gpus as f32 * 1.2;
     let is_sound = |step: &TimeStep| step.span.millis() > 0 && step.gpus(PARTS.len()) <= most_gpus;
-    steps.into_values().filter(is_sound).collect()
+    let steps: Vec<_> = steps.into_values().filter(is_sound).collect();
+    (steps.len() > 1).then_some((steps, whole, step_hours))
 }
 
-fn staircase(steps: &[TimeStep], height: impl Fn(&TimeStep) -> f32) -> Vec<Xy> {
+pub fn staircase(steps: &[TimeStep], height: impl Fn(&TimeStep) -> f32) -> Vec<Xy> {
     steps.iter().flat_map(|it| [(it.span.start, height(it)), (it.span.end, height(it))]).collect()
 }
 

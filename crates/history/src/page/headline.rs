@@ -102,7 +102,12 @@ pub fn headline(page: &Page) -> Markup {
                 .split { (HoursByUse([used, undecided, idle, unused_and_vacant, free].map(|it| it.unwrap_or(0.0))).bar()) }
             }
             @if let Some(cost) = page.prices.cost(&users.total) {
-                p.total { "Cost at the prices given: " b { (grouped(&format!("{cost:.2}"))) } }
+                @let amount = |cost: f64| grouped(&format!("{cost:.2}"));
+                @if let Some(owed) = users.owed(&page.prices) {
+                    p.total { "Owed at the prices given: " b { (amount(owed)) } @if cost > owed + 0.005 { ", of a total cost of " (amount(cost)) } }
+                } @else {
+                    p.total { "Cost at the prices given: " b { (amount(cost)) } }
+                }
                 p.note { (cost_notes(users, &page.prices).join(" ")) }
             }
         }

@@ -11,6 +11,7 @@ mod headline;
 mod heat;
 mod holders;
 mod lists;
+mod plan;
 mod splits;
 mod table;
 mod usage;
@@ -21,6 +22,7 @@ use self::document::document;
 pub use self::explanation::explanation_page;
 use self::gpus::Gpus;
 use self::holders::Palette;
+pub use self::plan::Plan;
 use crate::filter::Filter;
 use crate::plot::drawing::{Events, Timeline};
 use crate::report::prices::Prices;
@@ -42,6 +44,8 @@ pub struct Page<'a> {
     pub accounts: Option<&'a Totals>,
     /// By day and hour. Only for a whole fleet.
     pub hourly: Option<&'a Totals>,
+    /// `None` under a filter on processes.
+    pub plan: Option<Plan<'a>>,
     /// `None` for logs without times.
     pub timeline: Option<Timeline>,
     /// How many hosts get charts.
@@ -68,6 +72,7 @@ pub fn render(page: &Page) -> String {
         ("use", "Use over time", page.hourly.and_then(|it| fleet::use_over_time(it, page.zone))),
         ("accounts", "Accounts", splits::accounts(page)),
         ("models", "Models", splits::models(page)),
+        ("plan", "Should we buy more?", plan::plan(page)),
         ("week", "Busy hours", page.hourly.and_then(|it| fleet::week(it, page.zone))),
         ("hosts", "Hosts over time", gpus.as_ref().and_then(Gpus::heat_map)),
         ("holders", "Who held each GPU", gpus.as_ref().and_then(Gpus::holders)),

@@ -45,6 +45,11 @@ impl HoursByUse {
         self.0.iter_mut().zip(other.0).for_each(|(hours, more)| *hours += more);
     }
 
+    /// With the hours that may have been idle, as under MIG.
+    pub fn used(self) -> f64 {
+        self.0[0] + self.0[1]
+    }
+
     pub fn total(self) -> f64 {
         self.0.iter().sum()
     }

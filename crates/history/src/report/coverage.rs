@@ -1,18 +1,27 @@
 //! How much of the time that was asked about the rows cover, and which hosts have none in it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 use model::block::Name;
-use model::periods::Period;
+use model::periods::{MINUTE, Period};
 use model::range::Range;
 use model::rows::{GpuRow, Table};
+use model::zone::Zone;
 
 use super::exact::{Amount, SECONDS_PER_HOUR, Sum, Total};
+use super::keys::ordinal;
+use super::lines::model_of;
+use super::totals::{By, Totals};
 use crate::frames::{Fold, Frame, Roster};
 use crate::source::ColumnSet;
+
+/// A host that has been silent for longer than this is taken to be retired.
+pub const RETIRED_AFTER: TimeDelta = TimeDelta::days(30);
+/// A host's logs have stopped once this many of its rows are overdue.
+const OVERDUE_ROWS: i32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coverage {
@@ -30,6 +39,18 @@ pub struct Coverage {
     pub asked: Range,
     /// Hosts that should have rows and have none.
     pub silent: Vec<EarlierHost>,
+    /// Those that have dated rows, by name.
+    pub by_host: BTreeMap<Name, HostTime>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostTime {
+    /// The model of each of its GPUs.
+    models: Vec<Name>,
+    seconds: f64,
+    /// Of a typical row.
+    row_length: TimeDelta,
+    last_end: DateTime<Utc>,
 }
 
 impl Coverage {
@@ -48,6 +69,46 @@ impl Coverage {
             return None;
         }
         Some((self.seconds? / possible).min(1.0))
+    }
+
+    /// The hosts whose logs stop within the range.
+    pub fn stopped(&self) -> impl Iterator<Item = &Name> {
+        let end = self.asked.until.or(self.by_host.values().map(|host| host.last_end).max());
+        let has_stopped = move |host: &HostTime| {
+            let overdue = (host.row_length * OVERDUE_ROWS).max(TimeDelta::minutes(1));
+            end.is_some_and(|end| (overdue..=RETIRED_AFTER).contains(&(end - host.last_end)))
+        };
+        self.by_host
+            .iter()
+            .filter(move |(name, host)| !name.is_empty() && has_stopped(host))
+            .map(|(name, _)| name)
+    }
+
+    /// Each host that lacks some of the time, with the GPU-hours and the share that it lacks. The
+    /// most hours come first.
+    pub fn missing(&self) -> Vec<(&Name, f64, f64)> {
+        let Some(length) = self.length_asked().filter(|_| self.gpus > 0) else { return Vec::new() };
+        let silent = self.silent.iter().map(|host| (&host.name, host.gpus, 0.0, TimeDelta::zero()));
+        let others = self
+            .by_host
+            .iter()
+            .map(|(name, it)| (name, it.models.len(), it.seconds, it.row_length));
+        let mut missing = Vec::new();
+        for (name, gpus, seconds, row_length) in
+            silent.chain(others).filter(|(name, ..)| !name.is_empty())
+        {
+            let possible = length.as_secs_f64() * gpus as f64;
+            // The range may begin and end in the middle of a row.
+            if possible - seconds > 2.0 * row_length.as_seconds_f64().max(60.0) * gpus as f64 {
+                missing.push((
+                    name,
+                    (possible - seconds) / SECONDS_PER_HOUR,
+                    1.0 - seconds / possible,
+                ));
+            }
+        }
+        missing.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
+        missing
     }
 
     /// Of a typical row.
@@ -79,6 +140,45 @@ impl Coverage {
     fn length_asked(&self) -> Option<Duration> {
         let asked = self.asked.until.or(self.to)? - self.asked.since.or(self.from)?;
         Some(asked.to_std().unwrap_or_default().max(self.length()?))
+    }
+}
+
+impl Totals {
+    /// Gives each line of GPUs the time that they could have had, once its `span` has the range.
+    pub fn measure_coverage(&mut self, zone: Zone) -> Option<()> {
+        let Self { by, span, lines, total, .. } = self;
+        let start = span.asked.since.or(span.from)?.timestamp_millis();
+        let whole = Period { start, end: start + span.length_asked()?.as_millis() as i64 };
+        let of_calendar = |clock: Option<NaiveDateTime>| -> Vec<i32> {
+            by.iter().filter_map(|by| ordinal(*by, clock?)).collect()
+        };
+        let mut seconds = BTreeMap::<_, f64>::new();
+        let step = if by.iter().any(|by| by.is_of_calendar()) { 15 * MINUTE } else { i64::MAX / 2 };
+        let mut at = whole.start;
+        while at < whole.end {
+            let next = (at - at.rem_euclid(step) + step).min(whole.end);
+            let clock = DateTime::from_timestamp_millis(at).map(|time| zone.at(time).naive_local());
+            *seconds.entry(of_calendar(clock)).or_default() +=
+                Period { start: at, end: next }.seconds();
+            at = next;
+        }
+        for line in lines {
+            let is_its = |key: By, own: &str, other: &str| !by.contains(&key) || own == other;
+            let hosts =
+                span.by_host.iter().filter(|(name, _)| is_its(By::Host, line.labels.host(), name));
+            let models = hosts.flat_map(|(_, host)| &host.models);
+            let gpus = match by.iter().find(|by| !by.is_of_calendar()) {
+                _ if by.contains(&By::Gpu) => 1,
+                None => span.all_gpus(),
+                Some(_) => {
+                    models.filter(|model| is_its(By::Model, line.labels.model(), model)).count()
+                }
+            };
+            let seconds = seconds.get(&of_calendar(line.labels.clock));
+            line.sums.possible = Sum::of(seconds.map(|seconds| seconds * gpus as f64));
+        }
+        total.possible = Sum::of(Some(whole.seconds() * span.all_gpus() as f64));
+        Some(())
     }
 }
 
@@ -134,6 +234,7 @@ pub struct Recorded {
     pub all: GpuTime,
     pub gpus: usize,
     pub hosts: BTreeSet<Name>,
+    pub by_host: BTreeMap<Name, HostTime>,
     /// Those that have a GPU with nothing but single readings.
     pub hosts_without_intervals: BTreeSet<Name>,
     /// The host, the hours and the hours passed of a GPU that has been counted twice.
@@ -187,11 +288,14 @@ impl Recorded {
 
     /// A GPU that has replaced another, under its index, does not make the host any larger.
     pub fn end(&mut self, roster: &Roster) {
-        let (host, mut places) = (roster.host(), BTreeSet::new());
+        let (host, mut places) = (roster.host(), BTreeMap::new());
         for (position, time) in self.each.drain(..).enumerate().filter(|(_, time)| time.rows > 0) {
             self.all.merge(&time);
             self.hosts.insert(host.clone());
-            places.insert(roster[position].index.filter(|_| !host.is_empty()).ok_or(position));
+            places.insert(
+                roster[position].index.filter(|_| !host.is_empty()).ok_or(position),
+                model_of(&roster[position]).clone(),
+            );
             if !time.covers_time() {
                 self.hosts_without_intervals.insert(host.clone());
             }
@@ -202,12 +306,22 @@ impl Recorded {
             }
         }
         self.gpus = places.len().max(self.most_at_once);
+        let mut models: Vec<_> = places.into_values().collect();
+        models.resize(self.gpus, models.last().cloned().unwrap_or_default());
+        let GpuTime { rows, amount, span, .. } = self.all;
+        if let Some(last_end) = span.and_then(|span| DateTime::from_timestamp_millis(span.end)) {
+            let seconds = amount.seconds.or_zero();
+            let row_length =
+                TimeDelta::milliseconds((1e3 * seconds / rows as f64).clamp(0.0, 1e12) as i64);
+            self.by_host.insert(host.clone(), HostTime { models, seconds, row_length, last_end });
+        }
     }
 
     pub fn merge(&mut self, other: Self) {
         self.all.merge(&other.all);
         self.gpus += other.gpus;
         self.hosts.extend(other.hosts);
+        self.by_host.extend(other.by_host);
         self.hosts_without_intervals.extend(other.hosts_without_intervals);
         self.doubled = self.doubled.take().into_iter().chain(other.doubled).min();
     }

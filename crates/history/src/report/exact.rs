@@ -1,6 +1,6 @@
 //! Running totals that come out the same in whatever order hosts and threads finish.
 
-use model::periods::Period;
+use model::periods::{Period, Periods};
 
 pub const SECONDS_PER_HOUR: f64 = 3600.0;
 const JOULES_PER_KWH: f64 = 3.6e6;
@@ -25,6 +25,14 @@ impl Total for Option<Period> {
     #[inline]
     fn merge(&mut self, other: &Self) {
         *self = Period::around(*self, *other);
+    }
+}
+
+impl Total for Periods {
+    fn merge(&mut self, other: &Self) {
+        if !other.is_empty() {
+            self.add_all(other);
+        }
     }
 }
 

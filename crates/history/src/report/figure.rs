@@ -56,6 +56,8 @@ figures! {
     PeakProcessMemory: "peak_process_memory_mib", "Peak MiB", 0, |it, _| it.memory_mib.0;
     PeakGpuMemory: "peak_gpu_memory_mib", "Joint MiB", 0, |it, _| it.joint_memory_mib.0;
     PeakGpus: "peak_gpus_in_use", "Peak GPUs", 0, |it, _| it.gpus_in_use.0;
+    Coverage: "coverage_pct", "Covered %", 1, |it, _| it.coverage_pct();
+    FullHours: "full_hours", "Full h", 1, |it, _| it.full_hours();
     CpuHours: "cpu_hours", "CPU-hours", 1, |it, _| it.cpu_time.hours();
     PeakRam: "peak_ram_mib", "RAM MiB", 0, |it, _| it.ram_mib.0;
     Reserved: "reserved_gpu_hours", "Reserved", 1, |it, _| it.reserved.hours();
@@ -95,6 +97,11 @@ impl Figure {
                 Self::Held | Self::Idle | Self::PeakGpus => wanted.with(&shares),
                 Self::PeakGpuMemory => wanted.with(&shares).with(&[P::running]),
                 Self::CpuHours | Self::PeakRam => RunShares::with_columns(wanted.with(&shares)),
+                Self::FullHours => {
+                    let wanted =
+                        wanted.with(&shares).with(&[G::process_count, G::memory_total_mib]);
+                    wanted.with(&[P::duration_s]).with(&[R::duration_s, R::reserved_time_s])
+                }
                 Self::Util if of_processes => wanted.with(&[P::device_util_pct]),
                 Self::SmActive | Self::TensorActive => {
                     let wanted =
@@ -152,9 +159,18 @@ impl Figure {
     /// Why a report cannot have it, to follow its name.
     pub fn obstacle(self, of_processes: bool, prices: &Prices) -> Option<&'static str> {
         match self {
-            Self::Held | Self::PeakMemory | Self::Power | Self::Throttled if of_processes => Some(
-                "is a figure of whole GPUs: leave out the keys and filters that concern processes",
-            ),
+            Self::Held
+            | Self::PeakMemory
+            | Self::Power
+            | Self::Throttled
+            | Self::Coverage
+            | Self::FullHours
+                if of_processes =>
+            {
+                Some(
+                    "is a figure of whole GPUs: leave out the keys and filters that concern processes",
+                )
+            }
             Self::PeakProcessMemory if !of_processes => Some(
                 "is a figure of processes: add a key such as user, or ask for peak_gpu_memory_mib",
             ),

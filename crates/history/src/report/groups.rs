@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 use model::periods::{MINUTE, Period, SECOND};
-use model::rows::{ActivityRow, GpuRow, ProcessRow, Table};
+use model::rows::{ActivityRow, GpuRow, ProcessRow, ReservationRow, Table};
 
 use super::charges::Charge;
 use super::figure::Figure;
@@ -45,6 +45,7 @@ pub struct Groups {
     latest: (u64, usize),
     sums_memory: bool,
     counts_gpus: bool,
+    notes_free_time: bool,
     weighs_activity: bool,
     /// The rows that reach into the latest frame. One may stand for several of the processes'.
     activity: Vec<Activity>,
@@ -62,6 +63,32 @@ fn pcts(row: Entry<'_, ActivityRow>) -> [Option<f64>; 2] {
     [row.sm_active_pct(), row.tensor_active_pct()]
 }
 
+/// By GPU: the longest that any one process or reservation had it. A resting display server has none.
+fn longest_holds(frame: &Frame<'_>) -> Vec<Option<f64>> {
+    let mut held_s = vec![None::<f64>; frame.roster.gpus().len()];
+    let processes = frame.rows::<ProcessRow>().map(|it| match it.gpu_time_s() {
+        Some(0.0) => (it.gpu, Some(0.0)),
+        share => (it.gpu, it.duration_s().or(share)),
+    });
+    let reservations =
+        frame.rows::<ReservationRow>().map(|it| (it.gpu, it.duration_s().or(it.reserved_time_s())));
+    for (gpu, seconds) in processes.chain(reservations) {
+        if let Some(longest) = held_s.get_mut(gpu).filter(|longest| seconds > **longest) {
+            *longest = seconds;
+        }
+    }
+    held_s
+}
+
+/// For most of its row. A GPU that gives no readings is not free either.
+fn is_free(row: Entry<'_, GpuRow>, held_s: Option<f64>) -> Option<bool> {
+    match (row.duration_s(), held_s) {
+        (Some(0.0), _) => Some(false),
+        (_, Some(seconds)) => Some(seconds < row.period.seconds() / 2.0),
+        (_, None) => row.process_count().map(|count| count == 0),
+    }
+}
+
 impl Groups {
     pub fn new(keys: Keys, figures: &[Figure]) -> Self {
         Self {
@@ -71,6 +98,7 @@ impl Groups {
             latest: (0, 0),
             sums_memory: figures.contains(&Figure::PeakGpuMemory),
             counts_gpus: figures.contains(&Figure::PeakGpus),
+            notes_free_time: figures.contains(&Figure::FullHours),
             weighs_activity: figures.contains(&Figure::SmActive)
                 || figures.contains(&Figure::TensorActive),
             activity: Vec::new(),
@@ -91,10 +119,16 @@ impl Groups {
     #[inline]
     pub fn add_readings(&mut self, frame: &Frame<'_>) {
         self.latest = (0, 0);
+        let held_s = (self.notes_free_time && frame.span.is_some()).then(|| longest_holds(frame));
         for row in frame.rows::<GpuRow>() {
             let sums = &mut self.group_of(Subject::Gpu, row.typed(), frame).sums;
             sums.reach(frame.span.and(Some(row.period)));
             sums.add_gpu(row);
+            match held_s.as_ref().and_then(|held_s| is_free(row, held_s[row.gpu])) {
+                Some(true) => sums.free.add(row.period),
+                Some(false) => sums.taken.add(row.period),
+                None => {}
+            }
         }
         for row in frame.rows::<ActivityRow>() {
             self.group_of(Subject::Gpu, row.typed(), frame)

@@ -128,6 +128,8 @@ impl<'a> Lines<'a> {
             totals.total.merge(&line.sums);
             if line.uncharged {
                 totals.uncharged.merge(&line.sums);
+            } else if self.of_processes {
+                totals.charged.merge(&line.sums);
             }
         }
         let lists_processes = !self.of_processes && totals.total.holder_rows > 0;

@@ -190,6 +190,7 @@ impl<'a> Report<'a> {
             };
             hosts_without_intervals.clone_from(&self.recorded.hosts_without_intervals);
         }
+        totals.span.by_host.clone_from(&self.recorded.by_host);
         totals.span.from = span.and_then(|span| DateTime::from_timestamp_millis(span.start));
         totals.span.to = span.and_then(|span| DateTime::from_timestamp_millis(span.end));
         if totals.span.gpus == 0 && totals.total.rows > 0 && !totals.total.covers_time() {

@@ -1,7 +1,7 @@
 //! The running totals behind the figures of one line.
 
 use chrono::{DateTime, Utc};
-use model::periods::Period;
+use model::periods::{Period, Periods};
 use model::rows::{GpuRow, ProcessRow, ReservationRow, Table};
 
 use super::charges::Charge;
@@ -43,6 +43,13 @@ sums! {
     memory_mib: Peak,
     /// The highest of its processes together on one GPU.
     joint_memory_mib: Peak,
+    /// Of the largest GPU.
+    memory_total_mib: Peak,
+    /// The time that its GPUs could have had readings for. It is set once the range is known.
+    possible: Sum,
+    /// When any of its GPUs was known to be taken, and when any was free.
+    taken: Periods,
+    free: Periods,
     util_pct: ExactMean,
     power_w: ExactMean,
     sm_active_pct: ExactMean,
@@ -72,6 +79,7 @@ impl Sums {
         self.rows += 1;
         self.used.merge(&Amount::of(seconds, row.energy_j()));
         self.memory_mib.reach(row.memory_used_max_mib().or(row.memory_used_mib()));
+        self.memory_total_mib.reach(row.memory_total_mib());
         self.util_pct.add(row.gpu_util_pct(), seconds);
         self.power_w.add(row.power_w(), seconds);
         self.throttled.add(row.throttled_s());
@@ -170,6 +178,23 @@ impl Sums {
 
     pub fn hours(&self) -> Option<f64> {
         self.used.seconds.hours()
+    }
+
+    pub fn coverage_pct(&self) -> Option<f64> {
+        let possible = self.possible.value().filter(|seconds| *seconds > 0.0)?;
+        Some((100.0 * self.used.seconds.value()? / possible).min(100.0))
+    }
+
+    /// The time in which none of its GPUs was free.
+    pub fn full_hours(&self) -> Option<f64> {
+        /// Hosts close their rows a moment apart.
+        const SLIVER: i64 = 50;
+        self.taken.span().or(self.free.span())?;
+        let full = self.taken.without(&self.free);
+        Some(
+            full.iter().map(Period::millis).filter(|millis| *millis > SLIVER).sum::<i64>() as f64
+                / 3.6e6,
+        )
     }
 
     pub fn last_seen(&self) -> Option<DateTime<Utc>> {

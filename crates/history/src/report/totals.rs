@@ -74,8 +74,9 @@ pub struct Totals {
     pub lines_left_out: usize,
     /// All lines together, those left out included.
     pub total: Sums,
-    /// The same for the [`NO_PROCESS`] lines.
+    /// The same for the [`NO_PROCESS`] lines, and for the others.
     pub uncharged: Sums,
+    pub charged: Sums,
     /// The hours whose energy is unknown.
     pub unmetered_hours: Option<f64>,
     /// Signs that the figures are not the whole truth.
@@ -88,6 +89,15 @@ impl Totals {
     /// The total of all lines, as a line without labels.
     pub fn total_line(&self) -> Line {
         Line { sums: self.total.clone().into(), ..Line::default() }
+    }
+
+    /// The cost without [`NO_PROCESS`]. The GPUs' own totals do not say.
+    pub fn owed(&self, prices: &Prices) -> Option<f64> {
+        match self.charged.span.is_some() || self.charged.rows > 0 {
+            _ if !self.of_processes => None,
+            true => prices.cost(&self.charged),
+            false => prices.cost(&self.total).map(|_| 0.0),
+        }
     }
 
     /// The largest first. Unknown values come after all others, and [`NO_PROCESS`] last.

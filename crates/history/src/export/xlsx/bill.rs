@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
+use chrono::DateTime;
 use clap::ValueEnum;
 use rust_xlsxwriter::{Format, FormatAlign, FormatBorder, Worksheet};
 
@@ -14,8 +15,9 @@ use crate::report::figure::Figure;
 use crate::report::prices::{Bill, Prices};
 use crate::report::print::columns::{self, ReportColumn, Value};
 use crate::report::print::cost_notes;
-use crate::report::totals::Totals;
+use crate::report::totals::{By, Line, Totals};
 use model::column::Cell;
+use model::periods::Period;
 use model::zone::Zone;
 
 /// In characters.
@@ -53,8 +55,8 @@ impl Workbook {
 fn sheet_name(totals: &Totals) -> String {
     let keys = totals.by.iter().filter_map(ValueEnum::to_possible_value);
     let mut keys: Vec<_> = keys.map(|key| key.get_name().to_owned()).collect();
-    // A job has one user and one account, so those only describe it.
-    if keys == ["job", "user", "account"] {
+    // These only describe a job.
+    if keys == ["job", "user", "account", "model"] {
         keys.truncate(1);
     }
     format!("by {}", keys.join(", ")).chars().take(LONGEST_SHEET_NAME).collect()
@@ -78,6 +80,10 @@ fn long_title(column: &ReportColumn) -> &'static str {
     }
 }
 
+fn money(amount: Option<f64>) -> Value<'static> {
+    amount.map_or(Value::Unknown, |amount| Value::Decimal(amount, 2))
+}
+
 fn cell<'a>(value: &'a Value) -> (Cell<'a>, Format) {
     let number = |pattern| Format::new().set_num_format(pattern);
     match value {
@@ -89,30 +95,76 @@ fn cell<'a>(value: &'a Value) -> (Cell<'a>, Format) {
     }
 }
 
+/// What a sheet has besides the report's own columns.
+#[derive(Clone, Copy)]
+enum SheetColumn {
+    Report(ReportColumn),
+    From,
+    To,
+    /// The cost, but for that of no process.
+    Owed,
+}
+
+fn sheet_columns(totals: &Totals, prices: &Prices) -> Vec<(&'static str, SheetColumn)> {
+    let shown = columns::of(totals).into_iter().filter(|column| !column.title.is_empty());
+    let mut columns: Vec<_> = shown.map(|it| (long_title(&it), SheetColumn::Report(it))).collect();
+    if totals.by.first() == Some(&By::Job) {
+        let is_figure =
+            |(_, column): &(_, _)| matches!(column, SheetColumn::Report(it) if it.is_figure());
+        let at = columns.iter().position(is_figure).unwrap_or(columns.len());
+        columns.splice(at..at, [("From", SheetColumn::From), ("To", SheetColumn::To)]);
+    }
+    if totals.figures.contains(&Figure::Cost) && totals.owed(prices).is_some() {
+        columns.push(("Owed", SheetColumn::Owed));
+    }
+    columns
+}
+
+fn time(line: &Line, end: fn(Period) -> i64) -> (Cell<'static>, Format) {
+    let time = line
+        .sums
+        .span
+        .filter(|_| !line.uncharged)
+        .and_then(|it| DateTime::from_timestamp_millis(end(it)));
+    (time.map_or(Cell::Unknown, Cell::Time), Format::new().set_num_format("yyyy-mm-dd hh:mm"))
+}
+
 /// The heading is the first row, so that programs can read the sheet too.
 fn table(sheet: &mut Worksheet, totals: &Totals, prices: &Prices, zone: Zone) -> Result<()> {
-    let mut columns = columns::of(totals);
-    columns.retain(|column| !column.title.is_empty());
+    let columns = sheet_columns(totals, prices);
+    let has_owed = matches!(columns.last(), Some((_, SheetColumn::Owed)));
     sheet.set_row_height(0, 32)?;
-    for (position, column) in (0..).zip(&columns) {
-        let format = match column.is_figure() {
+    for (position, (title, column)) in (0..).zip(&columns) {
+        let format = match column {
+            SheetColumn::Report(column) if !column.is_figure() => heading(),
             // The filter button takes the right edge.
-            true => heading().set_align(FormatAlign::Right).set_indent(2),
-            false => heading(),
+            _ => heading().set_align(FormatAlign::Right).set_indent(2),
         };
-        sheet.write_string_with_format(0, position, long_title(column), &format.set_text_wrap())?;
+        sheet.write_string_with_format(0, position, *title, &format.set_text_wrap())?;
     }
     let mut widths = vec![NARROWEST_COLUMN; columns.len()];
     let total = totals.total_line();
     let last_line = totals.lines.len() as u32;
     for (row, line) in (1..).zip(totals.lines.iter().chain([&total])) {
-        for ((position, column), width) in (0..).zip(&columns).zip(&mut widths) {
-            let value = column.get(line, prices);
-            let (mut cell, mut format) = cell(&value);
+        for ((position, (_, column)), width) in (0..).zip(&columns).zip(&mut widths) {
+            let value = match column {
+                SheetColumn::Report(column) => column.get(line, prices),
+                SheetColumn::Owed if row > last_line => money(totals.owed(prices)),
+                SheetColumn::Owed if !line.uncharged => money(prices.cost(&line.sums)),
+                _ => Value::Unknown,
+            };
+            let (mut cell, mut format) = match column {
+                SheetColumn::From => time(line, |span| span.start),
+                SheetColumn::To => time(line, |span| span.end),
+                _ => cell(&value),
+            };
             if row > last_line {
-                format = format.set_bold().set_border_top(FormatBorder::Thin);
+                format = format.set_border_top(FormatBorder::Thin);
                 if position == 0 {
                     cell = Cell::Text("Total");
+                }
+                if position == 0 || !has_owed || matches!(column, SheetColumn::Owed) {
+                    format = format.set_bold();
                 }
             }
             *width = put(sheet, (row, position), cell, Some(&format), zone)?.max(*width);
@@ -132,14 +184,30 @@ fn summary(sheet: &mut Worksheet, bill: &BillContents, zone: Zone) -> Result<()>
     page.span(accounts.span.from, accounts.span.to)?;
     scope(&mut page, bill)?;
 
-    page.section("Totals")?;
+    if let Some(owed) = accounts.owed(prices) {
+        page.section("To invoice")?;
+        let amount = || Format::new().set_num_format("#,##0.00");
+        page.fact("Owed", Cell::Decimal(owed), amount().set_bold().set_font_size(14))?;
+        let unallocated = [
+            ("GPU-hours behind that", prices.billed_hours(&accounts.charged)),
+            ("Unallocated GPU-hours, owed by no one", prices.billed_hours(&accounts.uncharged)),
+            ("Their cost", prices.cost(&accounts.uncharged)),
+        ];
+        for (name, value) in unallocated {
+            value.iter().try_for_each(|value| page.fact(name, Cell::Decimal(*value), amount()))?;
+        }
+    }
+    let missing = accounts.span.missing();
+    if !missing.is_empty() {
+        page.section("Time without logs, billed to no one")?;
+        page.missing_time(&missing)?;
+    }
+
+    page.section(if prices.is_set() { "Totals, with the unallocated time" } else { "Totals" })?;
     let total = accounts.total_line();
     for column in columns::of(accounts).iter().filter(|column| column.is_figure()) {
         let value = column.get(&total, prices);
-        let (value, mut format) = cell(&value);
-        if column.figure() == Some(Figure::Cost) {
-            format = format.set_bold();
-        }
+        let (value, format) = cell(&value);
         page.fact(long_title(column), value, format)?;
     }
     cost_notes(accounts, prices).iter().try_for_each(|note| page.note(note))?;

@@ -93,6 +93,26 @@ impl<'s> SummarySheet<'s> {
         Ok(())
     }
 
+    /// Each host, with the GPU-hours and the share of its time that it lacks.
+    pub fn missing_time(&mut self, hosts: &[(&Name, f64, f64)]) -> Result<()> {
+        let right = || heading().set_align(FormatAlign::Right);
+        self.line([
+            (Cell::Text("Host"), heading()),
+            (Cell::Text("GPU-hours"), right()),
+            (Cell::Text("Of its time"), right()),
+        ])?;
+        for &(host, hours, share) in hosts.iter().take(MOST_LINES) {
+            let number =
+                |value, pattern| (Cell::Decimal(value), Format::new().set_num_format(pattern));
+            self.line([
+                (Cell::Text(host), Format::new()),
+                number(hours, "#,##0.00"),
+                number(share, "0.0%"),
+            ])?;
+        }
+        Ok(())
+    }
+
     fn contents(&mut self, sheets: &[Sheet]) -> Result<()> {
         self.section("Sheets")?;
         let right = heading().set_align(FormatAlign::Right);

@@ -1,8 +1,21 @@
-//! What a total cost includes besides work.
+//! What a total cost includes besides work, and what it leaves out.
+
+use std::io::{self, Write};
 
 use crate::report::prices::{Bill, Prices};
 use crate::report::print::grid::GridColumn;
 use crate::report::totals::Totals;
+use model::text::{escape_controls, list_some};
+
+const MOST_HOSTS_NAMED: usize = 5;
+
+/// What follows a table in a terminal.
+pub fn write_costs(out: &mut impl Write, totals: &Totals, prices: &Prices) -> io::Result<()> {
+    if let Some(owed) = totals.owed(prices).filter(|_| !totals.lines.is_empty()) {
+        writeln!(out, "Owed: {owed:.2}")?;
+    }
+    cost_notes(totals, prices).iter().try_for_each(|note| writeln!(out, "{note}"))
+}
 
 /// Whole sentences. None without a price.
 pub fn cost_notes(totals: &Totals, prices: &Prices) -> Vec<String> {
@@ -18,6 +31,17 @@ pub fn cost_notes(totals: &Totals, prices: &Prices) -> Vec<String> {
         let cost = prices.cost(vacant).map_or(String::new(), |cost| format!("{cost:.2} for "));
         let state = if is_reserved { "no one reserved" } else { "no process held" };
         notes.push(format!("The total cost includes {cost}{hours} unused GPU-hours that {state}."));
+    }
+    let missing = totals.span.missing().into_iter();
+    let missing = missing.filter_map(|(host, lacked, _)| {
+        Some(format!("{} of {}", hours(Some(lacked))?, escape_controls(host)))
+    });
+    let missing: Vec<_> = missing.collect();
+    if !missing.is_empty() {
+        notes.push(format!(
+            "GPU-hours without logs are billed to no one: {}.",
+            list_some(missing.into_iter(), MOST_HOSTS_NAMED)
+        ));
     }
     if !is_reserved {
         return notes;

@@ -1,5 +1,6 @@
 //! CSV and JSON. Numbers are not rounded, and unknown is an empty cell or `null`.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -52,8 +53,8 @@ pub fn json(
         (time(totals.span.from), time(totals.span.to), json!(keys.collect::<Vec<_>>()));
     writeln!(out, "{{\"from\": {from}, \"to\": {to}, \"by\": {by},")?;
     let covered = json!(totals.span.share().map(|share| share * 100.0));
-    let silent = totals.span.silent.iter().map(|host| escape_controls(&host.name));
-    let silent = json!(silent.collect::<Vec<_>>());
+    let silent = totals.span.silent.iter().map(|host| &host.name).chain(totals.span.stopped());
+    let silent = json!(silent.map(|name| escape_controls(name)).collect::<BTreeSet<_>>());
     write!(out, " \"coverage_pct\": {covered}, \"silent_hosts\": {silent},\n \"rows\": [")?;
     let columns = columns::of(totals);
     for (number, line) in totals.lines.iter().enumerate() {
@@ -72,6 +73,7 @@ pub fn json(
     let warnings: Vec<_> = warnings.iter().map(|warning| escape_controls(warning)).collect();
     writeln!(out, "],")?;
     if prices.is_set() {
+        writeln!(out, " \"owed_cost\": {},", json!(totals.owed(prices)))?;
         writeln!(out, " \"cost_notes\": {},", json!(cost_notes(totals, prices)))?;
     }
     writeln!(out, " \"warnings\": {}}}", json!(warnings))

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::cost_notes::cost_notes;
+use super::cost_notes::write_costs;
 use super::grid::{self, GridColumn};
 use super::table::{self, WIDEST_LABEL};
 use crate::report::prices::Prices;
@@ -88,7 +88,7 @@ fn totals(
         writeln!(out)?;
         table::lines(owners, prices, zone, most.owners, out)?;
     }
-    cost_notes(owners, prices).iter().try_for_each(|note| writeln!(out, "{note}"))
+    write_costs(out, owners, prices)
 }
 
 fn heading(title: &str, count: usize, most: usize, out: &mut impl Write) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::columns::{self, ReportColumn, Value};
 use super::commands;
-use super::cost_notes::cost_notes;
+use super::cost_notes::write_costs;
 use super::grid::{self, Cells, GridColumn};
 use crate::report::coverage::Coverage;
 use crate::report::prices::Prices;
@@ -24,7 +24,7 @@ const SHORT_UUID: usize = 12;
 pub fn table(totals: &Totals, prices: &Prices, zone: Zone, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{}\n", span(&totals.span, zone))?;
     lines(totals, prices, zone, usize::MAX, out)?;
-    cost_notes(totals, prices).iter().try_for_each(|note| writeln!(out, "{note}"))
+    write_costs(out, totals, prices)
 }
 
 pub fn span(span: &Coverage, zone: Zone) -> String {
@@ -52,6 +52,12 @@ pub fn shortfall(span: &Coverage) -> String {
     if !span.silent.is_empty() {
         let names = span.silent.iter().map(|host| escape_controls(&host.name).into_owned());
         text += &format!(" (no rows from {})", list_some(names, MOST_NAMED));
+    }
+    // That all logs end before the range does has been said.
+    let stopped: Vec<_> = span.stopped().map(|name| escape_controls(name).into_owned()).collect();
+    if (1..span.by_host.len()).contains(&stopped.len()) {
+        text +=
+            &format!(" (the logs of {} stop early)", list_some(stopped.into_iter(), MOST_NAMED));
     }
     text
 }
