@@ -41,9 +41,9 @@ def has_rows(simulator: Simulator) -> bool:
 
 def command(simulator: Simulator, recorder: str, period_s: float | None, runs: bool) -> list[str]:
     flags = ["--interval", str(period_s)] if period_s else []
+    flags += ["--reservations-dir", str(simulator.directory / "jobs")]
     if recorder == "gpulogd":
-        flags += ["--host-stats", "on" if runs else "off"]
-        return simulator.recorder(*flags, "--reservations-dir", str(simulator.directory / "jobs"))
+        return simulator.recorder(*flags, "--host-stats", "on" if runs else "off")
     if recorder == "older_gpulogd":
         return [os.environ["OLDER_GPULOGD"], *simulator.recorder(*flags)[1:]]
     if recorder == "c_loop":
