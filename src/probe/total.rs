@@ -16,6 +16,10 @@ impl<K> Default for Total<K> {
 }
 
 impl<K: Ord> Total<K> {
+    pub fn is_unread(&self) -> bool {
+        self.latest.is_empty()
+    }
+
     /// Takes every counter that there is now. None if there is none.
     pub fn add(&mut self, readings: impl IntoIterator<Item = (K, u64)>) -> Option<u64> {
         let readings: BTreeMap<_, _> = readings.into_iter().collect();

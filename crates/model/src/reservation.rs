@@ -16,6 +16,8 @@ pub struct Reservations {
     pub partly_known: Vec<Arc<ReservationHolder>>,
     /// Each is given at one poll only, however long it lasts.
     pub new_problems: Vec<ReservationProblem>,
+    /// Whether the first reading of them has yet to end, so that there may be some.
+    pub are_unread: bool,
 }
 
 impl Reservations {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use foldhash::HashMap;
 
 use super::Gain;
@@ -34,6 +35,8 @@ struct RunFold {
     run: Arc<RunIdentity>,
     life: Life,
     polled_at: Duration,
+    /// When it was first found not to be running. Its ending may come later.
+    stopped_at: Option<DateTime<Utc>>,
     ending: Option<Ending>,
     latest: RunUsage,
     /// Those of its last two listings, since a victim is gone by the time that the log names it.
@@ -56,6 +59,8 @@ struct RowSums {
     ram: Option<(Bytes, RamSource)>,
     ram_max: Option<Bytes>,
     oom_kills: Option<u64>,
+    /// The kernel killed a process that no run had listed, as one that lived between two listings.
+    has_unclaimed_kill: bool,
 }
 
 /// A cgroup's counter and the kernel log tell of the same kills, and either may miss some.
@@ -86,8 +91,15 @@ impl RunFolds {
                 self.oom_kills += kills.count;
                 events.push(Event::OomKill { kills }.at(poll.at.wall));
             }
-            events
-                .extend(fold.end(poll).map(|summary| Event::RunEnded { summary }.at(poll.at.wall)));
+            events.extend(fold.end().map(|summary| Event::RunEnded { summary }.at(poll.at.wall)));
+        }
+        let is_unclaimed = |victim: &OomVictim| {
+            victim.run_id.is_none() && !self.folds.values().any(|fold| fold.has_had(victim))
+        };
+        if victims.into_iter().flatten().any(is_unclaimed) {
+            for fold in self.folds.values_mut().filter(|fold| fold.latest.oom_kills.is_none()) {
+                fold.row.has_unclaimed_kill = true;
+            }
         }
         events
     }
@@ -128,7 +140,9 @@ impl RunFold {
         (self.run, self.life) = (Arc::clone(&reading.identity), reading.life);
         self.polled_at = poll.at.steady;
         if reading.life == Life::Running {
-            self.row.seconds += seconds;
+            (self.row.seconds, self.stopped_at) = (self.row.seconds + seconds, None);
+        } else {
+            self.stopped_at.get_or_insert(poll.at.wall);
         }
         self.row.gpu_pids.extend(&reading.gpu_pids);
         let Some(usage) = &reading.usage else { return };
@@ -186,12 +200,12 @@ impl RunFold {
         })
     }
 
-    fn end(&mut self, poll: &Poll) -> Option<RunSummary> {
+    fn end(&mut self) -> Option<RunSummary> {
         let Life::Ended(exit) = self.life else { return None };
         // It may since have waited for its exit status.
         let (last_seen, killed_at) = (self.latest.at, self.kills.latest_at);
         self.ending = Ending::of(exit, killed_at.is_some_and(|at| last_seen < at + DYING_TIME));
-        let length = self.run.started.and_then(|start| (poll.at.wall - start).to_std().ok());
+        let length = self.run.started.and_then(|start| (self.stopped_at? - start).to_std().ok());
         Some(RunSummary {
             run: Arc::clone(&self.run),
             length: Duration::from_secs(length.unwrap_or_default().as_secs()),
@@ -208,6 +222,7 @@ impl RunFold {
             self.gains.each_mut().map(Gain::take);
         let ram = sums.ram.or(usage.ram.filter(|_| last.at.steady < usage.at + RAM_LIFETIME));
         let exit = if let Life::Ended(exit) = self.life { exit } else { None };
+        let oom_kills = sums.oom_kills.filter(|count| *count > 0 || !sums.has_unclaimed_kill);
         RunRow {
             timestamp: place.timestamp,
             interval_start: place.interval_start,
@@ -233,7 +248,7 @@ impl RunFold {
             ram_max_mib: sums.ram_max.or(ram.map(|(size, _)| size)).map(Bytes::mib),
             ram_limit_mib: usage.ram_limit.map(Bytes::mib),
             ram_source: ram.map_or("", |(_, source)| source.name()).to_owned(),
-            oom_kill_count: sums.oom_kills.map(|count| count as i64),
+            oom_kill_count: oom_kills.map(|count| count as i64),
             ending: self.ending.map_or("", Ending::name).to_owned(),
             exit_code: exit.map(|exit| exit.code().into()),
             command: run.command.clone(),

@@ -22,6 +22,7 @@ use crate::probe::monitor::{MonitorSettings, RELEASE_TIMEOUT};
 use model::calendar::DAY;
 
 const POLL: Duration = Duration::from_secs(1);
+const LONGEST_SCAN: Duration = Duration::from_secs(10);
 
 /// A whole GPU or a MIG instance.
 struct Device<'a> {
@@ -59,6 +60,15 @@ async fn find(
     loop {
         top::new_warnings(&polled).for_each(warn);
         let snapshot = top.add(&polled.poll, &polled.steps);
+        if polled.poll.reservations.are_unread {
+            anyhow::ensure!(
+                args.wait || started.elapsed().is_ok_and(|waited| waited < LONGEST_SCAN),
+                "cannot tell which GPUs are reserved, since reading that hangs: check the file \
+                 systems of --reservations-dir and --kubelet-dir"
+            );
+            polled = top::next_poll(polls).await?;
+            continue;
+        }
         let all = devices(&snapshot);
         let mut fit: Vec<_> = all.iter().filter(|device| will_do(device.state, args)).collect();
         let offers = Offers::lock();

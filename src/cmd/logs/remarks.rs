@@ -10,7 +10,7 @@ use history::filter::FlagValues;
 use history::report::coverage::{EarlierHost, LastRows};
 use history::source::import::OpenTo;
 use history::source::{LogFile, Logs, WarningKind};
-use model::rows::Table;
+use model::rows::{ABSENT, Table};
 use model::text::list_some;
 
 pub const PROCESS_FLAGS: &str =
@@ -85,6 +85,13 @@ pub fn for_others(logs: &Logs) -> Vec<String> {
 pub fn unmatched_values(logs: &Logs) -> Vec<String> {
     let place = if logs.filter().range.is_all() { "" } else { " in that range" };
     let mut remarks = Vec::new();
+    let filter = logs.filter();
+    let seen = || Table::ALL.into_iter().filter(|it| it.has_intervals() && filter.has_seen(*it));
+    if !filter.gpus.is_empty() && seen().all(|table| table.common().gpu_uuid == ABSENT) {
+        let unnarrowed =
+            |it: Table| format!("--gpus does not narrow {}, which has no GPU column", it.name());
+        remarks.extend(seen().map(unnarrowed));
+    }
     for flag in flags_put_to_the_test(logs) {
         for value in &flag.unmatched {
             let hint = hint(flag.name, value);
@@ -118,7 +125,7 @@ fn flags_put_to_the_test(logs: &Logs) -> Vec<FlagValues> {
     // Events are too few to show that a GPU or a user does not exist.
     let is_read = |table: &Table| table.has_intervals() && filter.has_seen(*table);
     let read: Vec<_> = Table::ALL.into_iter().filter(is_read).collect();
-    if !read.is_empty() {
+    if read.iter().any(|table| table.common().gpu_uuid != ABSENT) {
         flags.extend([filter.gpus.as_flag("gpus"), filter.models.as_flag("model")]);
     }
     if read.iter().any(|table| table.has_owners()) {

@@ -113,6 +113,10 @@ impl ProcFs {
         numbered_entries(&self.0)
     }
 
+    pub fn threads(&self, pid: u32) -> Vec<u32> {
+        numbered_entries(&self.0.join(format!("{pid}/task")))
+    }
+
     /// Those of all its threads. None if the kernel does not list them.
     pub fn children(&self, pid: u32) -> Option<Vec<u32>> {
         let (threads, mut children) = (self.0.join(format!("{pid}/task")), Vec::new());

@@ -72,11 +72,17 @@ impl Infiniband {
             }
             return None;
         }
-        let words =
-            state.and_then(|_| Some([counter("port_rcv_data")?, counter("port_xmit_data")?]));
-        let now = words.map_or(Port::Dropped, |_| Port::Up { times_down: counter("link_downed") });
+        let read = |_| {
+            let words = [counter("port_rcv_data")?, counter("port_xmit_data")?];
+            match path.join("counters/link_downed").exists() {
+                true => Some((words, Port::Up { times_down: Some(counter("link_downed")?) })),
+                false => Some((words, Port::Up { times_down: None })),
+            }
+        };
+        let (words, now) = state.as_ref().and_then(read).unzip();
+        let now = now.unwrap_or(Port::Dropped);
         match (before, now) {
-            (Some(Port::Down), _) => change(true),
+            (Some(Port::Down), _) if state.is_some() => change(true),
             (Some(Port::Up { times_down: Some(then) }), Port::Up { times_down: Some(now) })
                 if now > then =>
             {

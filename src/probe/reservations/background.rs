@@ -34,6 +34,7 @@ pub struct BackgroundScanner {
     listings: Receiver<SchedulerListing>,
     asked_at: Option<Duration>,
     is_awaited: bool,
+    pub has_answered: bool,
     patience: Duration,
 }
 
@@ -56,6 +57,7 @@ impl BackgroundScanner {
             listings,
             asked_at: None,
             is_awaited: false,
+            has_answered: false,
             patience: FIRST_WAIT,
         }
     }
@@ -98,6 +100,7 @@ impl BackgroundScanner {
         }
         let listing = self.listings.recv_timeout(std::mem::take(&mut self.patience)).ok()?;
         (self.is_awaited, self.is_settled) = (false, listing.is_settled);
+        self.has_answered = true;
         Some(listing)
     }
 

@@ -128,6 +128,7 @@ impl ReservationReader {
         self.leftovers.remove_from(poll, &self.listing.entries, &mut problems);
         problems.extend(self.scanner.problem());
         poll.reservations.new_problems = problems.difference(&self.problems).cloned().collect();
+        poll.reservations.are_unread = !self.scanner.has_answered;
         self.problems = problems;
     }
 

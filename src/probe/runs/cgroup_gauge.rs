@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::cgroups::{self, Cgroups, Limits, number, text};
 use super::gauge::{Gauge, Measurement, Presence, Question};
 use crate::probe::host::cgroup;
-use crate::probe::host::procfs::{ProcFs, number_after};
+use crate::probe::host::procfs::{ProcFs, duration_to_ticks, number_after};
 use crate::probe::machine::waiting_time;
 use crate::probe::reservations::{self, ReservationSources};
 use crate::probe::total::Total;
@@ -27,9 +27,24 @@ pub struct CgroupGauge {
     start_ticks: Option<u64>,
     limits: Limits,
     pod_name: Option<String>,
-    /// By the directory that each was read in, since a job's steps come and go.
-    totals: [Total<PathBuf>; 6],
+    /// Whether it has been looked for by way of a GPU process, by when all its directories exist.
+    is_located: bool,
+    totals: Totals,
 }
+
+/// By the directory that each was read in, since a job's steps come and go.
+#[derive(Default)]
+struct Totals {
+    cpu_time: Total<PathBuf>,
+    throttled: Total<PathBuf>,
+    cpu_wait: Total<PathBuf>,
+    io_wait: Total<PathBuf>,
+    oom_kills: Total<PathBuf>,
+    ooms: Total<PathBuf>,
+}
+
+/// A kill before a cgroup was first seen is this run's only if its processes are at most this old.
+const JUST_STARTED: Duration = Duration::from_secs(10);
 
 impl CgroupGauge {
     pub fn new(
@@ -48,7 +63,8 @@ impl CgroupGauge {
             start_ticks: None,
             limits: Limits::default(),
             pod_name: None,
-            totals: Default::default(),
+            is_located: false,
+            totals: Totals::default(),
         }
     }
 
@@ -72,28 +88,22 @@ impl CgroupGauge {
         self.cgroups = found.unwrap_or_else(|| Cgroups::search(&self.proc, &self.names));
     }
 
-    /// None if they cannot be listed.
-    fn pids(&self) -> Option<Vec<u32>> {
-        let below = cgroups::with_descendants(self.cgroups.directories.first()?);
-        let lists: Vec<_> = below.iter().filter_map(|path| text(path, "cgroup.procs")).collect();
-        // Those of another PID namespace are listed as 0.
-        let mut pids: Vec<_> =
-            lists.iter().flat_map(|it| it.lines()).flat_map(str::parse).collect();
-        pids.sort_unstable();
-        (!lists.is_empty()).then_some(pids)
-    }
-
-    fn note_first_sight(&mut self, pids: &[u32]) {
+    fn note_first_sight(&mut self, pids: &[u32], now: Duration) {
         self.start_ticks =
             pids.iter().filter_map(|&pid| Some(self.proc.stat(pid)?.start_ticks)).min();
-        let is_new = |from| self.start_ticks.is_none_or(|ticks| ticks >= from);
-        let counts_from_zero = self.counted_from_ticks.is_some_and(is_new);
-        self.totals.iter_mut().for_each(|total| total.counts_from_zero = counts_from_zero);
+        let began_since = |from| self.start_ticks.map_or(pids.is_empty(), |ticks| ticks >= from);
+        let is_new = self.counted_from_ticks.is_some_and(began_since);
+        let is_young = is_new && began_since(duration_to_ticks(now.saturating_sub(JUST_STARTED)));
+        let Totals { cpu_time, throttled, cpu_wait, io_wait, oom_kills, ooms } = &mut self.totals;
+        for total in [cpu_time, throttled, cpu_wait, io_wait] {
+            total.counts_from_zero = is_new;
+        }
+        (oom_kills.counts_from_zero, ooms.counts_from_zero) = (is_young, is_young);
     }
 
     pub fn read(&mut self, now: Duration) -> RunUsage {
         let (cgroups, is_pod) = (&self.cgroups, self.is_pod());
-        let [cpu_time, throttled, cpu_wait, io_wait, oom_kills, ooms] = &mut self.totals;
+        let Totals { cpu_time, throttled, cpu_wait, io_wait, oom_kills, ooms } = &mut self.totals;
         let waited =
             |file| cgroups.find(|it| waiting_time(&text(it, file)?)?.as_micros().try_into().ok());
         let usage = RunUsage {
@@ -111,11 +121,11 @@ impl CgroupGauge {
             oom_kills: oom_kills.add(kills(cgroups)),
             ooms_at_limit: ooms.add(cgroups.find(|it| number(it, "memory.events", "oom "))),
         };
-        // Whatever appears from now on is new.
-        [cpu_time, cpu_wait, io_wait, oom_kills, ooms]
-            .into_iter()
-            .for_each(|it| it.counts_from_zero = true);
-        throttled.counts_from_zero = false;
+        // A step that appears from now on has new kills. Another directory's times are the same again.
+        (oom_kills.counts_from_zero, ooms.counts_from_zero) = (true, true);
+        for total in [cpu_time, throttled, cpu_wait, io_wait] {
+            total.counts_from_zero &= total.is_unread();
+        }
         usage
     }
 }
@@ -123,7 +133,9 @@ impl CgroupGauge {
 impl Gauge for CgroupGauge {
     fn measure(&mut self, question: &Question) -> Measurement {
         self.cgroups.directories.retain(|path| path.exists());
-        if self.cgroups.directories.is_empty() {
+        if self.cgroups.directories.is_empty() || !self.is_located && !question.gpu_pids.is_empty()
+        {
+            self.is_located = !question.gpu_pids.is_empty();
             self.locate(&question.gpu_pids);
         }
         if self.is_pod() && self.pod_name.is_none() && question.is_thorough {
@@ -138,11 +150,11 @@ impl Gauge for CgroupGauge {
         } else {
             let mut pids = None;
             if question.is_thorough || !self.has_been_seen {
-                pids = self.pids();
+                pids = self.cgroups.pids();
                 self.limits = self.cgroups.limits(&self.proc, self.is_pod(), None);
             }
             if !std::mem::replace(&mut self.has_been_seen, true) {
-                self.note_first_sight(pids.as_deref().unwrap_or_default());
+                self.note_first_sight(pids.as_deref().unwrap_or_default(), question.now);
             }
             let is_empty = pids.as_ref().is_some_and(Vec::is_empty);
             measurement.presence = if is_empty { Presence::Gone } else { Presence::There };

@@ -58,6 +58,17 @@ impl Cgroups {
         Self { directories, mounts: proc.cgroup_mounts().into_iter().map(|it| it.place).collect() }
     }
 
+    /// None if they cannot be listed.
+    pub fn pids(&self) -> Option<Vec<u32>> {
+        let below = with_descendants(self.directories.first()?);
+        let lists: Vec<_> = below.iter().filter_map(|path| text(path, "cgroup.procs")).collect();
+        // Those of another PID namespace are listed as 0.
+        let mut pids: Vec<_> =
+            lists.iter().flat_map(|it| it.lines()).flat_map(str::parse).collect();
+        pids.sort_unstable();
+        (!lists.is_empty()).then_some(pids)
+    }
+
     /// The first answer that `read` has for a directory, and which that is.
     pub fn find<T>(&self, read: impl Fn(&Path) -> Option<T>) -> Option<(PathBuf, T)> {
         self.directories

@@ -17,7 +17,7 @@ mod readers;
 mod tracked;
 mod tree_gauge;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub use self::exit_watch::kernel_gives_exits;
 use self::gauge::{Others, Question};
 use self::origin::Origin;
 use self::readers::{Answer, Readers};
-use self::tracked::{RunKind, TrackedRun};
+use self::tracked::{EndedRun, RunKind, TrackedRun};
 use self::tree_gauge::TreeGauge;
 use super::host::procfs::{ProcFs, duration_to_ticks};
 use super::host::{Boot, CommandLine, jobs};
@@ -48,6 +48,8 @@ const THOROUGH_EVERY: Duration = Duration::from_secs(15);
 /// How long a poll waits for the readings of a row, and for those of a run that starts or ends.
 const WAIT_FOR_ROW: Duration = Duration::from_millis(50);
 const WAIT_FOR_CHANGE: Duration = Duration::from_millis(200);
+/// So many ended runs are remembered, for a shell that starts its last command by becoming it.
+const MOST_ENDED: usize = 256;
 
 /// A GPU process that has been looked into.
 struct Placed {
@@ -70,6 +72,7 @@ pub struct RunTracker {
     readers: Readers,
     /// By serial.
     runs: BTreeMap<u64, TrackedRun>,
+    ended: VecDeque<EndedRun>,
     last_serial: u64,
     /// By the process's serial.
     placed: HashMap<u64, Placed>,
@@ -87,6 +90,7 @@ impl RunTracker {
             has_polled: false,
             readers: Readers::new(&proc),
             runs: BTreeMap::new(),
+            ended: VecDeque::new(),
             // A reload may start another tracker, whose runs are not these.
             last_serial: clock::steady().as_micros() as u64,
             placed: HashMap::default(),
@@ -189,13 +193,12 @@ impl RunTracker {
         }
         for serial in ended {
             let Some(inner) = self.runs.remove(&serial) else { continue };
-            let is_above =
-                |run: &&mut TrackedRun| run.launcher().is_some_and(|it| inner.above.contains(&it));
-            for outer in
-                self.runs.values_mut().filter(|run| run.kind != RunKind::Group).filter(is_above)
-            {
-                outer.inner_cpu_time += inner.cpu_time;
+            let ended = EndedRun { above: inner.above, cpu_time: inner.cpu_time, at: poll.at.wall };
+            self.runs.values_mut().for_each(|outer| outer.leave_out(&ended));
+            if self.ended.len() == MOST_ENDED {
+                self.ended.pop_front();
             }
+            self.ended.push_back(ended);
         }
     }
 
@@ -284,6 +287,7 @@ impl RunTracker {
             clock::steady(),
         );
         run.learn_origin(origin, boot);
+        self.ended.iter().for_each(|ended| run.leave_out(ended));
         self.start(run)
     }
 
@@ -311,9 +315,12 @@ impl RunTracker {
                 }
                 Answer::Run(serial, measurement, cost) => {
                     self.rest.pay(cost, REST, poll.at.steady);
-                    if let Some(run) = self.runs.get_mut(&serial) {
-                        run.learn_measurement(*measurement, boot);
-                    }
+                    let Some(run) = self.runs.get(&serial) else { continue };
+                    let inner = self.runs.values().filter(|inner| run.is_among(&inner.above));
+                    let inner: Vec<_> = inner.map(|inner| inner.cpu_time).collect();
+                    let learn =
+                        |run: &mut TrackedRun| run.learn_measurement(*measurement, &inner, boot);
+                    self.runs.entry(serial).and_modify(learn);
                 }
             }
         }

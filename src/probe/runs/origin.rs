@@ -1,5 +1,6 @@
 //! What a GPU process's ancestors and cgroups say about its run. Any of it can block.
 
+use super::cgroups::Cgroups;
 use super::exit_watch::ExitWatch;
 use super::launcher::{Ancestor, Lineage};
 use crate::probe::host::procfs::ProcFs;
@@ -33,7 +34,8 @@ impl Origin {
                     (&its.job, &its.container) == (&own.job, &own.container)
                         && !it.stat.name.starts_with("slurmstepd")
                 };
-                lineage.processes.iter().take_while(is_inside).last()
+                let highest = lineage.processes.iter().take_while(is_inside).last();
+                highest.filter(|it| !own.job.is_empty() || is_first_in_container(proc, it))
             }
         };
         let exit = deciding.and_then(|it| ExitWatch::open(proc, it.pid, it.stat.start_ticks));
@@ -55,6 +57,14 @@ impl Origin {
         let launcher = processes.swap_remove(launcher);
         Self { command: mode.render(&launcher.cmdline), launcher, label, above, exit }
     }
+}
+
+/// One that `docker exec` has started is not.
+fn is_first_in_container(proc: &ProcFs, process: &Ancestor) -> bool {
+    let is_older = |pid| proc.stat(pid).is_some_and(|it| it.start_ticks < process.stat.start_ticks);
+    let all = || Cgroups::of_process(proc, process.pid, false).pids();
+    proc.innermost_pid(process.pid) == Some(1)
+        || all().is_some_and(|all| !all.into_iter().any(is_older))
 }
 
 fn placement(proc: &ProcFs, pid: u32) -> Placement {

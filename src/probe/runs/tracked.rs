@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
+
 use super::exit_watch::ExitWatch;
 use super::gauge::{Gauge, Measurement, Presence};
 use super::origin::Origin;
@@ -28,6 +30,13 @@ pub enum RunKind {
     Command,
 }
 
+/// What is remembered of a run, since its CPU time lives on in the figures of its ancestors.
+pub struct EndedRun {
+    pub above: Vec<u32>,
+    pub cpu_time: Duration,
+    pub at: DateTime<Utc>,
+}
+
 pub struct TrackedRun {
     pub kind: RunKind,
     pub identity: Arc<RunIdentity>,
@@ -40,7 +49,11 @@ pub struct TrackedRun {
     /// Its launcher's ancestors.
     pub above: Vec<u32>,
     /// The CPU time of the runs that it started, which it has absorbed by waiting for them.
-    pub inner_cpu_time: Duration,
+    inner_cpu_time: Duration,
+    /// When the last of those ended, if its launcher was their shell and has since become this.
+    began_after: Option<DateTime<Utc>>,
+    /// Its launcher's success then says nothing of the run.
+    has_outlived_launcher: bool,
     pub cpu_time: Duration,
     pub life: Life,
     /// From the scheduler's hook, or from `time`.
@@ -76,6 +89,8 @@ impl TrackedRun {
             thorough_at: None,
             above: Vec::new(),
             inner_cpu_time: Duration::ZERO,
+            began_after: None,
+            has_outlived_launcher: false,
             cpu_time: Duration::ZERO,
             life: Life::Running,
             told_exit: if kind == RunKind::Command { ExitNews::Awaited } else { ExitNews::Unknown },
@@ -93,6 +108,23 @@ impl TrackedRun {
 
     pub fn launcher(&self) -> Option<u32> {
         self.identity.launcher.as_ref().map(|(pid, _)| *pid)
+    }
+
+    /// Whether it has no cgroup, and its launcher is among those ancestors of another run.
+    pub fn is_among(&self, above: &[u32]) -> bool {
+        self.kind != RunKind::Group && self.launcher().is_some_and(|it| above.contains(&it))
+    }
+
+    pub fn leave_out(&mut self, ended: &EndedRun) {
+        // Otherwise it only has the PID of that ancestor.
+        if !self.is_among(&ended.above) || self.identity.started > Some(ended.at) {
+            return;
+        }
+        self.inner_cpu_time += ended.cpu_time;
+        if self.kind == RunKind::Launcher && self.launcher() == ended.above.first().copied() {
+            self.began_after = Some(ended.at);
+            Arc::make_mut(&mut self.identity).started = self.began_after;
+        }
     }
 
     pub fn has_member(&self, pid: u32) -> bool {
@@ -151,13 +183,14 @@ impl TrackedRun {
     /// A pod's name gives its account, so no label may hide that or pass for one.
     fn rename(&mut self) {
         let identity = Arc::make_mut(&mut self.identity);
-        identity.name =
-            match (identity.pod.is_empty(), self.label.is_empty(), self.schedulers_name.is_empty())
-            {
-                (true, false, _) => self.label.clone(),
-                (false, _, true) => self.label.replace('/', "_"),
-                _ => self.schedulers_name.clone(),
-            };
+        let is_pod = !identity.pod.is_empty();
+        identity.name = if is_pod && self.schedulers_name.is_empty() {
+            self.label.replace('/', "_")
+        } else if is_pod || self.label.is_empty() {
+            self.schedulers_name.clone()
+        } else {
+            self.label.clone()
+        };
     }
 
     /// A job goes by its latest GPU process.
@@ -168,7 +201,10 @@ impl TrackedRun {
         identity.launcher =
             Some((launcher.pid, boot.process_id(launcher.pid, launcher.stat.start_ticks)));
         identity.command = command;
-        (self.label, self.above) = (label, above);
+        self.above = above;
+        if !label.is_empty() {
+            self.label = label;
+        }
         self.rename();
         if exit.is_some() && self.exit_watch.as_ref().is_none_or(ExitWatch::has_ended) {
             (self.exit_watch, self.exited_at) = (exit, None);
@@ -176,22 +212,32 @@ impl TrackedRun {
     }
 
     fn learn_start(&mut self, ticks: u64, boot: &Boot) {
-        let started = boot.start_time(ticks);
+        let started = boot.start_time(ticks).max(self.began_after);
         if started.is_some() && (self.identity.started.is_none() || started < self.identity.started)
         {
             Arc::make_mut(&mut self.identity).started = started;
         }
     }
 
-    pub fn learn_measurement(&mut self, measurement: Measurement, boot: &Boot) {
+    /// `inner` is the CPU time of each run that it has started and that is not yet known to have ended.
+    pub fn learn_measurement(&mut self, measurement: Measurement, inner: &[Duration], boot: &Boot) {
         let Measurement { mut usage, presence, start_ticks, pod_name, exit } = measurement;
         if let Some(cpu_time) = &mut usage.cpu_time {
             // A census is not of one instant, so its total can fall a little.
-            self.cpu_time = self.cpu_time.max(cpu_time.saturating_sub(self.inner_cpu_time));
+            let mut rise = cpu_time.saturating_sub(self.inner_cpu_time + self.cpu_time);
+            // It may just have absorbed one. If not, this is only put off.
+            for &inner in inner {
+                if rise >= inner.mul_f64(0.9) {
+                    rise = rise.saturating_sub(inner);
+                }
+            }
+            self.cpu_time += rise;
             *cpu_time = self.cpu_time;
         }
         self.members = usage.pids.clone().unwrap_or_default();
         (self.usage, self.presence) = (Some(usage), presence);
+        self.has_outlived_launcher |=
+            presence == Presence::Orphans && self.gpu_pids.iter().any(|&pid| self.has_member(pid));
         if self.kind == RunKind::Group {
             self.told_exit = exit;
         }
@@ -247,6 +293,9 @@ impl TrackedRun {
             (ExitNews::Known(Exit::Status(0)), watched @ ExitNews::Known(_)) => watched,
             (told @ ExitNews::Known(_), _) => told,
             (_, ExitNews::Awaited) if waited > LONGEST_WAIT_FOR_PARENT => ExitNews::Unknown,
+            (_, ExitNews::Known(Exit::Status(0))) if self.has_outlived_launcher => {
+                ExitNews::Unknown
+            }
             (_, watched) => watched,
         }
     }

@@ -3,10 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use foldhash::HashSet;
+use rustix::process::Pid;
+use rustix::thread::{CpuSet, sched_getaffinity};
+
 use super::cgroups::{self, Cgroups, Limits};
 use super::gauge::{Gauge, Measurement, Others, Presence, Question};
 use super::launcher::Ancestor;
-use crate::probe::host::procfs::ProcFs;
+use crate::probe::host::procfs::{ProcFs, Stat, ticks_to_duration};
 use crate::probe::rest::RestRule;
 use crate::probe::total::Total;
 use crate::probe::tree::{Family, SharedRam};
@@ -20,6 +24,8 @@ const PSS_REST: RestRule = RestRule { factor: 3000, savings: Duration::from_secs
 const PSS_PATIENCE: Duration = Duration::from_millis(25);
 /// However fast the rows come, so that the savings outlast a run's start.
 const SHORTEST_PSS_PAUSE: Duration = Duration::from_millis(500);
+/// A parent with more children than this may have waited for anyone.
+const MOST_SIBLINGS: usize = 32;
 /// The kernel counts CPU time in ticks, and they are not read at one instant.
 const CPU_SLACK: Duration = Duration::from_millis(100);
 
@@ -44,6 +50,10 @@ struct LastLook {
     parent: u32,
     /// The CPU time of the children that its parent had waited for by then.
     reaped_by_parent: CpuTime,
+    /// Its parent's other children that have done some work, unlike the `tee` after a pipe.
+    busy_siblings: Vec<u32>,
+    /// How many CPUs its family could well have kept busy since.
+    most_cpus: f64,
 }
 
 impl TreeGauge {
@@ -72,11 +82,49 @@ impl TreeGauge {
         }
         let (look, before) = (self.last_look.take()?, self.family.cpu_time());
         let all = self.proc.stat(look.parent)?.reaped_cpu_time - look.reaped_by_parent;
-        let cpu_count = self.proc.cpu_ticks()?.cpu_count?;
+        if look.busy_siblings.iter().any(|&pid| self.proc.stat(pid).is_none()) {
+            return None;
+        }
+        let cpus = look.most_cpus.min(self.proc.cpu_ticks()?.cpu_count?.into());
         let most =
-            look.with_descendants.total() + (now.saturating_sub(look.at) + CPU_SLACK) * cpu_count;
+            look.with_descendants.total() + (now.saturating_sub(look.at) + CPU_SLACK).mul_f64(cpus);
         let least = look.with_descendants.total().max(before.total()).saturating_sub(CPU_SLACK);
         (least..=most).contains(&all.total()).then(|| self.family.note_reaped(self.launcher, all))
+    }
+
+    fn look_at(&self, parent: u32, family: &[Followed], at: Duration) -> Option<LastLook> {
+        let reaped_by_parent = self.proc.stat(parent).filter(|_| parent != 1)?.reaped_cpu_time;
+        let mut busy_siblings = self.proc.children(parent).unwrap_or_default();
+        if busy_siblings.len() > MOST_SIBLINGS {
+            return None;
+        }
+        let mut with_descendants = CpuTime::default();
+        for process in family {
+            with_descendants = with_descendants + process.cpu_time + process.reaped_cpu_time;
+        }
+        let own = with_descendants.total();
+        let is_busy = |it: Stat| (it.cpu_time + it.reaped_cpu_time).total() > own / 50;
+        busy_siblings
+            .retain(|&pid| pid != self.launcher && self.proc.stat(pid).is_some_and(is_busy));
+        let age = at.saturating_sub(ticks_to_duration(self.start_ticks)).max(CPU_SLACK);
+        let most_cpus = (2.0 * own.div_duration_f64(age)).max(family.len() as f64);
+        Some(LastLook { at, with_descendants, parent, reaped_by_parent, busy_siblings, most_cpus })
+    }
+
+    /// The CPUs that its launcher may use. If those are few, its threads may each be pinned to another.
+    fn allowed_cpus(&self, gpu_pids: &[u32]) -> Option<u32> {
+        let status = self.proc.read_text(format!("{}/status", self.launcher))?;
+        let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"))?;
+        let count = cgroups::count_cpus(list)?;
+        if !self.proc.is_native() || Some(count) >= self.proc.cpu_ticks()?.cpu_count {
+            return Some(count);
+        }
+        let threads =
+            gpu_pids.iter().chain([&self.launcher]).flat_map(|&pid| self.proc.threads(pid));
+        let of_thread = |id: u32| sched_getaffinity(Some(Pid::from_raw(id.try_into().ok()?)?)).ok();
+        let sets: HashSet<_> = threads.filter_map(of_thread).collect();
+        let all = (0..CpuSet::MAX_CPU).filter(|&cpu| sets.iter().any(|set| set.is_set(cpu)));
+        Some(count.max(all.count() as u32))
     }
 
     fn census(&mut self, question: &Question) -> Vec<Followed> {
@@ -97,6 +145,9 @@ impl TreeGauge {
     fn ram(&mut self, family: &[Followed], question: &Question) -> Option<(Bytes, RamSource)> {
         let (now, rule) = (question.now, PSS_REST.shared_by(question.others.run_count));
         let largest = family.iter().filter_map(Followed::needed_alone).max()?;
+        // Only a fork shares its anonymous memory.
+        let unshared = family.iter().filter(|it| !it.is_fork).filter_map(|it| it.anonymous_rss);
+        let at_least = largest.max(unshared.sum());
         self.shared_ram.collect(Duration::ZERO, rule, now);
         if self.pss_asked_at.is_none_or(|at| now >= at + SHORTEST_PSS_PAUSE) {
             self.pss_asked_at = Some(now);
@@ -105,8 +156,8 @@ impl TreeGauge {
         }
         let sum = self.shared_ram.sum(family);
         Some(match sum.is_read && sum.unreadable.is_empty() {
-            true => (sum.needed.max(largest), RamSource::Pss),
-            false => (largest, RamSource::Largest),
+            true => (sum.needed.max(at_least), RamSource::Pss),
+            false => (at_least, RamSource::Largest),
         })
     }
 }
@@ -118,24 +169,13 @@ impl Gauge for TreeGauge {
         let is_launcher =
             |it: &&Followed| (it.pid, it.start_ticks) == (self.launcher, self.start_ticks);
         let launcher = family.iter().find(is_launcher);
-        if let Some(launcher) = launcher
-            && let Some(parent) = self.proc.stat(launcher.parent)
-        {
-            let mut with_descendants = CpuTime::default();
-            for process in &family {
-                with_descendants = with_descendants + process.cpu_time + process.reaped_cpu_time;
-            }
-            let (at, reaped_by_parent) = (question.now, parent.reaped_cpu_time);
-            self.last_look =
-                Some(LastLook { at, with_descendants, parent: launcher.parent, reaped_by_parent });
+        if let Some(launcher) = launcher {
+            self.last_look = self.look_at(launcher.parent, &family, question.now);
         }
         let is_running = launcher.is_some_and(|it| !it.has_ended);
         if is_running && question.is_thorough {
-            let status =
-                self.proc.read_text(format!("{}/status", self.launcher)).unwrap_or_default();
-            let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"));
             let cgroups = Cgroups::of_process(&self.proc, self.launcher, false);
-            self.limits = cgroups.limits(&self.proc, false, allowed.and_then(cgroups::count_cpus));
+            self.limits = cgroups.limits(&self.proc, false, self.allowed_cpus(&question.gpu_pids));
         }
         let quota_at = self.limits.quota_at.iter();
         let throttled = self

@@ -16,8 +16,23 @@ use model::units::Bytes;
 /// A round is skipped unless the total may have changed by this part of it.
 const WORTHWHILE_CHANGE: f64 = 0.01;
 
-/// By PID and start. None where the kernel would not say.
-type Sizes = BTreeMap<(u32, u64), Option<ProportionalSize>>;
+/// None where the kernel would not say.
+type Sizes = BTreeMap<AddressSpace, Option<ProportionalSize>>;
+
+/// A process, until it starts another program.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct AddressSpace {
+    pid: u32,
+    start_ticks: u64,
+    forked_from: Option<u32>,
+}
+
+impl AddressSpace {
+    fn of(process: &Followed) -> Self {
+        let forked_from = process.is_fork.then_some(process.parent);
+        Self { pid: process.pid, start_ticks: process.start_ticks, forked_from }
+    }
+}
 
 #[derive(Default)]
 pub struct RamSum {
@@ -85,11 +100,12 @@ impl SharedRam {
 
     /// `family` is in order of PID.
     pub fn sum(&mut self, family: &[Followed]) -> RamSum {
-        let earlier = std::mem::take(&mut self.sizes);
+        let mut earlier = std::mem::take(&mut self.sizes);
+        hand_back(&mut earlier, family);
         let mut sum = RamSum { is_read: self.is_read, ..RamSum::default() };
         for process in family {
             let Some(rss) = process.rss else { continue };
-            let identity = (process.pid, process.start_ticks);
+            let identity = AddressSpace::of(process);
             let known = earlier.get(&identity).copied();
             let known = known.unwrap_or_else(|| Some(estimate(process, family)));
             self.sizes.insert(identity, known);
@@ -106,6 +122,25 @@ impl SharedRam {
             sum.needed = sum.needed.saturating_add(now(then.needed.unwrap_or(then.pss)));
         }
         sum
+    }
+}
+
+/// A fork that has ended leaves the pages that it shared to its parent, as a loader's workers do after
+/// each epoch. The parent cannot have more than its own.
+fn hand_back(sizes: &mut Sizes, family: &[Followed]) {
+    let find = |pid| Some(&family[family.binary_search_by_key(&pid, |it| it.pid).ok()?]);
+    let is_there = |it: &AddressSpace| {
+        find(it.pid).is_some_and(|now| !now.has_ended && AddressSpace::of(now) == *it)
+    };
+    let ended: Vec<_> =
+        sizes.iter().filter(|(it, _)| !is_there(it)).map(|(it, size)| (*it, *size)).collect();
+    for (fork, left) in ended {
+        let (Some(parent), Some(left)) = (fork.forked_from.and_then(find), left) else { continue };
+        let Some(Some(own)) = sizes.get_mut(&AddressSpace::of(parent)) else { continue };
+        let most = own.anonymous.saturating_add(parent.shared_memory_rss.unwrap_or_default());
+        let with = |own: Bytes, left: Bytes| own.saturating_add(left).min(most.max(own));
+        own.needed = own.needed.map(|needed| with(needed, left.needed.unwrap_or(left.pss)));
+        own.pss = with(own.pss, left.pss);
     }
 }
 
@@ -150,7 +185,7 @@ fn read_round(proc: &ProcFs, family: &[Followed]) -> Sizes {
         {
             (size.pss, size.needed) = (Bytes(0), None);
         }
-        sizes.insert((process.pid, process.start_ticks), size);
+        sizes.insert(AddressSpace::of(process), size);
     }
     sizes
 }

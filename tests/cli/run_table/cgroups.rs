@@ -216,6 +216,27 @@ fn a_pod_has_its_containers_quotas_and_its_namespace_is_its_account_without_a_re
 }
 
 #[test]
+fn a_containers_old_kills_are_not_reported_when_it_opens_a_gpu() {
+    let (machine, proc_root) = machine_with(&[""]);
+    let path = format!("/system.slice/docker-{}.scope", "ab".repeat(32));
+    let files = |kills| {
+        let events = format!("oom {kills}\noom_kill {kills}");
+        let files =
+            [("cgroup.procs", "0"), ("cpu.stat", "usage_usec 9000000"), ("memory.events", &events)];
+        write_files(&machine, &format!("cgroup{path}"), &files);
+    };
+    files(3);
+    let recorder = machine.record(&FLAGS);
+    recorder.wait_for_intervals(1);
+    enter(&machine, &proc_root, &format!("0::{path}"));
+    next_run(&recorder, |row| row.number("cpu_time_s").is_some());
+    files(4);
+    recorder.wait_for_event("oom_kill");
+    let rows = recorder.stop().runs;
+    assert_eq!((total(&rows, "oom_kill_count"), total(&rows, "cpu_time_s")), (1.0, 0.0));
+}
+
+#[test]
 fn a_job_whose_cgroup_cannot_be_seen_has_unknown_figures_and_no_guessed_ending() {
     let (machine, proc_root) = machine_with(&[]);
     enter(&machine, &proc_root, &format!("0::{JOB}/step_0"));

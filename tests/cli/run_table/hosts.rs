@@ -108,7 +108,9 @@ fn a_port_that_goes_down_is_an_event_and_one_that_fails_is_not_read_again() {
     port("mlx5_2", "4: ACTIVE", "N/A (no PMA)");
     let recorder = machine.record(&["--proc-root", "proc"]);
     recorder.next_row(|logs| &logs.hosts, |row| row.is("infiniband_rx_mib", "0.0"));
-    port("mlx5_2", "1: DOWN", "262144");
+    port("mlx5_2", "4: ACTIVE", "0");
+    recorder.wait_for_intervals(3);
+    port("mlx5_2", "4: ACTIVE", "262144");
     port("mlx5_0", "1: DOWN", "0");
     let event = recorder.wait_for_event("link_degraded");
     event.expect(&[("severity", "warning"), ("gpu_index", "")]);

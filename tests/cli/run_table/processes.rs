@@ -9,9 +9,88 @@ fn children_cpu_s(times: &str) -> f64 {
     times.lines().nth(1).unwrap().split(' ').map(seconds).sum()
 }
 
+/// Linux does from 6.15, and an older one may have been taught to.
 pub fn kernel_gives_exits(machine: &Machine) -> bool {
     let doctor = run(&mut machine.command(&["doctor", "--json"])).expect_code(0).stdout;
-    serde_json::from_str::<serde_json::Value>(&doctor).unwrap()["host_stats"]["exit_status"] == true
+    let doctor: serde_json::Value = serde_json::from_str(&doctor).unwrap();
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
+    version >= vec![6, 15] || doctor["host_stats"]["exit_status"] == true
+}
+
+/// Waits for a worker, puts it on the GPU beside `others`, has it work, and gives its run's ID.
+fn at_work<'a>(
+    machine: &'a Machine,
+    recorder: &Recorder,
+    name: &'a str,
+    others: &[u32],
+) -> (Worker<'a>, String) {
+    let worker = Worker::find(machine, name);
+    worker.order("burn 600");
+    put_on_gpu(machine, 0, &[others, &[worker.pid]].concat());
+    let row =
+        next_run(recorder, |row| has_pid(row, worker.pid) && row.number("cpu_time_s").is_some());
+    (worker, row.text("run_id").to_owned())
+}
+
+fn in_bash(machine: &Machine, script: &str) -> Running {
+    let script = script.replace("worker", &Worker::program());
+    Running::start(
+        std::process::Command::new("bash").args(["-c", &script]).current_dir(machine.path("")),
+    )
+}
+
+#[test]
+fn runs_of_one_shell_do_not_get_each_others_cpu_time() {
+    let machine = Machine::with_gpus(1);
+    let recorder = machine.record(&["--poll", "500ms", "--interval", "500ms"]);
+    let _shell = in_bash(&machine, "(worker a & worker b & wait; exec worker c); true");
+    let (a, of_a) = at_work(&machine, &recorder, "a", &[]);
+    let (b, of_b) = at_work(&machine, &recorder, "b", &[a.pid]);
+    recorder.wait_for_intervals(2);
+    [a, b].iter().for_each(|worker| worker.order("exit 0"));
+    let together = [of_a, of_b].map(|id| rows_once_ended(&recorder, &id));
+    // The shell has become this one, and keeps the CPU time of its children.
+    let (c, of_c) = at_work(&machine, &recorder, "c", &[]);
+    c.order("exit 0");
+    let last = rows_once_ended(&recorder, &of_c);
+    assert!(last[0].text("run_start") > together[1][0].text("timestamp"), "{last:#?}");
+    for rows in together.iter().chain([&last]) {
+        assert!((0.5..1.15).contains(&total(rows, "cpu_time_s")), "{rows:#?}");
+    }
+}
+
+#[test]
+fn the_ram_of_a_rank_stays_when_its_workers_end() {
+    let machine = Machine::with_gpus(1);
+    let (_shell, launcher) = Worker::under_a_shell(&machine, "launcher");
+    launcher.order("rank 2");
+    let ranks = ["launcher-0", "launcher-1"].map(|name| Worker::find(&machine, name));
+    ranks.iter().for_each(|rank| ["hold 60", "fork 3"].into_iter().for_each(|it| rank.order(it)));
+    put_on_gpu(&machine, 0, &[ranks[0].pid, ranks[1].pid]);
+    let recorder = machine.record(&[]);
+    let seen = next_run(&recorder, |row| row.is("process_count", 9) && row.is("ram_source", "pss"));
+    ranks.iter().for_each(|rank| ["unfork 3", "fork 2"].into_iter().for_each(|it| rank.order(it)));
+    next_run(&recorder, |row| row.is("process_count", 7));
+    for row in
+        recorder.stop().runs.iter().filter(|it| it.text("timestamp") > seen.text("timestamp"))
+    {
+        assert!(row.number("ram_mib").is_none_or(|mib| mib > 110.0), "{row:?}");
+    }
+}
+
+#[test]
+fn a_launcher_that_leaves_its_rank_behind_has_not_completed_the_run() {
+    let machine = Machine::with_gpus(1);
+    let recorder = machine.record(&[]);
+    let (_shell, launcher) = Worker::under_a_shell(&machine, "launcher");
+    launcher.order("rank 1");
+    let (rank, run_id) = at_work(&machine, &recorder, "launcher-0", &[]);
+    launcher.order("exit 0");
+    next_run(&recorder, |row| row.is("process_count", 1));
+    rank.order("die 9");
+    put_on_gpu(&machine, 0, &[]);
+    rows_once_ended(&recorder, &run_id).last().unwrap().expect_empty(&["ending", "exit_code"]);
 }
 
 #[test]

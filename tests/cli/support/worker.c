@@ -4,6 +4,7 @@
  *   hold MIB     hold this much RAM from now on
  *   spike MIB    hold it for a moment
  *   fork COUNT   start children that share its RAM, and that end when it does
+ *   unfork COUNT end so many of those, and wait for them
  *   burn MS      use this much CPU time
  *   rank COUNT   start this program again as NAME-0, NAME-1 and so on, as a launcher does
  *   wait COUNT   wait for so many children
@@ -36,12 +37,22 @@ static void hold(size_t mib) {
     if (size) held = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
 }
 
+static pid_t forks[64];
+static int fork_count;
+
 static void fork_children(int count) {
     pid_t parent = getpid();
     while (count-- > 0) {
-        if (fork() != 0) continue;
+        if ((forks[fork_count++ % 64] = fork()) != 0) continue;
         while (getppid() == parent) usleep(50000);
         _exit(0);
+    }
+}
+
+static void end_children(int count) {
+    while (count-- > 0 && fork_count > 0) {
+        pid_t child = forks[--fork_count % 64];
+        if (child > 0 && kill(child, SIGKILL) == 0) waitpid(child, NULL, 0);
     }
 }
 
@@ -73,6 +84,7 @@ static void *obey(void *unused) {
         if (strcmp(verb, "hold") == 0 || strcmp(verb, "spike") == 0) hold(number);
         if (strcmp(verb, "spike") == 0) hold(0);
         if (strcmp(verb, "fork") == 0) fork_children(number);
+        if (strcmp(verb, "unfork") == 0) end_children(number);
         if (strcmp(verb, "burn") == 0) burn(number);
         if (strcmp(verb, "rank") == 0) start_ranks(number);
         if (strcmp(verb, "wait") == 0)

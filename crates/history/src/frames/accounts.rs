@@ -85,8 +85,14 @@ impl Accounts {
     #[inline]
     fn own_reservation(&self, row: View<'_>) -> Option<&Reserved> {
         let at = row.table().common();
-        let of = |position| self.latest.get(&row.name_at(position).id());
+        let of = |position| match row.name_at(position).id() {
+            0 => None,
+            id => self.latest.get(&id),
+        };
         let reserved = of(at.job).or_else(|| of(at.pod))?;
+        if row.number_at(at.start).is_some_and(|micros| micros < reserved.until as f64 * 1e3) {
+            return Some(reserved);
+        }
         let since_it_ended = row.period().map_or(0, |period| period.start - reserved.until);
         let started = || row.time_at(at.process_start).map(|time| time.timestamp_millis());
         let is_its_own = since_it_ended < 0

@@ -27,8 +27,8 @@ pub fn wider_than(width: i64) -> i64 {
 }
 
 /// What a bin holds.
-pub trait Absorb: Clone {
-    fn absorb(&mut self, other: Self);
+pub trait Absorb<Other = Self>: Clone + From<Other> {
+    fn absorb(&mut self, other: Other);
 }
 
 /// Each with its start, in time order.
@@ -43,34 +43,50 @@ impl<T> Default for Bins<T> {
 
 impl<T: Absorb> Bins<T> {
     #[inline]
-    pub fn add(&mut self, at: i64, width: i64, value: T) {
-        if let Some((start, last)) = self.0.last_mut()
-            && (*start..*start + width).contains(&at)
-        {
-            return last.absorb(value);
+    pub fn add<V>(&mut self, at: i64, width: i64, value: V)
+    where
+        T: Absorb<V>,
+    {
+        let start = self.start_of(at, width);
+        match self.0.last_mut() {
+            Some((latest, bin)) if *latest == start => Absorb::<V>::absorb(bin, value),
+            Some((latest, _)) if *latest > start => {
+                match self.0.binary_search_by_key(&start, |(start, _)| *start) {
+                    Ok(position) => Absorb::<V>::absorb(&mut self.0[position].1, value),
+                    Err(position) => self.0.insert(position, (start, value.into())),
+                }
+            }
+            _ => self.0.push((start, value.into())),
         }
-        let start = at - at.rem_euclid(width);
-        match self.0.binary_search_by_key(&start, |(start, _)| *start) {
-            Ok(position) => self.0[position].1.absorb(value),
-            Err(position) => self.0.insert(position, (start, value)),
+    }
+
+    /// Most values fall in the latest bin, which spares a division.
+    #[inline]
+    fn start_of(&self, at: i64, width: i64) -> i64 {
+        match self.0.last() {
+            Some(&(start, _)) if (start..start + width).contains(&at) => start,
+            _ => at - at.rem_euclid(width),
         }
     }
 
     /// Cuts `span` at the bins' edges. `value` gets each piece and its fraction of the whole.
     #[inline]
-    pub fn spread(&mut self, span: Period, width: i64, value: impl Fn(Period, f32) -> T) {
+    pub fn spread<V>(&mut self, span: Period, width: i64, value: impl Fn(Period, f32) -> V)
+    where
+        T: Absorb<V>,
+    {
         // Rows end a moment after the edge that they aim for, which must not widen their peaks.
         let sliver = span.millis().min(width) / 50;
         let mut from = span.start;
         loop {
             let inside = (from + sliver).min(span.end);
-            let edge = inside - inside.rem_euclid(width) + width;
+            let edge = self.start_of(inside, width) + width;
             let piece = Period {
                 start: from,
                 end: if edge + sliver >= span.end { span.end } else { edge },
             };
             let fraction = piece.millis().max(1) as f32 / span.millis().max(1) as f32;
-            self.add(inside, width, value(piece, fraction));
+            self.add::<V>(inside, width, value(piece, fraction));
             if piece.end == span.end {
                 return;
             }
@@ -81,6 +97,10 @@ impl<T: Absorb> Bins<T> {
     /// Adds another's bins, of a width that divides `width`.
     pub fn gather(&mut self, other: &Self, width: i64) {
         other.0.iter().for_each(|(at, value)| self.add(*at, width, value.clone()));
+    }
+
+    pub fn widen(&mut self, width: i64) {
+        std::mem::take(&mut self.0).into_iter().for_each(|(at, value)| self.add(at, width, value));
     }
 
     pub fn widened(&self, width: i64) -> Self {

@@ -31,25 +31,36 @@ impl Absorb for HeldShare {
 #[derive(Clone)]
 pub struct Shares(pub Vec<HeldShare>);
 
+impl From<HeldShare> for Shares {
+    fn from(share: HeldShare) -> Self {
+        Self(vec![share])
+    }
+}
+
+impl Absorb<HeldShare> for Shares {
+    #[inline]
+    fn absorb(&mut self, share: HeldShare) {
+        if let Some(mine) = self.0.iter_mut().find(|mine| mine.holder == share.holder) {
+            return mine.absorb(share);
+        }
+        if self.0.len() < MOST_AT_ONCE {
+            self.0.reserve_exact(1);
+            return self.0.push(share);
+        }
+        // In a crowd it joins a process of the same user if it can, which keeps the colour true.
+        let rank = |mine: &&mut HeldShare| {
+            let (one, other) = (&mine.holder, &share.holder);
+            (one.user != other.user, !one.is_like(other), mine.held.seconds.to_bits())
+        };
+        if let Some(mine) = self.0.iter_mut().min_by_key(rank) {
+            mine.absorb(share);
+        }
+    }
+}
+
 impl Absorb for Shares {
     fn absorb(&mut self, other: Self) {
-        for share in other.0 {
-            let crowded = self.0.len() >= MOST_AT_ONCE;
-            // In a crowd it joins a process of the same user if it can, which keeps the colour true.
-            let rank = |mine: &&mut HeldShare| {
-                let stranger =
-                    (mine.holder.user != share.holder.user, !mine.holder.is_like(&share.holder));
-                (mine.holder != share.holder, stranger, mine.held.seconds.to_bits())
-            };
-            let candidates = self.0.iter_mut().filter(|m| crowded || m.holder == share.holder);
-            match candidates.min_by_key(rank) {
-                Some(mine) => mine.absorb(share),
-                None => {
-                    self.0.reserve_exact(1);
-                    self.0.push(share);
-                }
-            }
-        }
+        other.0.into_iter().for_each(|share| self.absorb(share));
     }
 }
 

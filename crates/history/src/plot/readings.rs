@@ -95,6 +95,7 @@ impl Level {
 
 impl GpuReadings {
     /// A row's readings over `span`, which is all or a piece of the time that it covers.
+    #[inline]
     pub fn of_gpu(row: Entry<'_, GpuRow>, span: Period) -> Self {
         let levels = [
             (row.gpu_util_pct(), row.gpu_util_max_pct(), None),

@@ -181,15 +181,14 @@ impl Track {
         if !row.is_chosen {
             return self.others.spread(span, width, |piece, _| Spell::throughout(piece));
         }
-        let holder = self.holder(row, commands);
+        let position = self.holder(row, commands);
+        let holder = &self.recent[position].0;
         let held = row.gpu_time_s().map_or(Spell::throughout(span).seconds, |s| s as f32);
-        self.shares.spread(span, width, |span, fraction| {
-            Shares(vec![HeldShare {
-                holder: holder.clone(),
-                held: Spell { span, seconds: held * fraction },
-                idle_seconds: row.idle_time_s().map_or(0.0, |idle| idle as f32 * fraction),
-                with_others: false,
-            }])
+        self.shares.spread(span, width, |span, fraction| HeldShare {
+            holder: holder.clone(),
+            held: Spell { span, seconds: held * fraction },
+            idle_seconds: row.idle_time_s().map_or(0.0, |idle| idle as f32 * fraction),
+            with_others: false,
         });
     }
 
@@ -207,14 +206,16 @@ impl Track {
         }
     }
 
-    fn holder(&mut self, row: Entry<'_, ProcessRow>, commands: bool) -> Arc<Holder> {
+    /// Its position among the recent ones.
+    #[inline]
+    fn holder(&mut self, row: Entry<'_, ProcessRow>, commands: bool) -> usize {
         let (name, command) = (row.process_name(), row.command());
-        let is_it = |(it, names): &&(Arc<Holder>, [Name; 2])| {
-            (it.pid, &it.user, &it.job) == (row.pid(), row.user(), row.job())
-                && names.each_ref() == [name, command]
+        let who = (row.pid(), row.user(), row.job());
+        let is_it = |(it, names): &(Arc<Holder>, [Name; 2])| {
+            (it.pid, &it.user, &it.job) == who && names.each_ref() == [name, command]
         };
-        if let Some((holder, _)) = self.recent.iter().find(is_it) {
-            return holder.clone();
+        if let Some(position) = self.recent.iter().position(is_it) {
+            return position;
         }
         let process = Name::new(process_label(name, command, commands));
         let holder = Arc::new(Holder {
@@ -224,8 +225,8 @@ impl Track {
             process,
         });
         self.recent.truncate(RECENT - 1);
-        self.recent.insert(0, (holder.clone(), [name.clone(), command.clone()]));
-        holder
+        self.recent.insert(0, (holder, [name.clone(), command.clone()]));
+        0
     }
 
     /// Returns the width of the bins.
@@ -249,14 +250,14 @@ impl Track {
     fn widen_to(&mut self, width: i64) {
         if width > self.width {
             self.width = width;
-            self.readings = self.readings.widened(self.width);
-            self.activity = self.activity.widened(self.width);
-            self.run = self.run.widened(self.width);
-            self.throttled = self.throttled.widened(self.width);
-            self.down = self.down.widened(self.width);
-            self.shares = self.shares.widened(self.width);
-            self.others = self.others.widened(self.width);
-            self.faults = self.faults.widened(self.width);
+            self.readings.widen(width);
+            self.activity.widen(width);
+            self.run.widen(width);
+            self.throttled.widen(width);
+            self.down.widen(width);
+            self.shares.widen(width);
+            self.others.widen(width);
+            self.faults.widen(width);
         }
     }
 }

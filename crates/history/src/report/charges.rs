@@ -54,6 +54,8 @@ pub struct Ledger {
     bill: Bill,
     /// By GPU.
     books: Vec<Books>,
+    /// By row of `processes` in this frame.
+    uses: Vec<Use>,
     /// What is still to be taken from any GPU's free time, for processes on an unmatched one.
     debt: Sum,
     pub doubts: Doubts,
@@ -64,6 +66,8 @@ pub struct Ledger {
 struct Books {
     now: FrameTotals,
     scopes: Vec<Scope>,
+    /// The jobs and pods that hold each of those, by its position.
+    holders: Vec<(usize, u64)>,
     has_had_rows: bool,
     /// At the end of its last row.
     was_down: bool,
@@ -96,7 +100,6 @@ struct FrameTotals {
 #[derive(Default)]
 struct Scope {
     mig_uuid: u64,
-    holders: Vec<u64>,
     /// For how long it was reserved.
     wall_s: f64,
     /// That, as a share of the GPU's time.
@@ -108,6 +111,16 @@ struct Scope {
     /// The parts of `own_s` and `others_s` that lie outside the reservations, from 0 to 1.
     own_outside: f64,
     others_outside: f64,
+}
+
+/// What the bill of reservations needs to know of a process's row.
+struct Use {
+    gpu: usize,
+    share: Amount,
+    /// The position of the scope that it lies in, and whether it is of that scope's holders.
+    scope: Option<(usize, bool)>,
+    /// The part of its share that lies outside reservations.
+    priced: Amount,
 }
 
 /// The part of `amount` that there is room for, from 0 to 1.
@@ -122,7 +135,13 @@ fn has_pause(frame: &Frame<'_>) -> bool {
 
 impl Ledger {
     pub fn new(bill: Bill) -> Self {
-        Self { bill, books: Vec::new(), debt: Sum::ZERO, doubts: Doubts::default() }
+        Self {
+            bill,
+            books: Vec::new(),
+            uses: Vec::new(),
+            debt: Sum::ZERO,
+            doubts: Doubts::default(),
+        }
     }
 
     /// Adds what it takes to tell when a reserved GPU was down, and what a reservation covers.
@@ -144,19 +163,16 @@ impl Ledger {
         if self.bill == Bill::Reserved {
             self.place_use(frame);
         }
-        for process in frame.rows::<ProcessRow>() {
+        for (position, process) in frame.rows::<ProcessRow>().enumerate() {
             let books = &mut self.books[process.gpu];
-            let used = books.now.share_of(process);
+            let (used, billed) = match self.uses.get(position) {
+                None => (books.now.share_of(process), None),
+                Some(it) => (it.share, Some(books.now.within_unreserved(it.priced))),
+            };
             books.now.used.merge(&used);
             books.now.holder_rows += 1;
             // The recorder's rows come together, so there a lack of the GPU's is a gap in the logs.
             books.now.is_matched |= process.is_another_tools;
-            let billed = match self.bill {
-                Bill::Used => None,
-                Bill::Reserved => {
-                    Some(books.now.within_unreserved(used.times(books.outside(process))))
-                }
-            };
             charge(&Charge { used, billed, ..Charge::of_nothing(process) });
         }
         self.charge_no_one(frame, &mut charge);
@@ -176,6 +192,7 @@ impl Ledger {
         for books in &mut self.books {
             books.now = FrameTotals { is_down: books.was_down, ..FrameTotals::default() };
             books.scopes.clear();
+            books.holders.clear();
         }
         for gpu in frame.rows::<GpuRow>() {
             let Books { now, has_had_rows, was_down, .. } = &mut self.books[gpu.gpu];
@@ -238,18 +255,19 @@ impl Ledger {
 
     /// Reserved time is billed to its holder, so a process pays only for its use outside that.
     fn place_use(&mut self, frame: &Frame<'_>) {
+        self.uses.clear();
         for process in frame.rows::<ProcessRow>() {
             let books = &mut self.books[process.gpu];
-            let seconds = books.now.share_of(process).seconds.or_zero();
-            let Some(scope) = books.scope_of(process).map(|at| &mut books.scopes[at]) else {
-                continue;
-            };
-            if scope.is_held_by(process) {
-                scope.own_s += seconds;
-            } else {
-                scope.others_s += seconds;
-                scope.has_chosen_others |= process.is_chosen;
+            let (share, scope) = (books.now.share_of(process), books.scope_of(process));
+            match scope {
+                Some((at, true)) => books.scopes[at].own_s += share.seconds.or_zero(),
+                Some((at, false)) => {
+                    books.scopes[at].others_s += share.seconds.or_zero();
+                    books.scopes[at].has_chosen_others |= process.is_chosen;
+                }
+                None => {}
             }
+            self.uses.push(Use { gpu: process.gpu, share, scope, priced: share });
         }
         let span = frame.span.unwrap_or_default();
         for Books { now, scopes, .. } in &mut self.books {
@@ -261,10 +279,14 @@ impl Ledger {
                 }
             }
         }
-        for process in frame.rows::<ProcessRow>() {
-            let books = &mut self.books[process.gpu];
-            let priced = books.now.share_of(process).times(books.outside(process));
-            books.now.priced.merge(&priced);
+        for Use { gpu, share, scope, priced } in &mut self.uses {
+            let Books { now, scopes, .. } = &mut self.books[*gpu];
+            match *scope {
+                Some((at, true)) => *priced = share.times(scopes[at].own_outside),
+                Some((at, false)) => *priced = share.times(scopes[at].others_outside),
+                None => {}
+            }
+            now.priced.merge(priced);
         }
     }
 
@@ -375,12 +397,13 @@ impl FrameTotals {
     /// Use outside reservations is an estimate, which must not exceed what they leave.
     #[inline]
     fn within_unreserved(&self, priced: Amount) -> Amount {
+        if self.readable_s <= 0.0 || !priced.seconds.is_positive() && !priced.joules.is_positive() {
+            return priced;
+        }
         let held_to =
             |of: fn(&Amount) -> Sum| match of(&self.recorded).less(of(&self.reserved)).value() {
-                Some(room) if self.readable_s > 0.0 => {
-                    of(&priced).times(part_within(of(&self.priced).or_zero(), room))
-                }
-                _ => of(&priced),
+                Some(room) => of(&priced).times(part_within(of(&self.priced).or_zero(), room)),
+                None => of(&priced),
             };
         Amount::new(held_to(|it| it.seconds), held_to(|it| it.joules))
     }
@@ -420,34 +443,22 @@ impl Books {
         scope.wall_s += wall.unwrap_or(0.0) * read_part;
         scope.reserved_s += row.reserved_time_s().unwrap_or(0.0) * read_part;
         scope.unused_s = scope.unused_s.zip(row.unused_time_s()).map(|(sum, more)| sum + more);
-        if holder != 0 && !scope.holders.contains(&holder) {
-            scope.holders.push(holder);
+        if holder != 0 {
+            self.holders.push((position, holder));
         }
     }
 
+    /// See [`Use::scope`].
     #[inline]
-    fn scope_of(&self, process: Entry<'_, ProcessRow>) -> Option<usize> {
+    fn scope_of(&self, process: Entry<'_, ProcessRow>) -> Option<(usize, bool)> {
         let of = |mig_uuid| self.scopes.iter().position(|scope| scope.mig_uuid == mig_uuid);
-        of(process.mig_uuid().id()).or_else(|| of(0))
-    }
-
-    /// The part of a process's use that lies outside reservations.
-    #[inline]
-    fn outside(&self, process: Entry<'_, ProcessRow>) -> f64 {
-        match self.scope_of(process).map(|position| &self.scopes[position]) {
-            Some(scope) if scope.is_held_by(process) => scope.own_outside,
-            Some(scope) => scope.others_outside,
-            None => 1.0,
-        }
+        let position = of(process.mig_uuid().id()).or_else(|| of(0))?;
+        let holds = |holder: u64| self.holders.contains(&(position, holder));
+        Some((position, holds(process.job().id()) || holds(process.pod().id())))
     }
 }
 
 impl Scope {
-    #[inline]
-    fn is_held_by(&self, process: Entry<'_, ProcessRow>) -> bool {
-        self.holders.contains(&process.job().id()) || self.holders.contains(&process.pod().id())
-    }
-
     /// Rows do not say when in their interval something happened. The holders' own use is taken to
     /// lie within their reservations. Others' is spread evenly, as far as the holders left room for
     /// it. Returns the seconds of that which could lie on either side.

@@ -83,7 +83,11 @@ impl Sum {
 
     #[inline]
     pub fn times(self, factor: f64) -> Self {
-        if factor == 1.0 { self } else { Self::of(self.value().map(|value| value * factor)) }
+        match factor {
+            1.0 => self,
+            0.0 => self.min(Self::ZERO),
+            _ => Self::of(self.value().map(|value| value * factor)),
+        }
     }
 
     #[inline]

@@ -305,8 +305,8 @@ impl<'a> Report<'a> {
             notable(ram_is_lower_bound).filter(|_| totals.figures.contains(&Figure::PeakRam))
         {
             warnings.push(format!(
-                "for {hours:.2} GPU-hours the RAM is that of a run's largest process, and so a lower \
-                 bound: only root and its own user can read what its processes share"
+                "for {hours:.2} GPU-hours the RAM is a lower bound: only root and a run's own \
+                 user can read what its processes share"
             ));
         }
         warnings

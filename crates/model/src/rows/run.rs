@@ -54,8 +54,7 @@ table! {
         ram_max_mib: Decimal, Max;
         /// The RAM that its cgroup allows, where that is limited.
         ram_limit_mib: Decimal, Last;
-        /// `cgroup`, `pss`, or `largest`: the size of its largest process, a lower bound for when
-        /// what its processes share cannot be read.
+        /// `cgroup`, `pss`, or `largest`: a lower bound, for when only each process's own size can be read.
         ram_source: Text, Last;
         /// Its processes that the kernel killed for memory.
         oom_kill_count: Integer, Sum;
