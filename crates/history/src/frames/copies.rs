@@ -394,7 +394,7 @@ fn left_of(
     if period.millis() == 0 {
         return if better.is_empty() { None } else { Some(Vec::new()) };
     }
-    // A resampled row lasts its whole bin, but may have readings for only some of that.
+    // A resampled row reaches across any gap among the rows that it was made from.
     let own = period.part(row.number_at(row.table().common().duration), true).millis();
     let (covered, slack) = (better.millis_within(period), SLACK.min(own / 2));
     if covered <= slack {

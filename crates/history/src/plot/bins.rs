@@ -164,7 +164,7 @@ mod tests {
         #[test]
         fn spreading_and_widening_lose_nothing(from in -9000..9000i64, length in 0..9000i64) {
             let span = Period { start: from, end: from + length };
-            let mut bins = Bins::default();
+            let mut bins = Bins::<Spell>::default();
             bins.spread(span, 500, |span, fraction| Spell { span, seconds: 7.0 * fraction });
             let wide = bins.widened(wider_than(500));
             let seconds: f32 = wide.values().map(|spell| spell.seconds).sum();
