@@ -1,4 +1,4 @@
-# One recorder on each GPU node. docs/cluster.md says what to adjust.
+# One recorder on each GPU node. docs/kubernetes.md says what to adjust.
 apiVersion: v1
 kind: Namespace
 metadata:

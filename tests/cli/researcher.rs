@@ -129,7 +129,7 @@ fn without_a_scheduler_nothing_is_said_of_jobs_or_accounts() {
     assert!(top.contains(" User ") && !top.contains("Job"), "{top}");
 }
 
-/// The README's block. `$WORKER` stands in for the launcher and for the script.
+/// The researcher's guide. `$WORKER` stands in for the launcher and for the script.
 const A_DAYS_WORK: &str = r#"set -e
     gpus=$(gpulogd free -n 2 --wait) && CUDA_VISIBLE_DEVICES=$gpus $WORKER ../torchrun
     for b in 8 16; do gpulogd time --label bs$b $WORKER ../bs$b; done

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,7 @@ def shell(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", ["report", "billing", "other-logs", "export"])
+@pytest.mark.parametrize("name", ["guide-analyst", "report", "billing", "other-logs", "export"])
 def test_each_command_prints_what_is_shown(shell, name):
     def transcript(block):
         commands = re.findall(r"^\$ (.*)", block[0], re.MULTILINE)
@@ -41,3 +42,12 @@ def test_each_command_prints_what_is_shown(shell, name):
     if os.environ.get("UPDATE"):
         page.write_text(actual)
     assert blocks > 0 and actual == page.read_text()
+
+
+def test_the_analysts_python_prints_each_users_hours_by_day(shell, tmp_path):
+    page = (ROOT / "docs/guide-analyst.md").read_text()
+    assert HISTORY in page
+    shell(re.search(r"^\$ (gpulogd export .*)", page, re.MULTILINE)[1])
+    (tmp_path / "days.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    printed = shell(f"{sys.executable} ../days.py")
+    assert "demo-cho" in printed and len(re.findall(r"^2026-03-0", printed, re.MULTILINE)) == 7
