@@ -18,7 +18,7 @@ use history::explain::{
 use history::filter::Filter;
 use history::frames::{Extent, Fold};
 use history::output::{Output, cannot_write};
-use history::runs::Runs;
+use history::runs::{Runs, first_look};
 use history::source::{ColumnSet, LogFile, Logs};
 use model::UsageError;
 use model::range::Range;
@@ -84,9 +84,12 @@ fn read(
 ) -> Result<Explanation> {
     let scope = Scope::of(asked);
     if scope == Scope::Processes {
-        let extent = logs::fold(logs, || {
-            let tables = [Table::Processes, Table::Reservations, Table::Runs];
-            Extent::of(tables.into_iter().fold(ColumnSet::default(), ColumnSet::with_table))
+        let tables = [Table::Processes, Table::Reservations, Table::Runs];
+        let tables = tables.into_iter().fold(ColumnSet::default(), ColumnSet::with_table);
+        let extent = first_look::around(logs, first_look::clue(logs)?, |part| {
+            let extent = logs::fold(part, || Extent::of(tables))?;
+            let basis = extent.reach();
+            Ok((extent, basis))
         })?;
         if extent.hosts.is_empty() {
             remarks.push(remarks::no_rows(logs)?);

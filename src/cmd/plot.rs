@@ -16,7 +16,7 @@ use history::output::{Output, cannot_write, format_named_by};
 use history::plot::{Curve, Lines, MOST_LINES, Picture, SVG_POINTS, Screen, Subject};
 use history::runs::Runs;
 use history::source::{LogFile, Logs};
-use model::periods::{DAY, MINUTE};
+use model::periods::MINUTE;
 use model::range::Range;
 use model::rows::Table;
 
@@ -56,10 +56,10 @@ fn read(logs: &mut Logs, curves: &[Curve], points: usize) -> Result<Picture> {
     let asked = logs.filter().clone();
     let runs = if asked.picks_processes() { Some(choose::runs(logs)?) } else { None };
     let subject = runs.as_ref().map(subject);
-    if let Some(span) = subject.as_ref().and_then(Subject::span) {
+    if let (Some(span), Some(runs)) = (subject.as_ref().and_then(Subject::span), &runs) {
         // A row belongs where it starts, and a fault may be noticed a moment after the end.
-        let [since, until] =
-            [span.start - DAY, span.end + MINUTE].map(DateTime::from_timestamp_millis);
+        let [since, until] = [span.start - runs.longest_row - MINUTE, span.end + MINUTE]
+            .map(DateTime::from_timestamp_millis);
         let until = until.into_iter().chain(asked.range.until).min();
         let range = Range { since: since.max(asked.range.since), until };
         logs.narrow(Filter { range, ..asked.clone() });

@@ -10,7 +10,7 @@ use super::{say, warn};
 use crate::cli::events::EventsFormat;
 use crate::cli::runs::RunsArgs;
 use history::filter::Filter;
-use history::runs::{RunsFold, print};
+use history::runs::{RunsFold, first_look, print};
 use model::rows::Table;
 
 pub fn run(args: &RunsArgs) -> Result<ExitCode> {
@@ -18,7 +18,11 @@ pub fn run(args: &RunsArgs) -> Result<ExitCode> {
     let (asked, lists_processes) = (logs.filter().clone(), logs.has_table(Table::Processes));
     // A run that was on one of the GPUs asked for is listed with all that it had.
     logs.narrow(Filter { gpus: Default::default(), ..asked.clone() });
-    let runs = logs::fold(&logs, || RunsFold::new(&asked, lists_processes))?.finish();
+    let runs = first_look::around(&logs, first_look::clue(&logs)?, |part| {
+        let found = logs::fold(part, || RunsFold::new(&asked, lists_processes))?.finish();
+        let basis = found.surroundings();
+        Ok((found, basis))
+    })?;
     logs.narrow(asked.clone());
     let listed: Vec<_> = runs.chosen().map(|run| runs.summary(run)).collect();
 

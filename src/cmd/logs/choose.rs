@@ -9,7 +9,7 @@ use super::fold;
 use crate::cli::logs::LogArgs;
 use crate::probe::host::users;
 use history::filter::{Filter, RowsAt, RunChoice, RunSet};
-use history::runs::{Run, Runs, RunsFold};
+use history::runs::{Run, Runs, RunsFold, first_look};
 use history::source::Logs;
 use model::UsageError;
 use model::range::Range;
@@ -19,13 +19,38 @@ use model::rows::{Table, user_label};
 /// as long as resampled ones.
 const LONGEST_ROWS: [TimeDelta; 2] = [TimeDelta::hours(25), TimeDelta::days(32)];
 
-/// Everyone's runs, of which the filter chooses some. One that was on a GPU which is asked for has
-/// its other GPUs too.
+/// The runs that the filter chooses, whole, and others of about their time. One that was on a GPU
+/// which is asked for has its other GPUs too.
 pub fn runs(logs: &Logs) -> Result<Runs> {
+    first_look::around(logs, first_look::clue(logs)?, |part| {
+        let found = runs_in(part, logs)?;
+        let basis = found.surroundings();
+        Ok((found, basis))
+    })
+}
+
+/// Everyone's runs in a `part` of the logs.
+fn runs_in(part: &Logs, logs: &Logs) -> Result<Runs> {
     let (asked, lists_processes) = (logs.filter(), logs.has_table(Table::Processes));
-    let all_gpus = Filter { gpus: Default::default(), ..asked.clone() };
-    let whole = logs.subset(logs.files_to_read().to_vec(), all_gpus);
+    let all_gpus = Filter { gpus: Default::default(), ..part.filter().clone() };
+    let whole = part.subset(part.files_to_read().to_vec(), all_gpus);
     Ok(fold(&whole, || RunsFold::new(asked, lists_processes))?.finish())
+}
+
+/// Everyone's runs, back to the latest that `--last` means.
+fn latest_runs(logs: &Logs, args: &LogArgs) -> Result<Runs> {
+    let names = users(args);
+    first_look::around(logs, first_look::end_of(logs), |part| {
+        let found = runs_in(part, logs)?;
+        let is_own = |run: &&Run| names.iter().any(|name| **name == *run.label.user);
+        let basis = match found.chosen().rfind(is_own) {
+            Some(run) if !std::ptr::eq(part, logs) => {
+                first_look::basis_of_latest(logs, &found, run)?
+            }
+            _ => None,
+        };
+        Ok((found, basis))
+    })
 }
 
 /// The rows that cover the filter's moment, if it has one.
@@ -68,7 +93,8 @@ pub fn narrow_to_runs(logs: &mut Logs, args: &LogArgs, at: Option<&RowsAt>) -> R
         }
         return Ok(false);
     }
-    let all = runs(logs)?;
+    let is_only_last = args.last && args.run.is_empty() && at.is_none();
+    let all = if is_only_last { latest_runs(logs, args)? } else { runs(logs)? };
     let is_wanted = |run: &&Run| run.is_chosen && at.is_none_or(|rows| all.was_there(run, rows));
     let mut values = Vec::new();
     for given in &args.run {

@@ -20,6 +20,7 @@ pub struct RunSet {
     labels: HashMap<Name, Vec<(Name, Label)>>,
     /// Their GPU processes, each with its host and the time of its rows.
     pids: HashMap<i64, Vec<(Name, Period)>>,
+    span: Option<Period>,
 }
 
 impl RunSet {
@@ -27,6 +28,7 @@ impl RunSet {
     pub fn of<'a>(all: &Runs, chosen: impl IntoIterator<Item = &'a Run>, is_live: bool) -> Self {
         let mut set = Self::default();
         for run in chosen {
+            set.span = Period::around(set.span, Some(run.span));
             for part in all.hosts_of(run) {
                 let known = set.labels.entry(run.label.id.clone()).or_default();
                 known.push((part.host.clone(), run.label.clone()));
@@ -39,6 +41,11 @@ impl RunSet {
             }
         }
         set
+    }
+
+    /// From the start of the first to when the last was last seen.
+    pub fn span(&self) -> Option<Period> {
+        self.span
     }
 
     pub(super) fn has(&self, row: View<'_>) -> bool {

@@ -31,6 +31,11 @@ impl Extent {
         Self::of(ColumnSet::default().with_table(Table::Processes).with_table(Table::Reservations))
     }
 
+    /// Its time, and a row on either side.
+    pub fn reach(&self) -> Option<Period> {
+        self.span.map(|span| span.widened(self.longest_row))
+    }
+
     /// `asked`, narrowed to those hosts and to just around that time.
     pub fn surroundings(&self, asked: &Filter) -> Filter {
         let mut range = asked.range;

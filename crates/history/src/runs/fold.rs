@@ -62,11 +62,12 @@ impl<'a> RunsFold<'a> {
 
     /// As [`Fold::add`], for a fold that keeps more about each stay and part.
     pub fn place<'f>(&mut self, frame: &Frame<'f>, mut visit: impl FnMut(&Runs, Placed<'f>)) {
-        if frame.span.is_none() {
+        let Some(span) = frame.span else {
             self.runs.has_undated_rows |=
                 !self.lists_processes || frame.rows::<ProcessRow>().len() > 0;
             return;
-        }
+        };
+        self.runs.longest_row = self.runs.longest_row.max(span.millis());
         for row in frame.rows::<RunRow>().filter(|row| !row.run_id().is_empty()) {
             // One that came and went within the row is placed by its own start.
             let start = row.period.part(row.duration_s(), true).start;
@@ -165,12 +166,14 @@ impl<'a> RunsFold<'a> {
                 (None, None) => self.guess(frame, row, period),
             },
         };
-        let RunHost { pids, label, .. } = &mut self.runs.hosts[part];
+        let RunHost { pids, label, born, .. } = &mut self.runs.hosts[part];
         match known {
             Some((same, position)) if same == part => pids[position].1.end = row.period.end,
             _ => {
                 self.processes.insert(identity, (part, pids.len()));
                 pids.push((pid, period));
+                let start = row.process_start().map(|time| time.timestamp_millis());
+                *born = start.into_iter().chain(*born).min();
                 // The lowest of its first ones, in whatever order their rows come.
                 if label.pid.is_none() || pids[0].1.start == period.start && row.pid() < label.pid {
                     (label.pid, label.process_name) = (row.pid(), row.process_name().clone());
@@ -347,6 +350,7 @@ impl Fold for RunsFold<'_> {
         self.runs.stays.extend(other.stays);
         self.runs.hosts.extend(other.hosts);
         self.runs.gpus.extend(other.gpus.all);
+        self.runs.longest_row = self.runs.longest_row.max(other.longest_row);
         self.runs.has_undated_rows |= other.has_undated_rows;
         Ok(())
     }

@@ -18,6 +18,7 @@
 //! on one host, with one command line. Where no processes are listed at all, whatever loaded a
 //! host's GPUs is one run with no name.
 
+pub mod first_look;
 mod fold;
 mod gpu_list;
 mod label;
@@ -45,6 +46,8 @@ pub struct Runs {
     pub gpus: GpuList,
     /// They are left out, since nothing says when they ran.
     pub has_undated_rows: bool,
+    /// In milliseconds, of any host.
+    pub longest_row: i64,
 }
 
 pub struct Run {
@@ -86,6 +89,11 @@ impl Runs {
     /// By their start.
     pub fn chosen(&self) -> impl DoubleEndedIterator<Item = &Run> {
         self.all.iter().filter(|run| run.is_chosen)
+    }
+
+    /// The time of those, and a row on either side.
+    pub fn surroundings(&self) -> Option<Period> {
+        Some(self.chosen().map(|run| run.span).reduce(Period::joined)?.widened(self.longest_row))
     }
 
     pub fn stays_of<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a RunStay> + Clone {

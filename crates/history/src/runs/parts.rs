@@ -84,6 +84,10 @@ pub struct RunHost {
     /// Its position in [`Runs::all`](super::Runs::all).
     pub run: usize,
     pub span: Period,
+    /// The earliest start of one of its GPU processes, which may be long before its first row.
+    pub(super) born: Option<i64>,
+    /// Whether `runs` has rows of it.
+    pub(super) has_own_rows: bool,
     /// The end of the last row that had it still there.
     pub(super) running_at: Option<i64>,
     /// Whether its last row of `runs` says that it has ended.
@@ -155,6 +159,7 @@ impl RunHost {
         let is_running = row.running() != Some(0);
         self.is_over = !is_running || !row.ending().is_empty();
         self.is_chosen |= row.is_chosen;
+        self.has_own_rows = true;
         // An ending that was learnt late comes in a row of no seconds, which must not lengthen it.
         if is_running || row.duration_s() != Some(0.0) {
             let mut period = row.period.part(row.duration_s(), is_running);

@@ -82,6 +82,16 @@ impl Warnings {
         self.lock().gaps.extend(messages);
     }
 
+    /// Takes what a reading of some of the same files has found.
+    pub fn take_from(&self, other: &Self) {
+        let (mut all, other) = (self.lock(), std::mem::take(&mut *other.lock()));
+        for (path, remarks) in other.files {
+            all.files.entry(path).or_insert(remarks);
+        }
+        all.copies.extend(other.copies);
+        all.gaps.extend(other.gaps);
+    }
+
     pub fn all(&self) -> Vec<Warning> {
         const MOST_LOSSES: usize = 3;
         const MOST_COPIES: usize = 20;
