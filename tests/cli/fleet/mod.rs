@@ -1,5 +1,6 @@
 //! `status --all`, `top DIR` and the review, on made-up trees and on those that recorders write.
 
+mod long_logs;
 mod recorders;
 mod review;
 mod status;
@@ -265,6 +266,7 @@ impl Drop for Node<'_> {
         self.write(&self.rows.gpus);
         self.write(&self.rows.processes);
         self.write(&self.rows.reservations);
+        self.write(&self.rows.runs);
         self.write(&self.rows.events);
     }
 }

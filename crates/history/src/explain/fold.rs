@@ -31,8 +31,8 @@ pub struct ExplainFold<'a> {
     runs: RunsFold<'a>,
     /// Its lists have the positions of those in `runs`, which it is given at the end.
     seen: Evidence,
-    /// In this frame, the processes that have no row of `runs`: their part, PID, figures and time.
-    unlisted: Vec<(usize, Option<i64>, Usage, Period)>,
+    /// In this frame, the parts that have no row of `runs`, with the sum of their processes.
+    unlisted: Vec<(usize, Usage, Period)>,
 }
 
 impl<'a> ExplainFold<'a> {
@@ -84,16 +84,27 @@ impl<'a> ExplainFold<'a> {
                     }
                     return usages[part].add_run(row, host);
                 }
-                Placed::Process(position, row, period) => {
+                Placed::Process(position, row, period, is_repeated) => {
                     let stay = &runs.stays[position];
                     stays[position].add_process(row, period);
                     if stay.is_chosen {
                         devices[row.gpu].chosen_peak.add(row);
                     }
                     let (cpu_pct, ram_mib) = (row.cpu_pct(), row.rss_mib());
-                    if !usages[stay.host].is_from_runs && cpu_pct.or(ram_mib).is_some() {
-                        let usage = Usage { cpu_pct, ram_mib, ..Usage::default() };
-                        unlisted.push((stay.host, row.pid(), usage, period));
+                    let is_known = cpu_pct.or(ram_mib).is_some();
+                    if is_known && !is_repeated && !usages[stay.host].is_from_runs {
+                        match unlisted.iter_mut().rfind(|(part, ..)| *part == stay.host) {
+                            Some((_, all, time)) => {
+                                accumulate(&mut all.cpu_pct, cpu_pct);
+                                // A sum of sizes would count shared pages twice.
+                                raise(&mut all.ram_mib, ram_mib);
+                                *time = time.joined(period);
+                            }
+                            None => {
+                                let usage = Usage { cpu_pct, ram_mib, ..Usage::default() };
+                                unlisted.push((stay.host, usage, period));
+                            }
+                        }
                     }
                     (position, row.row.typed(), period)
                 }
@@ -119,20 +130,9 @@ impl<'a> ExplainFold<'a> {
                 }
             }
         });
-        // A process's figures are repeated on each of its GPUs, and a sum of sizes would count
-        // shared pages twice.
-        unlisted.sort_by_key(|(part, pid, ..)| (*part, *pid));
-        unlisted.dedup_by_key(|(part, pid, ..)| (*part, *pid));
-        for processes in unlisted.chunk_by(|a, b| a.0 == b.0) {
-            let (part, _, mut all, mut period) = processes[0];
-            for (_, _, usage, own) in &processes[1..] {
-                accumulate(&mut all.cpu_pct, usage.cpu_pct);
-                raise(&mut all.ram_mib, usage.ram_mib);
-                period = period.joined(*own);
-            }
-            usages[part].add(all, period);
+        for (part, usage, period) in unlisted.drain(..) {
+            usages[part].add(usage, period);
         }
-        unlisted.clear();
     }
 
     fn add_gpu(&mut self, row: Entry<'_, GpuRow>, is_dated: bool) {
@@ -331,7 +331,13 @@ impl Fold for ExplainFold<'_> {
         frame.rows().for_each(|mig| self.add_mig(mig));
         let Evidence { devices, stays, .. } = &mut self.seen;
         for device in devices {
-            device.holders.retain(|position| stays[*position].reach() >= span.end);
+            device.holders.retain(|position| {
+                let is_there = stays[*position].reach() >= span.end;
+                if !is_there {
+                    stays[*position].readings.slices.shrink();
+                }
+                is_there
+            });
         }
         Ok(())
     }

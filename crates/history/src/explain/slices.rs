@@ -52,7 +52,7 @@ impl<T: Absorb> Slices<T> {
 
     /// Gives back the room that was made for more.
     pub fn shrink(&mut self) {
-        self.bins = self.bins.widened(self.width);
+        self.bins.shrink();
     }
 
     pub fn at_most(&self, count: i64) -> Self {

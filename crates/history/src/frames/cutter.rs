@@ -1,10 +1,11 @@
 //! Cuts one host's pieces into frames.
 
 use std::cmp::Reverse;
+use std::hint::black_box;
 use std::ops::Range;
 
 use anyhow::Result;
-use model::block::Name;
+use model::block::{Block, Name};
 use model::periods::Period;
 use model::rows::{GpuColumn, GpuRow, ReservationRow, Table};
 
@@ -18,6 +19,9 @@ use crate::source::ColumnSet;
 
 /// Their rows share out the same time, so a long one keeps all that it overlaps in one frame.
 const CHARGED_TABLES: [Table; 3] = [Table::Gpus, Table::Processes, Table::Reservations];
+
+/// So many rows of every table fit a core's own cache.
+const ROWS_AHEAD: usize = 512;
 
 pub struct Cutter<'a, 'r> {
     reading: &'r Reading<'a>,
@@ -250,12 +254,14 @@ struct Cursor<'l, 'a> {
     piece: &'l Loaded<'a>,
     table: Table,
     next: usize,
+    /// The rows before this one have been brought into the cache.
+    warm: usize,
     has_adrift_rows: bool,
 }
 
 impl<'l, 'a> Cursor<'l, 'a> {
     fn of(piece: &'l Loaded<'a>) -> Self {
-        Self { piece, table: piece.block.table, next: 0, has_adrift_rows: false }
+        Self { piece, table: piece.block.table, next: 0, warm: 0, has_adrift_rows: false }
     }
 
     #[inline]
@@ -275,7 +281,25 @@ impl<'l, 'a> Cursor<'l, 'a> {
             return None;
         }
         self.next += 1;
+        if next.1.end > self.warm {
+            self.warm = next.1.end + ROWS_AHEAD;
+            warm_up(&self.piece.block, next.1.start..self.warm);
+        }
         Some(next.clone())
+    }
+}
+
+/// Brings these rows into the processor's cache, a column at a time. A fold reads across more columns
+/// than the processor can follow, and would otherwise wait for memory at each one in turn.
+fn warm_up(block: &Block, rows: Range<usize>) {
+    fn touch<T: Copy>(cells: &[T], rows: &Range<usize>) {
+        const CACHE_LINE: usize = 64;
+        let cells = cells.get(rows.start..rows.end.min(cells.len())).unwrap_or_default();
+        cells.iter().step_by(CACHE_LINE / size_of::<T>()).for_each(|cell| _ = black_box(*cell));
+    }
+    for column in &block.columns {
+        touch(&column.numbers, &rows);
+        touch(&column.codes, &rows);
     }
 }
 

@@ -77,6 +77,13 @@ impl<T: Absorb> Bins<T> {
     {
         // Rows end a moment after the edge that they aim for, which must not widen their peaks.
         let sliver = span.millis().min(width) / 50;
+        // Most lie in the latest bin, which takes no division to see.
+        if let Some((start, last)) = self.0.last_mut()
+            && (*start..*start + width).contains(&span.start)
+            && span.end < *start + width
+        {
+            return last.absorb(value(span, 1.0));
+        }
         let mut from = span.start;
         loop {
             let inside = (from + sliver).min(span.end);
@@ -106,8 +113,13 @@ impl<T: Absorb> Bins<T> {
     pub fn widened(&self, width: i64) -> Self {
         let mut wide = Self::default();
         wide.gather(self, width);
-        wide.0.shrink_to_fit();
+        wide.shrink();
         wide
+    }
+
+    /// Gives back the room that was made for more.
+    pub fn shrink(&mut self) {
+        self.0.shrink_to_fit();
     }
 
     /// Each with its start, in time order.

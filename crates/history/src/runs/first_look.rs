@@ -12,11 +12,12 @@ use chrono::{DateTime, Utc};
 use model::periods::{DAY, MINUTE, Period};
 use model::range::Range;
 use model::rows::{RunColumn, RunRow, Table};
+use rayon::prelude::*;
 
 use super::{Run, Runs};
 use crate::filter::{Filter, ProcessFilter};
 use crate::frames::{Extent, Fold, Frame};
-use crate::source::{ColumnSet, LogFile, Logs};
+use crate::source::{ColumnSet, Logs};
 
 /// What was found is whole if the logs that were read go on without it for this long, and a row.
 const CLEARANCE: i64 = 15 * MINUTE;
@@ -92,7 +93,8 @@ pub fn clue(logs: &Logs) -> Result<Option<Period>> {
     let processes =
         ProcessFilter { jobs: jobs.iter().cloned().collect(), ..ProcessFilter::default() };
     let filter = Filter { processes, range: Range { since, until }, ..Filter::default() };
-    let is_an_array = logs.subset(files(logs, Table::Runs), filter).fold(IsAnArray::default)?.0;
+    let files = logs.files_to_read().iter().filter(|file| file.may_have(Table::Runs));
+    let is_an_array = logs.subset(files.cloned(), filter).fold(IsAnArray::default)?.0;
     Ok(if is_an_array { None } else { Some(span) })
 }
 
@@ -116,18 +118,16 @@ pub fn basis_of_latest(logs: &Logs, found: &Runs, run: &Run) -> Result<Option<Pe
     Ok(if run.label.is_guessed || is_followed { Some(basis) } else { None })
 }
 
-fn files(logs: &Logs, table: Table) -> impl Iterator<Item = LogFile> {
-    logs.files_to_read().iter().filter(move |file| file.may_have(table)).cloned()
-}
-
 /// From their first event to their last. `None` unless each has one, and the events were kept.
 fn events_of_jobs(logs: &Logs, jobs: Vec<String>) -> Result<Option<Period>> {
     if jobs.is_empty() || file_starts(logs).is_none() || !are_events_kept(logs) {
         return Ok(None);
     }
+    let all = logs.files_to_read().par_iter().filter(|file| file.may_have(Table::Events));
+    let files: Vec<_> = all.filter(|file| file.may_mention(&jobs)).cloned().collect();
     let processes = ProcessFilter { jobs: jobs.into_iter().collect(), ..ProcessFilter::default() };
     let filter = Filter { processes, range: logs.filter().range, ..Filter::default() };
-    let events = logs.subset(files(logs, Table::Events), filter);
+    let events = logs.subset(files, filter);
     let extent = events.fold(|| Extent::of(ColumnSet::default().with_table(Table::Events)))?;
     let has_each = events.filter().processes.flags().iter().all(|flag| flag.unmatched.is_empty());
     let is_sound = events.warnings().is_empty();

@@ -30,7 +30,8 @@ const STARTED_TOGETHER: i64 = MINUTE;
 /// A row, with the position of the stay or of the host's part that took it, and the time it covers.
 #[derive(Clone, Copy)]
 pub enum Placed<'a> {
-    Process(usize, Entry<'a, ProcessRow>, Period),
+    /// True if the process has had a row in this interval already, as on another GPU.
+    Process(usize, Entry<'a, ProcessRow>, Period, bool),
     Reservation(usize, Entry<'a, ReservationRow>, Period),
     /// In a log that lists no processes.
     GpuInUse(usize, Entry<'a, GpuRow>, Period),
@@ -50,14 +51,26 @@ pub struct RunsFold<'a> {
     guesses: HashMap<(Name, Name, String), (usize, i64)>,
     /// By part, GPU, instance and whether it is chosen.
     stays: HashMap<(usize, usize, u64, bool), usize>,
+    /// By position in the latest frame. Most frames have the same processes in the same order.
+    seats: Vec<Seat>,
+}
+
+/// Where a row of a process went.
+#[derive(Clone, Copy)]
+struct Seat {
+    /// All of the row that decides that.
+    key: ([u64; 4], usize, u64, bool),
+    stay: usize,
+    /// Its position among the PIDs of the stay's part.
+    pid: usize,
 }
 
 impl<'a> RunsFold<'a> {
     /// Only what is on the GPUs that are `asked` for is chosen, so the others may be read too. Unless
     /// the logs list processes, a GPU's own readings tell when it was held.
     pub fn new(asked: &'a Filter, lists_processes: bool) -> Self {
-        let (runs, parts, processes, guesses, stays) = Default::default();
-        Self { asked, lists_processes, runs, parts, processes, guesses, stays }
+        let (runs, parts, processes, guesses, stays, seats) = Default::default();
+        Self { asked, lists_processes, runs, parts, processes, guesses, stays, seats }
     }
 
     /// As [`Fold::add`], for a fold that keeps more about each stay and part.
@@ -76,15 +89,17 @@ impl<'a> RunsFold<'a> {
             self.runs.hosts[part].add_run(row);
             visit(&self.runs, Placed::Run(part, row));
         }
-        for row in frame.rows::<ProcessRow>().filter(|row| !is_a_server(*row)) {
+        for (number, row) in frame.rows::<ProcessRow>().filter(|row| !is_a_server(*row)).enumerate()
+        {
             let period = Stay::period_of(row, frame.table(Table::Events));
-            let part = self.part_of_process(frame, row, period);
-            let on_host = &mut self.runs.hosts[part];
+            let Seat { stay, pid, .. } = self.seat(frame, number, row, period);
+            let on_host = &mut self.runs.hosts[self.runs.stays[stay].host];
+            let seen_until = std::mem::replace(&mut on_host.pids[pid].1.end, row.period.end);
+            let is_repeated = seen_until == row.period.end && period.millis() > 0;
             on_host.see(period, row.running() != Some(0), row.user());
             on_host.peak_on(row.gpu).add(row);
-            let stay = self.stay(frame, part, row.typed());
             self.runs.stays[stay].add_process(frame, row, period);
-            visit(&self.runs, Placed::Process(stay, row, period));
+            visit(&self.runs, Placed::Process(stay, row, period, is_repeated));
         }
         for row in frame.rows::<ReservationRow>().filter(|row| !row.job().or(row.pod()).is_empty())
         {
@@ -136,16 +151,44 @@ impl<'a> RunsFold<'a> {
         self.runs.hosts.len() - 1
     }
 
+    /// `number` is the row's position in its frame.
     #[inline]
+    fn seat(
+        &mut self,
+        frame: &Frame<'_>,
+        number: usize,
+        row: Entry<'_, ProcessRow>,
+        period: Period,
+    ) -> Seat {
+        let (pid, scheduled) = (row.pid().unwrap_or(-1), row.job().or(row.pod()));
+        let identity = [row.process_id().id(), pid as u64, row.user().id(), scheduled.id()];
+        let key = (identity, row.gpu, row.mig_uuid().id(), self.is_chosen(frame, row.typed()));
+        // A row of `runs` may yet overrule a guess.
+        let is_settled = |seat: &Seat| {
+            frame.rows::<RunRow>().len() == 0
+                || !self.runs.hosts[self.runs.stays[seat.stay].host].label.is_guessed
+        };
+        if let Some(seat) = self.seats.get(number).filter(|it| it.key == key && is_settled(it)) {
+            return *seat;
+        }
+        let (part, pid) = self.part_of_process(frame, identity, row, period);
+        let seat = Seat { key, stay: self.stay(frame, part, row.typed()), pid };
+        match self.seats.get_mut(number) {
+            Some(earlier) => *earlier = seat,
+            None => self.seats.push(seat),
+        }
+        seat
+    }
+
+    /// With its position among that part's PIDs.
     fn part_of_process(
         &mut self,
         frame: &Frame<'_>,
+        identity: [u64; 4],
         row: Entry<'_, ProcessRow>,
         period: Period,
-    ) -> usize {
-        let scheduled = row.job().or(row.pod());
-        let pid = row.pid().unwrap_or(-1);
-        let identity = [row.process_id().id(), pid as u64, row.user().id(), scheduled.id()];
+    ) -> (usize, usize) {
+        let (pid, scheduled) = (row.pid().unwrap_or(-1), row.job().or(row.pod()));
         let known = self.processes.get(&identity).copied();
         let is_settled = |part: usize| !self.runs.hosts[part].label.is_guessed;
         let part = match known {
@@ -166,22 +209,20 @@ impl<'a> RunsFold<'a> {
                 (None, None) => self.guess(frame, row, period),
             },
         };
-        let RunHost { pids, label, born, .. } = &mut self.runs.hosts[part];
-        match known {
-            Some((same, position)) if same == part => pids[position].1.end = row.period.end,
-            _ => {
-                self.processes.insert(identity, (part, pids.len()));
-                pids.push((pid, period));
-                let start = row.process_start().map(|time| time.timestamp_millis());
-                *born = start.into_iter().chain(*born).min();
-                // The lowest of its first ones, in whatever order their rows come.
-                if label.pid.is_none() || pids[0].1.start == period.start && row.pid() < label.pid {
-                    (label.pid, label.process_name) = (row.pid(), row.process_name().clone());
-                    label.command = label.command.or(row.command()).clone();
-                }
-            }
+        if let Some(known) = known.filter(|(same, _)| *same == part) {
+            return known;
         }
-        part
+        let RunHost { pids, label, born, .. } = &mut self.runs.hosts[part];
+        self.processes.insert(identity, (part, pids.len()));
+        pids.push((pid, Period::at(period.start)));
+        let start = row.process_start().map(|time| time.timestamp_millis());
+        *born = start.into_iter().chain(*born).min();
+        // The lowest of its first ones, in whatever order their rows come.
+        if label.pid.is_none() || pids[0].1.start == period.start && row.pid() < label.pid {
+            (label.pid, label.process_name) = (row.pid(), row.process_name().clone());
+            label.command = label.command.or(row.command()).clone();
+        }
+        (part, pids.len() - 1)
     }
 
     /// The part whose row of `runs` has this PID.
@@ -218,25 +259,30 @@ impl<'a> RunsFold<'a> {
         self.runs.hosts.len() - 1
     }
 
+    #[inline]
+    fn is_chosen(&self, frame: &Frame<'_>, entry: Entry<'_>) -> bool {
+        let is_on_a_gpu_asked_for = || {
+            let (gpu, at) = (&frame.roster[entry.gpu], entry.table().common());
+            self.asked.accepts_gpu(entry.integer_at(at.gpu_index).or(gpu.index), &gpu.uuid)
+        };
+        entry.is_chosen
+            && (entry.table().has_owners() || !self.asked.picks_processes())
+            && (self.asked.gpus.is_empty() || is_on_a_gpu_asked_for())
+    }
+
     /// Finds or starts the stay that a row adds to.
     #[inline]
     fn stay(&mut self, frame: &Frame<'_>, part: usize, entry: Entry<'_>) -> usize {
-        let (gpu, at) = (&frame.roster[entry.gpu], entry.table().common());
-        let is_chosen = entry.is_chosen
-            && (entry.table().has_owners() || !self.asked.picks_processes())
-            && self.asked.accepts_gpu(entry.integer_at(at.gpu_index).or(gpu.index), &gpu.uuid);
+        let (is_chosen, at) = (self.is_chosen(frame, entry), entry.table().common());
         let (mig_uuid, stays) = (entry.name_at(at.mig_uuid), &mut self.runs.stays);
-        *self.stays.entry((part, entry.gpu, mig_uuid.id(), is_chosen)).or_insert_with(|| {
-            let stay = Stay { mig_uuid: mig_uuid.clone(), ..Stay::default() };
-            stays.push(RunStay {
-                host: part,
-                gpu: entry.gpu,
-                is_chosen,
-                stay,
-                ..RunStay::default()
-            });
-            stays.len() - 1
-        })
+        let key = (part, entry.gpu, mig_uuid.id(), is_chosen);
+        if let Some(stay) = self.stays.get(&key) {
+            return *stay;
+        }
+        let stay = Stay { mig_uuid: mig_uuid.clone(), ..Stay::default() };
+        stays.push(RunStay { host: part, gpu: entry.gpu, is_chosen, stay, ..RunStay::default() });
+        self.stays.insert(key, stays.len() - 1);
+        stays.len() - 1
     }
 
     /// Joins each run's parts. Those keep their positions.

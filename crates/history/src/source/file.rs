@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use memchr::memmem;
 
 use super::open::{self, ReadAt};
 use super::parquet::paths::Dataset;
@@ -122,6 +123,21 @@ impl LogFile {
             tables
         };
         self.headers.get_or_init(look).contains(&table)
+    }
+
+    /// False if it is plain or gzipped text, can be read, and has none of these words.
+    pub(crate) fn may_mention(&self, words: &[String]) -> bool {
+        /// Far more than a day's events.
+        const MOST_BYTES: u64 = 16 << 20;
+        let read = || {
+            let (mut text, unwatched) = (Vec::with_capacity(64 << 10), AtomicU64::new(0));
+            let opened = self.open().ok()??;
+            self.text(&opened, &unwatched).ok()?.take(MOST_BYTES).read_to_end(&mut text).ok()?;
+            Some(text).filter(|text| (text.len() as u64) < MOST_BYTES)
+        };
+        let has_any =
+            |text: Vec<u8>| words.iter().any(|it| memmem::find(&text, it.as_bytes()).is_some());
+        self.is_parquet() || read().is_none_or(has_any)
     }
 
     pub(super) fn learn_tables(&self, mut tables: Vec<Table>) {

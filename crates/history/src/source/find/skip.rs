@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
 use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
+use foldhash::HashMap;
 
 use crate::filter::Filter;
 use crate::source::file::LogFile;
@@ -16,30 +17,37 @@ use model::file_name::FileName;
 const LONGEST_OVERLAP: TimeDelta = TimeDelta::days(32);
 
 /// Splits files with the recorder's names into those to read and the rest.
-pub fn recorded(mut files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
-    files.sort_by(|a, b| (a.path.parent(), &a.name).cmp(&(b.path.parent(), &b.name)));
-    let is_one_series = |a: &LogFile, b: &LogFile| {
-        (&a.tables, &a.host, a.path.parent()) == (&b.tables, &b.host, b.path.parent())
-    };
-    let mut needed = Vec::with_capacity(files.len());
-    for series in files.chunk_by(is_one_series) {
-        let started = &series[..series.partition_point(|file| file.earliest <= filter.range.since)];
-        needed.extend(series.iter().map(|file| {
-            let successors =
-                &started[started.partition_point(|other| other.earliest <= file.earliest)..];
-            filter.accepts_host(&file.host)
+pub fn recorded(files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
+    let mut all_series = HashMap::<_, Vec<_>>::default();
+    for (position, file) in files.iter().enumerate() {
+        let series = all_series.entry((directory(file), &file.tables, &file.host)).or_default();
+        series.push((position, file));
+    }
+    let mut needed = vec![false; files.len()];
+    for series in all_series.into_values() {
+        let mut starts: Vec<_> = series.iter().filter_map(|(_, file)| file.earliest).collect();
+        starts.retain(|start| Some(*start) <= filter.range.since);
+        starts.sort();
+        for (position, file) in series {
+            let successors = &starts[starts.partition_point(|it| Some(*it) <= file.earliest)..];
+            needed[position] = filter.accepts_host(&file.host)
                 && filter.range.until.is_none_or(|until| file.earliest < Some(until))
-                && filter.range.since.is_none_or(|since| !ends_before(file, successors, since))
-        }));
+                && filter.range.since.is_none_or(|since| !ends_before(file, successors, since));
+        }
     }
     let mut needed = needed.into_iter();
     files.into_iter().partition(|_| needed.next() == Some(true))
 }
 
-/// `successors` are the later files of its host and table that start no later than `since`.
-fn ends_before(file: &LogFile, successors: &[LogFile], since: DateTime<Utc>) -> bool {
-    let mut starts = successors.iter().filter_map(|file| file.earliest).peekable();
-    let next_start = starts.peek().copied();
+/// As bytes, since comparing paths part by part takes longer than listing them.
+fn directory(file: &LogFile) -> &[u8] {
+    let path = file.path.as_os_str().as_encoded_bytes();
+    &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
+}
+
+/// `successors` are the starts of the later files of its host and table, up to `since`.
+fn ends_before(file: &LogFile, successors: &[DateTime<Utc>], since: DateTime<Utc>) -> bool {
+    let next_start = successors.first().copied();
     if file.earliest >= Some(since)
         || next_start.is_some_and(|start| since - start > LONGEST_OVERLAP)
     {
@@ -57,7 +65,7 @@ fn ends_before(file: &LogFile, successors: &[LogFile], since: DateTime<Utc>) -> 
         // The rotation that began a file at midnight would have ended this one too.
         (Some(_), false) => match last_time(file) {
             Some(last) => last < since,
-            None => starts.any(|start| start.time() == NaiveTime::MIN),
+            None => successors.iter().any(|start| start.time() == NaiveTime::MIN),
         },
     }
 }
