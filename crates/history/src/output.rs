@@ -7,6 +7,7 @@ use std::num::NonZero;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{Advice, AtFlags, CWD, Mode, OFlags};
@@ -21,16 +22,23 @@ const SENT_AT_A_TIME: u64 = 8 << 20;
 
 /// The files being read, by identity: a link or another spelling is the same file.
 #[derive(Default)]
-pub struct Inputs(HashSet<(u64, u64)>);
+pub struct Inputs {
+    paths: Vec<PathBuf>,
+    /// Looked up only if an output exists already, since a large tree has many.
+    identities: OnceLock<HashSet<(u64, u64)>>,
+}
 
 impl Inputs {
-    pub fn of(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        let found = paths.into_iter().filter_map(|path| fs::metadata(path).ok());
-        Self(found.filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino())).collect())
+    pub fn of(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { paths: paths.into_iter().map(Into::into).collect(), identities: OnceLock::new() }
     }
 
     fn hold(&self, file: &fs::Metadata) -> bool {
-        self.0.contains(&(file.dev(), file.ino()))
+        let look_up = || {
+            let found = self.paths.iter().filter_map(|path| fs::metadata(path).ok());
+            found.filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino())).collect()
+        };
+        self.identities.get_or_init(look_up).contains(&(file.dev(), file.ino()))
     }
 }
 
