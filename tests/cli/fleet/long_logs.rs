@@ -28,6 +28,14 @@ fn busy<'a>(tree: &'a Tree, name: &str) -> Node<'a> {
     node
 }
 
+/// Cuts short the file of `processes` of that day of the logs, and dates it just after that day.
+fn damage(tree: &Tree, host: &str, day: i64) {
+    let path = &Logs::files_of("processes", &tree.path(host))[day as usize];
+    let file = fs::File::options().write(true).open(path).unwrap();
+    file.set_len(file.metadata().unwrap().len() / 2).unwrap();
+    file.set_modified(tree.at(DAYS.start + (day + 2) * DAY).unwrap().into()).unwrap();
+}
+
 /// The one run's ID, start, end and hosts, on which `explain` and `runs` must agree.
 #[track_caller]
 fn found(tree: &Tree, flags: &str) -> Value {
@@ -47,9 +55,7 @@ fn run_of(tree: &Tree, id: &str, minutes: Range<i64>, hosts: &[&str]) -> Value {
 fn only_the_days_of_a_job_or_of_the_latest_run_are_read() {
     let (tree, latest) = (Tree::new(), -5 * HOUR..-2 * HOUR);
     busy(&tree, "a").job(1, 0, -9 * DAY..-8 * DAY).job(2, 0, latest.clone());
-    let far_off = &Logs::files_of("processes", &tree.path("a"))[2];
-    let bytes = fs::read(far_off).unwrap();
-    fs::write(far_off, &bytes[..bytes.len() / 2]).unwrap();
+    damage(&tree, "a", 2);
     tree.run("runs --strict").expect_code(1);
     for verb in ["explain", "runs", "plot"] {
         tree.run(&format!("{verb} --job 1 --strict")).expect_code(0);
@@ -64,9 +70,7 @@ fn damage_on_another_host_in_a_jobs_days_is_told() {
     let tree = Tree::new();
     busy(&tree, "a").job(1, 0, -9 * DAY..-8 * DAY);
     drop(busy(&tree, "b"));
-    let same_day = &Logs::files_of("processes", &tree.path("b"))[11];
-    let bytes = fs::read(same_day).unwrap();
-    fs::write(same_day, &bytes[..bytes.len() / 2]).unwrap();
+    damage(&tree, "b", 11);
     assert_mentions(&tree.run("explain --job 1 --strict").expect_code(1).stderr, &["processes-b"]);
 }
 

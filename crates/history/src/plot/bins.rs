@@ -77,13 +77,6 @@ impl<T: Absorb> Bins<T> {
     {
         // Rows end a moment after the edge that they aim for, which must not widen their peaks.
         let sliver = span.millis().min(width) / 50;
-        // Most lie in the latest bin, which takes no division to see.
-        if let Some((start, last)) = self.0.last_mut()
-            && (*start..*start + width).contains(&span.start)
-            && span.end < *start + width
-        {
-            return last.absorb(value(span, 1.0));
-        }
         let mut from = span.start;
         loop {
             let inside = (from + sliver).min(span.end);
