@@ -25,7 +25,7 @@ pub struct Link {
 impl Link {
     pub fn spawn(setup: &Setup) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        (&ours).write_all(&wire::encode(setup)?)?;
+        (&ours).write_all(&wire::encode(setup, 256)?)?;
         ours.set_nonblocking(true)?;
         let incoming = pipe::Receiver::from_owned_fd_unchecked(ours.try_clone()?.into())?;
         let board = CallBoard::new();
@@ -52,7 +52,7 @@ impl Link {
 
     /// One request is out at a time, so the socket always has room.
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
-        (&self.socket).write_all(&wire::encode(message)?)
+        (&self.socket).write_all(&wire::encode(message, 64)?)
     }
 
     /// Cancel-safe.

@@ -93,8 +93,9 @@ pub struct Sweep {
     pub unselected: Vec<(u32, String)>,
 }
 
-pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut frame = Vec::with_capacity(4096);
+/// Makes room for `usual_bytes` at once.
+pub fn encode(message: &impl Serialize, usual_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut frame = Vec::with_capacity(usual_bytes);
     frame.resize(LENGTH_BYTES, 0);
     let mut frame = postcard::to_extend(message, frame).map_err(io::Error::other)?;
     let length = u32::try_from(frame.len() - LENGTH_BYTES).map_err(io::Error::other)?;

@@ -195,8 +195,9 @@ impl CsvLines {
     /// The lines since the last call.
     pub fn take(&mut self) -> Vec<u8> {
         self.0.writer.flush().expect(IN_MEMORY);
-        let mut lines = self.0.writer.get_ref().0.take();
-        lines.shrink_to_fit();
+        let mut buffer = self.0.writer.get_ref().0.borrow_mut();
+        let lines = buffer.clone();
+        buffer.clear();
         lines
     }
 }

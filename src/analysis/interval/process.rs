@@ -40,6 +40,13 @@ pub struct ProcessFolds {
     was_listed: bool,
     /// The time in this row since the driver last credited work.
     unsettled_s: f64,
+    /// The latest, whose texts' memory the next one takes over.
+    row: ProcessRow,
+}
+
+fn refill(earlier: &mut String, text: &str) -> String {
+    text.clone_into(earlier);
+    std::mem::take(earlier)
 }
 
 impl ProcessFolds {
@@ -124,24 +131,24 @@ impl ProcessFolds {
             (Rounder::within(gpu.duration_s), Rounder::within(gpu.energy_j));
         for (key, fold) in self.folds.drain(..) {
             let owner = fold.owner.unwrap_or_default();
-            let placement = owner.placement.clone();
+            let (placement, earlier) = (&owner.placement, &mut self.row);
             let gpu_time_s = time.round(fold.gpu_time_s);
             let idle_part = match (fold.work.idle_time_s, fold.gpu_time_s) {
                 (Some(idle), Some(all)) if all > 0.0 => Some((idle / all).clamp(0.0, 1.0)),
                 (Some(_), Some(_)) => Some(0.0),
                 _ => None,
             };
-            let row = ProcessRow {
+            self.row = ProcessRow {
                 timestamp: gpu.timestamp,
                 interval_start: gpu.interval_start,
-                host: gpu.host.clone(),
+                host: refill(&mut earlier.host, &gpu.host),
                 gpu_index: gpu.gpu_index,
-                gpu_uuid: gpu.gpu_uuid.clone(),
+                gpu_uuid: refill(&mut earlier.gpu_uuid, &gpu.gpu_uuid),
                 mig_uuid: fold.mig_uuid,
                 pid: Some(key.pid.into()),
                 user: owner.user_label(),
-                process_name: owner.name.clone(),
-                kind: fold.kinds.name().to_owned(),
+                process_name: refill(&mut earlier.process_name, &owner.name),
+                kind: refill(&mut earlier.kind, fold.kinds.name()),
                 running: Some(fold.is_running.into()),
                 duration_s: Some(fold.seconds),
                 gpu_memory_mib: fold.memory.map(Bytes::mib),
@@ -152,20 +159,20 @@ impl ProcessFolds {
                 energy_j: energy.round(fold.work.energy_j),
                 device_util_pct: gpu.gpu_util_pct,
                 device_power_w: gpu.power_w,
-                device_throttle_reasons: gpu.throttle_reasons.clone(),
+                device_throttle_reasons: refill(&mut earlier.device_throttle_reasons, &gpu.throttle_reasons),
                 rss_mib: fold.rss_max.map(Bytes::mib),
                 cpu_pct: fold.cpu.get(),
                 uid: owner.uid.map(i64::from),
-                job: placement.job,
-                job_step: placement.job_step,
-                container: placement.container,
-                pod: placement.pod,
-                unit: placement.unit,
-                process_id: owner.process_id.clone(),
+                job: refill(&mut earlier.job, &placement.job),
+                job_step: refill(&mut earlier.job_step, &placement.job_step),
+                container: refill(&mut earlier.container, &placement.container),
+                pod: refill(&mut earlier.pod, &placement.pod),
+                unit: refill(&mut earlier.unit, &placement.unit),
+                process_id: refill(&mut earlier.process_id, &owner.process_id),
                 process_start: owner.started,
-                command: owner.command.clone(),
+                command: refill(&mut earlier.command, &owner.command),
             };
-            emit(row.as_any());
+            emit(self.row.as_any());
         }
     }
 }

@@ -73,7 +73,7 @@ impl Sweepers {
     }
 
     fn send(&self, reply: &Reply) -> io::Result<()> {
-        (&self.socket).write_all(&wire::encode(reply)?)
+        (&self.socket).write_all(&wire::encode(reply, 4096)?)
     }
 
     /// Answers requests, starting with an inherited one, until another thread takes over.
