@@ -159,7 +159,10 @@ impl ProcessFolds {
                 energy_j: energy.round(fold.work.energy_j),
                 device_util_pct: gpu.gpu_util_pct,
                 device_power_w: gpu.power_w,
-                device_throttle_reasons: refill(&mut earlier.device_throttle_reasons, &gpu.throttle_reasons),
+                device_throttle_reasons: refill(
+                    &mut earlier.device_throttle_reasons,
+                    &gpu.throttle_reasons,
+                ),
                 rss_mib: fold.rss_max.map(Bytes::mib),
                 cpu_pct: fold.cpu.get(),
                 uid: owner.uid.map(i64::from),

@@ -55,3 +55,17 @@ fn cells_are_written_so_that_no_reader_guesses_wrongly() {
     assert_mentions(&process, &[",\"sh\",", ",\"sh -c echo; read line train.py\""]);
     assert!(!process.contains("\"\""), "an empty cell is quoted: {process}");
 }
+
+/// tests/fixtures/format-1-demo has the tables that came later.
+#[test]
+fn every_stored_table_is_read_back_whole() {
+    let stored = format!("{FIXTURE}-demo");
+    for table in ["gpus", "processes", "activity", "reservations", "runs", "hosts", "events"] {
+        let export = run(gpulogd().args(["export", &stored, "--table", table, "-o", "-"]));
+        let mut exported: Vec<_> = export.expect_code(0).stdout.lines().map(String::from).collect();
+        let mut expected = lines(table, stored.as_ref());
+        exported.sort();
+        expected.sort();
+        assert!(expected.len() > 1 && exported == expected, "{table}: {exported:#?}");
+    }
+}
