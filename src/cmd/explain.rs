@@ -23,12 +23,15 @@ use history::source::{ColumnSet, LogFile, Logs};
 use model::UsageError;
 use model::range::Range;
 use model::rows::Table;
+use model::text::list_some;
 
 /// How long before a run a fault that is still open is looked for. For a host there is no limit.
 const RUNS_LOOK_BACK: TimeDelta = TimeDelta::days(30);
 
 /// What a review lists for people, unless `--min-gpu-hours` is given.
 const LEAST_GPU_HOURS: f64 = 1.0;
+
+const MOST_HOSTS_NAMED: usize = 5;
 
 pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
     let format = args.format()?;
@@ -109,6 +112,11 @@ fn read(
     remarks.extend(exemptions.unmatched().iter().map(|it| format!("--exempt {it} matches no run")));
     let (subject, has_undated_rows) = (subject(asked, &seen.runs), seen.runs.has_undated_rows);
     let known = hindsight(logs, asked, end_asked(args, asked), &seen)?;
+    let begun =
+        known.newcomers.iter().map(|(host, at)| format!("{} on {host}", logs.zone().show(*at)));
+    if !known.newcomers.is_empty() {
+        remarks.push(format!("the logs begin only at {}", list_some(begun, MOST_HOSTS_NAMED)));
+    }
     let mut explanation = explain::conclude(seen, known, scope, subject)?;
     explanation.exempt(&exempt_runs);
     if explanation.is_empty() && has_undated_rows {
@@ -150,6 +158,9 @@ fn hindsight(
         known.events = events_in(before)?;
         if scope != Scope::Processes {
             known.absent = earlier::last_rows(logs, read.of_everyone(before), &seen.hosts())?;
+        }
+        if scope == Scope::Place && until.is_some() {
+            known.newcomers = earlier::newcomers(logs, seen.late_hosts(start), &seen.hosts())?;
         }
     }
     // A review has read every host to the end.

@@ -1,6 +1,6 @@
-//! Looks at the month before a range, for hosts that have no rows in it.
+//! Looks before a range, for hosts that have no rows in it or at its start.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
@@ -19,6 +19,22 @@ pub fn hosts(logs: &Logs, present: &BTreeSet<Name>) -> Result<Vec<EarlierHost>> 
     let mut hosts = last_rows(logs, logs.filter().of_everyone(month), present)?;
     hosts.retain(|host| since - host.last_end <= RETIRED_AFTER);
     Ok(hosts)
+}
+
+/// Of the `late` among the `present` hosts, those that have no rows before the range, however old.
+pub fn newcomers(
+    logs: &Logs,
+    mut late: BTreeMap<Name, DateTime<Utc>>,
+    present: &BTreeSet<Name>,
+) -> Result<BTreeMap<Name, DateTime<Utc>>> {
+    if let (Some(since), false) = (logs.filter().range.since, late.is_empty()) {
+        let before = logs.filter().of_everyone(Range { since: None, until: Some(since) });
+        let others = present.iter().filter(|host| !late.contains_key(*host)).cloned().collect();
+        for host in last_rows(logs, before, &others)? {
+            late.remove(&host.name);
+        }
+    }
+    Ok(late)
 }
 
 /// The last row before the end of a filter's range, of each host that is not `present` and that has

@@ -107,7 +107,7 @@ fn write(
         (Answer::Totals(totals), ReportFormat::Json) => {
             let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
             let warnings: Vec<_> = of_files.chain(totals.warnings.clone()).collect();
-            print::json(totals, prices, &warnings, out)?;
+            print::json(totals, prices, &warnings, logs.zone(), out)?;
         }
         (Answer::Totals(totals), _) if totals.lines.is_empty() => {}
         (Answer::Totals(totals), _) => print::table(totals, prices, logs.zone(), out)?,

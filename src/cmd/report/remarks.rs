@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::cli::report::{ReportArgs, ReportFormat};
-use crate::cmd::logs::{self, remarks};
+use crate::cmd::logs::{self, earlier, remarks};
 use history::report::figure::Figure;
 use history::report::prices::{Bill, Prices};
 use history::report::totals::{By, Totals};
@@ -14,6 +14,10 @@ use model::text::list_some;
 /// Measures the coverage against the range asked for, and adds the warnings.
 pub fn add(totals: &mut Totals, args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<()> {
     logs::cover_the_range(logs, &args.logs, &mut totals.span)?;
+    // Only a bill tells of them, and finding them looks through all the older files.
+    if prices.is_set() || args.format()? == ReportFormat::Xlsx {
+        totals.span.newcomers = earlier::newcomers(logs, totals.span.late(), &totals.span.hosts)?;
+    }
     if totals.figures.contains(&Figure::Coverage) {
         totals.measure_coverage(logs.zone());
     }

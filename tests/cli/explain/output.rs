@@ -116,5 +116,5 @@ fn the_demo_soon_has_a_finding() {
     recorder.stop();
     let text =
         run(gpulogd().arg("explain").arg(machine.path("gpulogd-demo"))).expect_code(0).stdout;
-    assert_mentions(&text, &["demo-trainer", "Heat", "demo GPU 1"]);
+    assert_mentions(&text, &["job slurm:4100", "Heat", "demo GPU 1"]);
 }

@@ -162,7 +162,14 @@ fn waiting_for_a_slow_or_failed_gpu_is_not_the_users_waste() {
     let mut scene = Scene::of(&[Program { minutes: 100..130, ..TRAINING }, hung]);
     scene.add_xid(0, 130, 79);
     let text = scene.write().text("");
-    let order = ["2 findings. ", "\nada\n", "Fault", "Idle", "not the program"];
+    let order = [
+        "2 findings. ",
+        "Trouble with the machines",
+        "Fault",
+        "\nada\n",
+        "Idle",
+        "not the program",
+    ];
     assert!(order.map(|part| text.find(part).expect(&text)).is_sorted(), "{text}");
 }
 

@@ -24,7 +24,8 @@ fn the_first_screen_of_a_month_of_100_gpus_shows_all_six_problems_and_the_users(
         since(-25 * DAY, "n06 GPU 3 has a degraded PCIe or NVLink link"),
         since(-5 * HOUR, "job slurm:4242 of ada is still hung on n08"),
     ];
-    for range in ["", " --since 7d"] {
+    // With `7d`, how long a host has been silent would depend on how long this test takes.
+    for range in [String::new(), format!(" --since {}", tree.json_time(-7 * DAY))] {
         let text = tree.run(&format!("explain{range}")).expect_code(0).stdout;
         let screen = first_screen(&text);
         for (since, what) in &problems {
@@ -61,6 +62,75 @@ fn a_dead_rack_leaves_room_for_a_fault_a_hang_and_the_users() {
     let parts = ["rack00", "more silent hosts", "a GPU 0 is lost", "hung for 2.0 hours on b"];
     assert_mentions(&screen, &parts);
     assert_mentions(&screen, &["\nu12 22.0 ", "\n10 others ", "and 6 more hangs"]);
+}
+
+#[test]
+fn what_the_hardware_did_is_on_the_first_screen_and_under_no_users_name() {
+    let (tree, letters) = (Tree::new(), TempDir::new().unwrap());
+    let mut node = tree.node("a", 3, -DAY..0, 10);
+    node.work(0, -DAY..0, "ada", 97.0).change(0, -6 * HOUR..0, |row| {
+        (row.throttled_s, row.throttle_sw_thermal_s) = (row.duration_s, row.duration_s);
+    });
+    node.work(1, -DAY..0, "ben", 0.0).event(-3 * HOUR, "error xid 48", Some(2));
+    drop(node);
+    let text = tree.run(&format!("explain --per-user {}", letters.path().display())).stdout;
+    let (screen, rest) = text.split_once("\nTrouble with the machines").expect(&text);
+    let problems = ["a GPU 0 was throttled for 6.0 hours", "a GPU 2 had Xid 48"];
+    assert_mentions(&first_screen(screen), &problems);
+    assert_mentions(rest.split_once("\nben: ").expect(&text).0, &["Throttled: Heat", "Fault: "]);
+    assert!(!text.contains("\nada") && !text.contains("No known user"), "{text}");
+    let page = tree.run("explain --format html").stdout;
+    assert!(page.contains("<b>Trouble with the machines") && !page.contains("<b>ada"), "{page}");
+    let letter = fs::read_to_string(letters.path().join("ada.txt")).unwrap();
+    assert_mentions(&letter, &["Throttled: Heat"]);
+}
+
+#[test]
+fn a_gpu_that_did_not_come_back_from_a_reboot_is_on_the_first_screen_unless_replaced() {
+    let tree = Tree::new();
+    for name in ["short", "mended"] {
+        let mut node = tree.node(name, 2, -DAY..0, HOUR);
+        node.change(1, -9 * HOUR..0, |row| row.gpu_uuid = "GPU-spare".into());
+        node.rows.gpus.retain(|row| name == "mended" || row.gpu_uuid != "GPU-spare");
+    }
+    let text = tree.run("explain").expect_code(0).stdout;
+    assert_mentions(
+        &first_screen(text.split("\nGPUs").next().unwrap()),
+        &["short GPU 1 gave no readings for 9.0 hours"],
+    );
+    assert_eq!(text.matches("no readings").count(), 2, "{text}");
+}
+
+#[test]
+fn a_review_forgets_a_retired_host_and_its_faults() {
+    let tree = Tree::new();
+    tree.node("a", 1, -DAY..0, HOUR);
+    tree.node("dead", 1, -21 * DAY..-20 * DAY, HOUR);
+    let mut node = tree.node("retired", 1, -50 * DAY..-49 * DAY, HOUR);
+    node.event(-50 * DAY, "error memory_degraded", Some(0));
+    drop(node);
+    for range in ["", " --since 7d"] {
+        let text = tree.run(&format!("explain{range}")).expect_code(0).stdout;
+        assert_mentions(&text, &["dead has been silent"]);
+        assert!(!text.contains("retired has") && !text.contains("degraded"), "{text}");
+    }
+    let asked = tree.run("explain --host retired --since 7d").stdout;
+    assert_mentions(&asked, &["Host lost", "degraded memory"]);
+}
+
+#[test]
+fn a_new_host_lacks_no_data_before_its_first_row() {
+    let tree = Tree::new();
+    tree.node("a", 1, -5 * HOUR..0, HOUR);
+    let ask = || tree.run("explain --host a --since 1d").expect_code(0);
+    let new = ask();
+    assert!(!new.stdout.contains("No data"), "{}", new.stdout);
+    assert_mentions(
+        &new.stderr,
+        &[&format!("begin only at {} on a", tree.time(-5 * HOUR, "%F %T"))],
+    );
+    tree.node("a", 1, -41 * DAY..-40 * DAY, HOUR);
+    assert_mentions(&ask().stdout, &["No data"]);
 }
 
 #[test]

@@ -63,6 +63,36 @@ fn a_host_that_stops_early_is_silent_and_a_bill_says_what_each_host_lacks() {
 }
 
 #[test]
+fn time_before_a_hosts_first_row_is_missing_only_if_it_has_earlier_logs() {
+    let logs = Scratch::new();
+    write_host(&logs, "up", 2..26);
+    write_host(&logs, "new", 20..26);
+    write_host(&logs, "cut", 14..26);
+    let notes = |range: &str| {
+        let report = logs.report(&format!(". --by host --price-per-gpu-hour 1 {range}"));
+        json!(report.json["cost_notes"].as_array().unwrap()[1..])
+    };
+    let begun = "The logs begin only at 2026-03-14 12:00:00 on cut, 2026-03-14 18:00:00 on new.";
+    assert_eq!([notes(DAY), notes("--until 2026-03-15")], [json!([begun]), json!([begun])]);
+    write_host(&logs, "cut", -2000..-1999);
+    let lacked = "GPU-hours without logs are billed to no one: 24.0 of cut.";
+    assert_eq!(notes(DAY), json!([lacked, "The logs begin only at 2026-03-14 18:00:00 on new."]));
+}
+
+#[test]
+fn a_lost_gpu_has_logs_and_no_readings() {
+    let lost = |at| GpuRow { status: "lost".into(), duration_s: Some(0.0), ..gpu_row(1, at) };
+    let mut rows = Vec::new();
+    for at in 2..26 {
+        rows.extend([gpu_row(0, at), if at < 10 { gpu_row(1, at) } else { lost(at) }]);
+    }
+    let logs = Scratch::with(GPUS, csv(&rows));
+    let bill = logs.run(&format!(". --by host --price-per-gpu-hour 1 {DAY}")).stdout;
+    assert_mentions(&bill, &["a GPU gave no readings: 16.0 of node1."]);
+    assert!(!bill.contains("without logs"), "{bill}");
+}
+
+#[test]
 fn a_model_is_full_while_none_of_its_gpus_is_free() {
     let logs = Scratch::new();
     let row = |host: &str, at, busy| GpuRow {

@@ -49,6 +49,11 @@ pub fn conclude(
     if scope != Scope::Processes {
         court.judge_hosts(&problems, &mut all.findings);
         court.judge_unheld_time(&known, &mut all.findings);
+        if scope == Scope::Review {
+            let retired = seen.retired_hosts(&known);
+            all.findings
+                .retain(|finding| !(finding.is_open && retired.contains(&finding.gpu.host)));
+        }
         all.failing = failing(&court.ids, &court.alarms.by_gpu, &all.findings);
     }
     rank(&mut all.findings, scope);
@@ -166,9 +171,14 @@ impl Court<'_> {
             let results = [rules::fault(&case), rules::throttled(&case), rules::memory_full(&case)];
             findings.extend(results.into_iter().flatten());
             let Some(mut span) = device.covered.span() else { continue };
+            if self.scope == Scope::Review {
+                span.end = self.seen.outlived_until(position).unwrap_or(span.end);
+            }
             // A row's worth at either end is only rounding.
             if let (Some(since), Some(until), Scope::Place) = (known.since, known.until, self.scope)
             {
+                let first_row = known.newcomers.get(&case.gpu.host);
+                let since = first_row.map_or(since, |at| at.timestamp_millis());
                 if span.start - since > device.longest_row {
                     span.start = since;
                 }

@@ -1,8 +1,9 @@
 //! What became of the machines themselves: when their rows stopped, and which faults stayed open.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use model::block::Name;
 use model::event::EventKind::{self, *};
 use model::periods::{MINUTE, Period, Periods, SECOND};
@@ -68,6 +69,8 @@ pub struct Hindsight {
     pub absent: Vec<EarlierHost>,
     /// The last rows of any hosts that go on after [`Evidence::first_cut`].
     pub later: Vec<EarlierHost>,
+    /// Those of [`Evidence::late_hosts`] that have no earlier logs either.
+    pub newcomers: BTreeMap<Name, DateTime<Utc>>,
     /// The ends of the range that was asked for, where it has them.
     pub since: Option<i64>,
     pub until: Option<i64>,
@@ -103,6 +106,42 @@ impl Evidence {
             }
         }
         hosts
+    }
+
+    /// The hosts whose rows begin more than a row after `since`, and when.
+    pub fn late_hosts(&self, since: DateTime<Utc>) -> BTreeMap<Name, DateTime<Utc>> {
+        let late = self.recorded().into_iter().filter_map(|(host, (rows, longest_row))| {
+            let first = DateTime::from_timestamp_millis(rows.span()?.start)?;
+            ((first - since).num_milliseconds() > longest_row).then_some((host, first))
+        });
+        late.collect()
+    }
+
+    /// The hosts that had long been silent when the range began, or else by the end of the logs.
+    pub(super) fn retired_hosts(&self, known: &Hindsight) -> BTreeSet<Name> {
+        let absent =
+            known.absent.iter().map(|it| (it.name.clone(), it.last_end.timestamp_millis()));
+        let read =
+            self.recorded().into_iter().filter_map(|(host, it)| Some((host, it.0.span()?.end)));
+        let ends: BTreeMap<_, _> = absent.chain(read).collect();
+        // A fleet that has died as a whole is still told of.
+        let logs_end = ends.values().copied().max().unwrap_or_default();
+        let now = known.since.map_or(logs_end, |since| since.min(logs_end));
+        ends.into_iter()
+            .filter(|(_, end)| now - end >= RETIRED_AFTER)
+            .map(|(host, _)| host)
+            .collect()
+    }
+
+    /// Where its host's rows end, if they go on without this GPU and no other has replaced it.
+    pub(super) fn outlived_until(&self, gpu: usize) -> Option<i64> {
+        let device = &self.devices[gpu];
+        let own = device.span().filter(|_| device.is_recorded)?;
+        let others = self.runs.gpus.of_host(&self.runs.gpus.all[gpu].host);
+        let spans: Vec<_> = others.filter_map(|other| self.devices[other].span()).collect();
+        let is_replaced = spans.iter().any(|other| other.start >= own.end - ROW_JITTER);
+        let end = spans.iter().map(|other| other.end).max()?;
+        (!is_replaced && end - own.end > PATIENCE.max(3 * device.longest_row)).then_some(end)
     }
 
     /// The earliest time at which a host's rows end, if that could matter and `now` is well past it.

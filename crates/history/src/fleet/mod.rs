@@ -15,7 +15,8 @@ pub use self::tree::Tree;
 
 /// A host that has been silent for this long is taken to be retired.
 pub const RETIRED_AFTER: i64 = 30 * DAY;
-const ROWS_MISSED: i64 = 3;
+/// A host is silent once so many of its rows are overdue.
+pub(crate) const ROWS_MISSED: i64 = 3;
 /// The recorder's default, for a host that has only written the row with which it starts.
 const USUAL_INTERVAL: i64 = MINUTE;
 

@@ -10,7 +10,7 @@ use super::document::document;
 use super::holders::{fault_legend, marks};
 use super::table::{rows, table};
 use crate::explain::print::advice::Adviser;
-use crate::explain::print::entries::{Entry, UserEntries, by_user, entries};
+use crate::explain::print::entries::{Entry, UserEntries, by_culprit, entries};
 use crate::explain::print::phrases;
 use crate::explain::print::review::{self, headline_columns, headlines, user_columns};
 use crate::explain::print::tables::{
@@ -106,7 +106,7 @@ fn findings(all: &Explanation, zone: Zone) -> Markup {
             }
         };
     }
-    let mut users = by_user(entries, all.least_gpu_hours);
+    let mut users = by_culprit(entries, all.least_gpu_hours);
     let summary = summary(all, &open, &users, zone);
     users.retain(UserEntries::is_listed);
     let most = (MOST_ENTRIES / users.len().max(1)).max(1);
@@ -117,7 +117,7 @@ fn findings(all: &Explanation, zone: Zone) -> Markup {
         (machines(all, &open, &mut adviser, zone))
         @if !users.is_empty() {
             section #findings {
-                h2 { "Findings by user" }
+                h2 { "Findings" }
                 @for user in &users {
                     details open[is_short] {
                         summary { b { (user.heading()) } small { (counted(user.entries.len() as u64, "finding")) } }

@@ -108,7 +108,7 @@ pub fn headline(page: &Page) -> Markup {
                 } @else {
                     p.total { "Cost at the prices given: " b { (amount(cost)) } }
                 }
-                p.note { (cost_notes(users, &page.prices).join(" ")) }
+                p.note { (cost_notes(users, &page.prices, page.zone).join(" ")) }
             }
         }
     }

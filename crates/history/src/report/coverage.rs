@@ -15,13 +15,11 @@ use super::exact::{Amount, SECONDS_PER_HOUR, Sum, Total};
 use super::keys::ordinal;
 use super::lines::model_of;
 use super::totals::{By, Totals};
+use crate::fleet::{self, ROWS_MISSED};
 use crate::frames::{Fold, Frame, Roster};
 use crate::source::ColumnSet;
 
-/// A host that has been silent for longer than this is taken to be retired.
-pub const RETIRED_AFTER: TimeDelta = TimeDelta::days(30);
-/// A host's logs have stopped once this many of its rows are overdue.
-const OVERDUE_ROWS: i32 = 3;
+pub const RETIRED_AFTER: TimeDelta = TimeDelta::milliseconds(fleet::RETIRED_AFTER);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coverage {
@@ -39,6 +37,8 @@ pub struct Coverage {
     pub asked: Range,
     /// Hosts that should have rows and have none.
     pub silent: Vec<EarlierHost>,
+    /// Those of [`Self::late`] that have no earlier logs either, as after a first install.
+    pub newcomers: BTreeMap<Name, DateTime<Utc>>,
     /// Those that have dated rows, by name.
     pub by_host: BTreeMap<Name, HostTime>,
 }
@@ -48,9 +48,18 @@ pub struct HostTime {
     /// The model of each of its GPUs.
     models: Vec<Name>,
     seconds: f64,
+    unread_s: f64,
     /// Of a typical row.
     row_length: TimeDelta,
+    first_start: DateTime<Utc>,
     last_end: DateTime<Utc>,
+}
+
+impl HostTime {
+    /// A range may begin and end in the middle of a row.
+    fn slack(&self) -> TimeDelta {
+        self.row_length.max(TimeDelta::minutes(1)) * 2
+    }
 }
 
 impl Coverage {
@@ -75,40 +84,58 @@ impl Coverage {
     pub fn stopped(&self) -> impl Iterator<Item = &Name> {
         let end = self.asked.until.or(self.by_host.values().map(|host| host.last_end).max());
         let has_stopped = move |host: &HostTime| {
-            let overdue = (host.row_length * OVERDUE_ROWS).max(TimeDelta::minutes(1));
+            let overdue = (host.row_length * ROWS_MISSED as i32).max(TimeDelta::minutes(1));
             end.is_some_and(|end| (overdue..=RETIRED_AFTER).contains(&(end - host.last_end)))
         };
-        self.by_host
-            .iter()
-            .filter(move |(name, host)| !name.is_empty() && has_stopped(host))
-            .map(|(name, _)| name)
+        self.named_hosts().filter(move |(_, host)| has_stopped(host)).map(|(name, _)| name)
     }
 
-    /// Each host that lacks some of the time, with the GPU-hours and the share that it lacks. The
-    /// most hours come first.
+    /// The hosts whose rows begin well after the range does, and when.
+    pub fn late(&self) -> BTreeMap<Name, DateTime<Utc>> {
+        let Some(start) = self.start().filter(|_| self.gpus > 0) else { return BTreeMap::new() };
+        let late = self.named_hosts().filter(|(_, host)| host.first_start - start > host.slack());
+        late.map(|(name, host)| (name.clone(), host.first_start)).collect()
+    }
+
+    /// Each host that lacks rows for some of its time, with the GPU-hours and the share that it
+    /// lacks. The most hours come first. A newcomer's time starts with its first row.
     pub fn missing(&self) -> Vec<(&Name, f64, f64)> {
-        let Some(length) = self.length_asked().filter(|_| self.gpus > 0) else { return Vec::new() };
-        let silent = self.silent.iter().map(|host| (&host.name, host.gpus, 0.0, TimeDelta::zero()));
-        let others = self
-            .by_host
-            .iter()
-            .map(|(name, it)| (name, it.models.len(), it.seconds, it.row_length));
-        let mut missing = Vec::new();
-        for (name, gpus, seconds, row_length) in
-            silent.chain(others).filter(|(name, ..)| !name.is_empty())
-        {
-            let possible = length.as_secs_f64() * gpus as f64;
-            // The range may begin and end in the middle of a row.
-            if possible - seconds > 2.0 * row_length.as_seconds_f64().max(60.0) * gpus as f64 {
-                missing.push((
-                    name,
-                    (possible - seconds) / SECONDS_PER_HOUR,
-                    1.0 - seconds / possible,
-                ));
+        let (Some(start), Some(length), 1..) = (self.start(), self.length_asked(), self.gpus)
+        else {
+            return Vec::new();
+        };
+        let length_s = length.as_secs_f64();
+        let whole = |host: &EarlierHost| length_s * host.gpus as f64 / SECONDS_PER_HOUR;
+        let silent = self.silent.iter().filter(|host| !host.name.is_empty());
+        let mut missing: Vec<_> = silent.map(|host| (&host.name, whole(host), 1.0)).collect();
+        for (name, host) in self.named_hosts() {
+            let before = self.newcomers.get(name).map_or(TimeDelta::zero(), |first| *first - start);
+            let gpus = host.models.len() as f64;
+            let possible = (length_s - before.as_seconds_f64()) * gpus;
+            let lacked = possible - host.seconds - host.unread_s;
+            if lacked > host.slack().as_seconds_f64() * gpus {
+                missing.push((name, lacked / SECONDS_PER_HOUR, lacked / possible));
             }
         }
         missing.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
         missing
+    }
+
+    /// Each host with the GPU-hours that have rows and no readings. The most hours come first.
+    pub fn unread(&self) -> Vec<(&Name, f64)> {
+        let hosts = self.named_hosts().filter(|(_, host)| self.gpus > 0 && host.unread_s > 0.0);
+        let mut unread: Vec<_> =
+            hosts.map(|(name, host)| (name, host.unread_s / SECONDS_PER_HOUR)).collect();
+        unread.sort_by(|a, b| b.1.total_cmp(&a.1));
+        unread
+    }
+
+    fn named_hosts(&self) -> impl Iterator<Item = (&Name, &HostTime)> {
+        self.by_host.iter().filter(|(name, _)| !name.is_empty())
+    }
+
+    fn start(&self) -> Option<DateTime<Utc>> {
+        self.asked.since.or(self.from)
     }
 
     /// Of a typical row.
@@ -138,7 +165,7 @@ impl Coverage {
 
     /// No less than the rows' own, since the last row may end after the range does.
     fn length_asked(&self) -> Option<Duration> {
-        let asked = self.asked.until.or(self.to)? - self.asked.since.or(self.from)?;
+        let asked = self.asked.until.or(self.to)? - self.start()?;
         Some(asked.to_std().unwrap_or_default().max(self.length()?))
     }
 }
@@ -147,7 +174,7 @@ impl Totals {
     /// Gives each line of GPUs the time that they could have had, once its `span` has the range.
     pub fn measure_coverage(&mut self, zone: Zone) -> Option<()> {
         let Self { by, span, lines, total, .. } = self;
-        let start = span.asked.since.or(span.from)?.timestamp_millis();
+        let start = span.start()?.timestamp_millis();
         let whole = Period { start, end: start + span.length_asked()?.as_millis() as i64 };
         let of_calendar = |clock: Option<NaiveDateTime>| -> Vec<i32> {
             by.iter().filter_map(|by| ordinal(*by, clock?)).collect()
@@ -231,6 +258,8 @@ pub struct Recorded {
     /// Of the host that is being read, by GPU.
     each: Vec<GpuTime>,
     most_at_once: usize,
+    /// The time of its rows without readings, as of a lost GPU.
+    unread_s: f64,
     pub all: GpuTime,
     pub gpus: usize,
     pub hosts: BTreeSet<Name>,
@@ -277,6 +306,9 @@ impl Recorded {
                 span,
                 has_intervals: row.period.millis() > 0,
             });
+            if row.duration_s() == Some(0.0) {
+                self.unread_s += row.period.seconds();
+            }
         }
         if frame.table(Table::Gpus).len() > self.most_at_once {
             // A lost GPU goes on having rows, also after another has taken its place.
@@ -309,11 +341,15 @@ impl Recorded {
         let mut models: Vec<_> = places.into_values().collect();
         models.resize(self.gpus, models.last().cloned().unwrap_or_default());
         let GpuTime { rows, amount, span, .. } = self.all;
-        if let Some(last_end) = span.and_then(|span| DateTime::from_timestamp_millis(span.end)) {
-            let seconds = amount.seconds.or_zero();
-            let row_length =
-                TimeDelta::milliseconds((1e3 * seconds / rows as f64).clamp(0.0, 1e12) as i64);
-            self.by_host.insert(host.clone(), HostTime { models, seconds, row_length, last_end });
+        if let Some(span) = span {
+            let time = |millis| DateTime::from_timestamp_millis(millis).unwrap_or_default();
+            let (first_start, last_end) = (time(span.start), time(span.end));
+            let (seconds, unread_s) = (amount.seconds.or_zero(), self.unread_s);
+            let row_length = TimeDelta::milliseconds(
+                (1e3 * (seconds + unread_s) / rows as f64).clamp(0.0, 1e12) as i64,
+            );
+            let own = HostTime { models, seconds, unread_s, row_length, first_start, last_end };
+            self.by_host.insert(host.clone(), own);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Findings as people read them: those with one cause together and, in a review, by user.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::advice::advice;
@@ -89,7 +90,7 @@ fn grouped(all: &Explanation) -> [Vec<Entry<'_>>; 2] {
             |it| matches!(&it.facts, Facts::Hang { awaited: Some(rank), .. } if rank.gpu == it.gpu),
         );
     }
-    open.sort_by_key(|Entry(it)| (std::cmp::Reverse(it[0].severity()), it[0].kind(), it[0].when));
+    open.sort_by_key(|Entry(it)| (Reverse(it[0].severity()), it[0].kind(), it[0].when));
     [open, entries]
 }
 
@@ -165,6 +166,13 @@ impl<'a> Entry<'a> {
         hours + ROUNDING_HOURS >= least_gpu_hours || self.0.iter().any(is_urgent)
     }
 
+    /// Whether it is the site's business, even if it met someone's run.
+    fn is_the_sites(&self) -> bool {
+        let is_the_sites =
+            |it: &&Finding| it.is_about_the_machines() || it.kind() == FindingKind::NoData;
+        self.gpu_hours() == 0.0 && self.0.iter().any(is_the_sites)
+    }
+
     pub fn title_with_severity(&self) -> String {
         format!("{} ({})", self.title(), self.severity().name())
     }
@@ -191,9 +199,12 @@ pub fn listed_findings(all: &Explanation) -> impl Iterator<Item = &Finding> {
     all.findings.iter().filter(move |finding| !small.contains(&std::ptr::from_ref(*finding)))
 }
 
+#[derive(Default)]
 pub struct UserEntries<'a> {
     /// Empty for findings that have no known user.
     pub user: &'a str,
+    /// These are no user's, but what went wrong with the machines.
+    pub is_the_site: bool,
     /// At stake in all their entries, listed or not.
     pub gpu_hours: f64,
     pub by_kind: HoursByKind,
@@ -213,10 +224,20 @@ impl UserEntries<'_> {
 
     pub fn heading(&self) -> String {
         match self.gpu_hours {
+            _ if self.is_the_site => "Trouble with the machines, which no user caused".to_owned(),
             0.0 => self.name(),
             hours => format!("{}: {} GPU-hours at stake", self.name(), figure(hours)),
         }
     }
+}
+
+/// What no user caused comes first, the gravest and latest at its top, and then each user's.
+pub fn by_culprit(mut entries: Vec<Entry<'_>>, least_gpu_hours: f64) -> Vec<UserEntries<'_>> {
+    let mut sites: Vec<_> = entries.extract_if(.., |entry| entry.is_the_sites()).collect();
+    let small = sites.extract_if(.., |entry| !entry.is_worth_listing(least_gpu_hours)).count();
+    sites.sort_by_key(|entry| Reverse((entry.severity(), entry.0[0].when.map(|when| when.end))));
+    let site = UserEntries { is_the_site: true, entries: sites, small, ..UserEntries::default() };
+    std::iter::once(site).chain(by_user(entries, least_gpu_hours)).collect()
 }
 
 /// The most hours first. Of those with none, the findings with no user are last.
@@ -244,7 +265,7 @@ pub fn by_user(entries: Vec<Entry<'_>>, least_gpu_hours: f64) -> Vec<UserEntries
             }
         }
         let small = count - entries.len();
-        users.push(UserEntries { user, gpu_hours, by_kind, entries, small });
+        users.push(UserEntries { user, is_the_site: false, gpu_hours, by_kind, entries, small });
     }
     users.sort_by_key(|each| (-(each.gpu_hours * 3600.0) as i64, each.user.is_empty()));
     users

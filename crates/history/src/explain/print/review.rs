@@ -7,12 +7,14 @@ use super::phrases::{self, length, listed};
 use crate::explain::{AlarmCause, Explanation, Facts, Finding, FindingKind, SilenceCause};
 use crate::report::print::grid::{self, GridColumn};
 use crate::words::counted;
-use model::periods::Period;
+use model::event::Severity;
+use model::periods::{HOUR, Period};
 use model::zone::Zone;
 
 const WIDEST_USER: usize = 20;
 /// Hangs that are over must not push the users off the screen.
 const MOST_ENDED_HANGS: usize = 3;
+const MOST_INCIDENTS: usize = 3;
 
 /// One line about something that needs attention.
 pub struct Headline {
@@ -37,7 +39,7 @@ fn shorten(list: &mut Vec<Headline>, most: usize, noun: &str) {
     }
 }
 
-/// The silent hosts, the open faults, the hung runs and the hardware that keeps failing.
+/// The silent hosts, the open faults, the hung runs and the other hardware that has failed.
 pub fn headlines(all: &Explanation, open: &[Entry], users: &[UserEntries]) -> [Vec<Headline>; 4] {
     let (mut silent, mut faults) = (Vec::new(), Vec::new());
     for finding in open.iter().flat_map(Entry::findings) {
@@ -69,7 +71,35 @@ pub fn headlines(all: &Explanation, open: &[Entry], users: &[UserEntries]) -> [V
         let verb = if all.failing.len() == 1 { "keeps" } else { "keep" };
         failing.push(Headline::new(None, format!("{gpus} {verb} failing")));
     }
+    failing.extend(incidents(all, users));
     [silent, faults, hung, failing]
+}
+
+/// The GPUs that had an error, were slowed or have vanished, and that no other line names.
+fn incidents(all: &Explanation, users: &[UserEntries]) -> Vec<Headline> {
+    let open = all.findings.iter().filter(|finding| finding.is_open).map(|finding| &finding.gpu);
+    let mut named: BTreeSet<_> = open.chain(all.failing.iter().map(|it| &it.gpu)).collect();
+    let entries = users.iter().filter(|user| user.is_the_site).flat_map(|site| &site.entries);
+    let lasts_to_the_end = |when: Period| all.span.is_some_and(|all| all.end - when.end < HOUR);
+    let mut lines = Vec::new();
+    for finding in entries.flat_map(Entry::findings) {
+        let what = match &finding.facts {
+            Facts::Fault { alarms, .. } if alarms[0].severity == Severity::Error => {
+                format!("had {}", phrases::alarm(alarms[0].cause))
+            }
+            Facts::Throttled { .. } => format!("was throttled for {}", length(finding.seconds)),
+            Facts::NoData { .. } if finding.when.is_some_and(lasts_to_the_end) => {
+                format!("gave no readings for {}", length(finding.seconds))
+            }
+            _ => continue,
+        };
+        if named.insert(&finding.gpu) {
+            let text = format!("{} {what}", phrases::place(&finding.gpu));
+            lines.push(Headline::new(finding.when.map(|when| when.start), text));
+        }
+    }
+    shorten(&mut lines, MOST_INCIDENTS, "GPUs");
+    lines
 }
 
 fn open_fault(finding: &Finding, mut causes: BTreeSet<AlarmCause>) -> String {
@@ -117,6 +147,9 @@ pub fn headline_columns(
 ) -> Vec<GridColumn> {
     const NOUNS: [&str; 4] = ["silent hosts", "open faults", "hangs", "GPUs"];
     let mut shown = lists.each_ref().map(Vec::len);
+    // What is over gives way to what goes on, but for a line.
+    let room = most.saturating_sub(shown[..3].iter().sum());
+    shown[3] = shown[3].min(room.max(1));
     while shown.iter().sum::<usize>() > most {
         // Of equally long lists, this is the last.
         let Some(longest) = shown.iter_mut().max_by_key(|count| **count) else { break };

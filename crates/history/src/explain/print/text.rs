@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::advice::Adviser;
-use super::entries::{Entry, UserEntries, by_user, entries};
+use super::entries::{Entry, UserEntries, by_culprit, entries};
 use super::phrases;
 use super::review::{headline_columns, headlines, left_out, user_columns};
 use super::sparkline::sparkline;
@@ -86,21 +86,24 @@ impl<W: Write> Writer<W> {
 
     fn review(&mut self, all: &Explanation) -> io::Result<()> {
         let [open, entries] = entries(all);
-        let mut users = by_user(entries, all.least_gpu_hours);
+        let mut users = by_culprit(entries, all.least_gpu_hours);
         self.first_screen(all, &open, &users)?;
         users.retain(UserEntries::is_listed);
+        let shown = |user: &UserEntries| {
+            let most = if user.is_the_site { MOST_ENTRIES } else { MOST_ENTRIES_OF_A_USER };
+            user.entries.len().min(most)
+        };
         for user in &users {
-            self.advice.expect(&user.entries[..user.entries.len().min(MOST_ENTRIES_OF_A_USER)]);
+            self.advice.expect(&user.entries[..shown(user)]);
         }
         self.open(&open)?;
         self.failing(all)?;
         for user in &users {
             writeln!(self.out, "\n{}", user.heading())?;
-            for entry in user.entries.iter().take(MOST_ENTRIES_OF_A_USER) {
+            for entry in &user.entries[..shown(user)] {
                 self.entry(&entry.title_with_hours(), entry, "  ")?;
             }
-            if user.entries.len() > MOST_ENTRIES_OF_A_USER {
-                let more = user.entries.len() - MOST_ENTRIES_OF_A_USER;
+            if let more @ 1.. = user.entries.len() - shown(user) {
                 writeln!(self.out, "  And {more} more, which --format html or json lists.")?;
             }
         }

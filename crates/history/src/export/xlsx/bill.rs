@@ -126,7 +126,11 @@ fn time(line: &Line, end: fn(Period) -> i64) -> (Cell<'static>, Format) {
         .span
         .filter(|_| !line.uncharged)
         .and_then(|it| DateTime::from_timestamp_millis(end(it)));
-    (time.map_or(Cell::Unknown, Cell::Time), Format::new().set_num_format("yyyy-mm-dd hh:mm"))
+    (time.map_or(Cell::Unknown, Cell::Time), minute())
+}
+
+fn minute() -> Format {
+    Format::new().set_num_format("yyyy-mm-dd hh:mm")
 }
 
 /// The heading is the first row, so that programs can read the sheet too.
@@ -202,6 +206,12 @@ fn summary(sheet: &mut Worksheet, bill: &BillContents, zone: Zone) -> Result<()>
         page.section("Time without logs, billed to no one")?;
         page.missing_time(&missing)?;
     }
+    if !accounts.span.newcomers.is_empty() {
+        page.section("Hosts whose logs begin later")?;
+        for (host, first_row) in &accounts.span.newcomers {
+            page.fact(host, Cell::Time(*first_row), minute())?;
+        }
+    }
 
     page.section(if prices.is_set() { "Totals, with the unallocated time" } else { "Totals" })?;
     let total = accounts.total_line();
@@ -210,7 +220,7 @@ fn summary(sheet: &mut Worksheet, bill: &BillContents, zone: Zone) -> Result<()>
         let (value, format) = cell(&value);
         page.fact(long_title(column), value, format)?;
     }
-    cost_notes(accounts, prices).iter().try_for_each(|note| page.note(note))?;
+    cost_notes(accounts, prices, zone).iter().try_for_each(|note| page.note(note))?;
 
     page.section("Prices")?;
     price_list(&mut page, bill)?;

@@ -2,23 +2,31 @@
 
 use std::io::{self, Write};
 
+use crate::report::coverage::Coverage;
 use crate::report::prices::{Bill, Prices};
 use crate::report::print::grid::GridColumn;
 use crate::report::totals::Totals;
+use model::block::Name;
 use model::text::{escape_controls, list_some};
+use model::zone::Zone;
 
 const MOST_HOSTS_NAMED: usize = 5;
 
 /// What follows a table in a terminal.
-pub fn write_costs(out: &mut impl Write, totals: &Totals, prices: &Prices) -> io::Result<()> {
+pub fn write_costs(
+    out: &mut impl Write,
+    totals: &Totals,
+    prices: &Prices,
+    zone: Zone,
+) -> io::Result<()> {
     if let Some(owed) = totals.owed(prices).filter(|_| !totals.lines.is_empty()) {
         writeln!(out, "Owed: {owed:.2}")?;
     }
-    cost_notes(totals, prices).iter().try_for_each(|note| writeln!(out, "{note}"))
+    cost_notes(totals, prices, zone).iter().try_for_each(|note| writeln!(out, "{note}"))
 }
 
 /// Whole sentences. None without a price.
-pub fn cost_notes(totals: &Totals, prices: &Prices) -> Vec<String> {
+pub fn cost_notes(totals: &Totals, prices: &Prices, zone: Zone) -> Vec<String> {
     let mut notes = Vec::new();
     if !prices.is_set() || totals.lines.is_empty() {
         return notes;
@@ -32,17 +40,7 @@ pub fn cost_notes(totals: &Totals, prices: &Prices) -> Vec<String> {
         let state = if is_reserved { "no one reserved" } else { "no process held" };
         notes.push(format!("The total cost includes {cost}{hours} unused GPU-hours that {state}."));
     }
-    let missing = totals.span.missing().into_iter();
-    let missing = missing.filter_map(|(host, lacked, _)| {
-        Some(format!("{} of {}", hours(Some(lacked))?, escape_controls(host)))
-    });
-    let missing: Vec<_> = missing.collect();
-    if !missing.is_empty() {
-        notes.push(format!(
-            "GPU-hours without logs are billed to no one: {}.",
-            list_some(missing.into_iter(), MOST_HOSTS_NAMED)
-        ));
-    }
+    notes.extend(on_the_logs(&totals.span, zone));
     if !is_reserved {
         return notes;
     }
@@ -57,6 +55,29 @@ pub fn cost_notes(totals: &Totals, prices: &Prices) -> Vec<String> {
         ));
     }
     notes
+}
+
+/// Why hosts have fewer hours than the range.
+fn on_the_logs(span: &Coverage, zone: Zone) -> impl Iterator<Item = String> {
+    let of_host = |(host, amount): (&Name, f64)| {
+        Some(format!("{} of {}", hours(Some(amount))?, escape_controls(host)))
+    };
+    let missing = span.missing().into_iter().map(|(host, lacked, _)| (host, lacked));
+    let newcomers = span.newcomers.iter();
+    let begun =
+        newcomers.map(|(host, at)| format!("{} on {}", zone.show(*at), escape_controls(host)));
+    let lists: [(_, Vec<_>); 3] = [
+        ("GPU-hours without logs are billed to no one:", missing.filter_map(of_host).collect()),
+        (
+            "GPU-hours in which a GPU gave no readings:",
+            span.unread().into_iter().filter_map(of_host).collect(),
+        ),
+        ("The logs begin only at", begun.collect()),
+    ];
+    let told = lists.into_iter().filter(|(_, hosts)| !hosts.is_empty());
+    told.map(|(words, hosts)| {
+        format!("{words} {}.", list_some(hosts.into_iter(), MOST_HOSTS_NAMED))
+    })
 }
 
 /// As a table would show them. `None` if there are none.

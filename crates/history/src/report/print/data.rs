@@ -14,6 +14,7 @@ use crate::report::totals::Totals;
 use model::column::{Cell, Kind};
 use model::csv_line::CsvWriter;
 use model::text::escape_controls;
+use model::zone::Zone;
 
 pub fn csv(totals: &Totals, prices: &Prices, out: &mut impl Write) -> io::Result<()> {
     let columns = columns::of(totals);
@@ -42,6 +43,7 @@ pub fn json(
     totals: &Totals,
     prices: &Prices,
     warnings: &[String],
+    zone: Zone,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let time = |time: Option<DateTime<Utc>>| {
@@ -74,7 +76,7 @@ pub fn json(
     writeln!(out, "],")?;
     if prices.is_set() {
         writeln!(out, " \"owed_cost\": {},", json!(totals.owed(prices)))?;
-        writeln!(out, " \"cost_notes\": {},", json!(cost_notes(totals, prices)))?;
+        writeln!(out, " \"cost_notes\": {},", json!(cost_notes(totals, prices, zone)))?;
     }
     writeln!(out, " \"warnings\": {}}}", json!(warnings))
 }

@@ -88,7 +88,7 @@ fn totals(
         writeln!(out)?;
         table::lines(owners, prices, zone, most.owners, out)?;
     }
-    write_costs(out, owners, prices)
+    write_costs(out, owners, prices, zone)
 }
 
 fn heading(title: &str, count: usize, most: usize, out: &mut impl Write) -> io::Result<()> {

@@ -24,7 +24,7 @@ const SHORT_UUID: usize = 12;
 pub fn table(totals: &Totals, prices: &Prices, zone: Zone, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{}\n", span(&totals.span, zone))?;
     lines(totals, prices, zone, usize::MAX, out)?;
-    write_costs(out, totals, prices)
+    write_costs(out, totals, prices, zone)
 }
 
 pub fn span(span: &Coverage, zone: Zone) -> String {
