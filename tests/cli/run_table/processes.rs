@@ -34,7 +34,7 @@ fn at_work<'a>(
 }
 
 fn in_bash(machine: &Machine, script: &str) -> Running {
-    let script = script.replace("worker", &Worker::program());
+    let script = script.replace("worker", Worker::program());
     Running::start(
         std::process::Command::new("bash").args(["-c", &script]).current_dir(machine.path("")),
     )
