@@ -55,9 +55,11 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
         explain::hide_others(&mut explanation);
     }
     remarks.iter().for_each(warn);
-    match format == ExplainFormat::Json && !args.hide_others {
-        true => remarks.extend(logs.warnings().into_iter().map(|warning| warning.message)),
-        false => remarks.extend(remarks::for_others(&logs)),
+    let in_full = || logs.warnings().into_iter().map(|warning| warning.message).collect();
+    let on_stderr: Vec<_> = if args.hide_others { remarks::for_others(&logs) } else { in_full() };
+    match format {
+        ExplainFormat::Json => remarks.extend(on_stderr.clone()),
+        _ => remarks.extend(remarks::for_others(&logs)),
     }
     let written = match format {
         ExplainFormat::Text => explain::print::text(&explanation, zone, &mut out),
@@ -67,7 +69,8 @@ pub fn run(args: &ExplainArgs) -> Result<ExitCode> {
         }
     };
     let written = written.and_then(|()| out.flush());
-    let status = logs::finish(&logs, &args.logs);
+    on_stderr.iter().for_each(warn);
+    let status = logs::apply_strict(&logs, &args.logs);
     // The messages are written also if a pager has stopped reading the review.
     if let (Some(dir), Ok(_)) = (&args.per_user, &status) {
         explanation.least_gpu_hours = args.min_gpu_hours.unwrap_or(LEAST_GPU_HOURS);

@@ -190,8 +190,12 @@ pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T)
 
 /// Prints the warnings, and applies `--strict`.
 pub fn finish(logs: &Logs, args: &LogArgs) -> Result<ExitCode> {
+    logs.warnings().iter().for_each(warn);
+    apply_strict(logs, args)
+}
+
+pub fn apply_strict(logs: &Logs, args: &LogArgs) -> Result<ExitCode> {
     let warnings = logs.warnings();
-    warnings.iter().for_each(warn);
     for (kind, what) in [(WarningKind::Loss, "were left out"), (WarningKind::Gap, "are missing")] {
         if args.strict && warnings.iter().any(|warning| warning.kind == kind) {
             bail!("some rows {what}, and --strict is set");

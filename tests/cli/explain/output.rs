@@ -118,3 +118,17 @@ fn the_demo_soon_has_a_finding() {
         run(gpulogd().arg("explain").arg(machine.path("gpulogd-demo"))).expect_code(0).stdout;
     assert_mentions(&text, &["job slurm:4100", "Heat", "demo GPU 1"]);
 }
+
+#[test]
+fn hide_others_does_not_quote_a_damaged_row() {
+    let ben = Program { user: "ben", job: 7, pid: 77, ..TRAINING };
+    let site = Scene::of(&[TRAINING, ben]).write();
+    let path = site.0.path().join("processes-node-07-20260301T000000Z.csv");
+    fs::write(&path, fs::read_to_string(&path).unwrap().replacen(",77,", ",ben-secret,", 1))
+        .unwrap();
+    let stderr = |flags| run(&mut site.command("explain", flags)).stderr;
+    assert_mentions(&stderr("--job 4242"), &["ben-secret"]);
+    let hidden = stderr("--job 4242 --hide-others --strict");
+    assert_mentions(&hidden, &["unusable rows", "--strict"]);
+    assert!(!hidden.contains("ben"), "{hidden}");
+}
