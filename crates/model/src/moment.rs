@@ -44,8 +44,10 @@ pub struct CautiousClock {
 }
 
 impl CautiousClock {
-    pub fn new(now: Moment) -> Self {
-        Self { latest: now, doubted: TimeDelta::zero(), stepped_at: now.steady }
+    /// `last_row` is the previous recorder's. Days since then may be a step too.
+    pub fn new(now: Moment, last_row: Option<DateTime<Utc>>) -> Self {
+        let pause = last_row.map(|at| now.wall - at).filter(|pause| pause.num_days() > 0);
+        Self { latest: now, doubted: pause.unwrap_or_default(), stepped_at: now.steady }
     }
 
     pub fn read(&mut self, now: Moment, age_limit: Duration) -> DateTime<Utc> {
@@ -67,7 +69,7 @@ mod tests {
     #[test]
     fn a_jump_ages_nothing_until_the_limit_has_really_passed() {
         let (start, day) = (Moment::default(), Duration::from_secs(86_400));
-        let mut clock = CautiousClock::new(start);
+        let mut clock = CautiousClock::new(start, None);
         let jumped = Moment { wall: start.wall + day * 365, ..start };
         assert_eq!(clock.read(jumped + day, day * 7), start.wall + day);
         assert_eq!(clock.read(jumped + day * 8, day * 7), start.wall + day * 8);

@@ -32,7 +32,7 @@ use model::event::{Event, Occurrence, Severity};
 use model::moment::{CautiousClock, Moment};
 use model::poll::Poll;
 use model::rows::AnyRow;
-use model::state::{RecorderRole, WriteHealth};
+use model::state::{RecorderRole, RecorderState, WriteHealth};
 
 /// When no one has asked for the stop, compression gets time to finish.
 const PATIENT_WAIT: Duration = Duration::from_secs(60);
@@ -60,8 +60,11 @@ impl Logbook {
     pub fn open(config: &Config, role: RecorderRole) -> Result<Self> {
         let now = clock::now();
         let mut journal = Journal::default();
+        let mut last_row = None;
         if config.stdout.is_none() {
-            journal.health = resume_health(config);
+            let earlier = earlier_state(config);
+            last_row = earlier.last_row;
+            journal.health = resume_health(config, earlier);
         }
         let mut logbook = Self {
             config: config.clone(),
@@ -72,7 +75,7 @@ impl Logbook {
             kernel_log: None,
             hook: None,
             state: StateKeeper::new(&config.host, role, now),
-            retention_clock: CautiousClock::new(now),
+            retention_clock: CautiousClock::new(now, last_row),
             has_begun: false,
             events: Vec::new(),
             rows: IntervalBatches::default(),
@@ -85,6 +88,11 @@ impl Logbook {
             logbook.use_kernel_log(KernelLog::open(&config.kmsg));
         }
         Ok(logbook)
+    }
+
+    /// Has the first row start where the last row of `interval` ended.
+    pub fn go_on_from(&mut self, interval: Interval) {
+        self.interval = interval;
     }
 
     fn use_kernel_log(&mut self, opened: io::Result<KernelLog>) {
@@ -316,9 +324,12 @@ fn show(occurrence: &Occurrence) {
     }
 }
 
-/// Goes on from the previous run's state. Call it before the lock is taken: reading would release it.
-fn resume_health(config: &Config) -> HealthMonitor {
-    let earlier = lock::inspect(&config.log_dir, &config.host).ok().and_then(|found| found.state);
+/// The previous run's. Call it before the lock is taken: reading would release it.
+fn earlier_state(config: &Config) -> RecorderState {
+    lock::inspect(&config.log_dir, &config.host).ok().and_then(|it| it.state).unwrap_or_default()
+}
+
+fn resume_health(config: &Config, earlier: RecorderState) -> HealthMonitor {
     let proc = ProcFs::new(&config.monitor.proc_root);
-    HealthMonitor::resume(earlier.unwrap_or_default(), proc.boot_id(), proc.boot_time())
+    HealthMonitor::resume(earlier, proc.boot_id(), proc.boot_time())
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use chrono::SubsecRound;
 
+use super::standby::Standby;
 use crate::analysis::run::Run;
 use crate::analysis::ticks::Ticks;
 use crate::cli::time::TimeArgs;
@@ -41,6 +42,7 @@ pub struct Meters {
     pub tree: Tree,
     polls: PollLoop,
     logbook: Option<Logbook>,
+    standby: Option<Standby>,
     marks: Option<MarksFile>,
     /// The phases that have yet to be logged.
     phases: Vec<PhaseMark>,
@@ -53,10 +55,11 @@ pub struct Meters {
 impl Meters {
     pub fn start(config: &Config, args: &TimeArgs) -> Result<Self> {
         let logbook = if args.log_dir.is_some() { open_logbook(config)? } else { None };
+        let standby = (args.log_dir.is_some() && logbook.is_none()).then(|| Standby::new(config));
         let open = |path: &Path| MarksFile::open(path).with_context(|| cannot_write(path));
         let marks = args.marks.as_deref().map(open).transpose()?;
         // Runs are measured for the logs alone.
-        let host_stats = config.monitor.host_stats && logbook.is_some();
+        let host_stats = config.monitor.host_stats && args.log_dir.is_some();
         let settings = &MonitorSettings { host_stats, ..config.monitor.clone() };
         let polls =
             PollLoop::start(settings.clone(), Ticks::for_rows(&config.rows, settings.poll))?;
@@ -65,6 +68,7 @@ impl Meters {
             tree: Tree::new(proc, args.keywords.clone(), settings.command_line),
             polls,
             logbook,
+            standby,
             marks,
             phases: Vec::new(),
             unchecked_selection: args.gpus.as_ref().map(|_| settings.gpus.clone()),
@@ -125,7 +129,9 @@ impl Meters {
 
     fn request(&mut self) {
         let is_row_due = |logbook: &Logbook| logbook.cadence.is_row_due(clock::now());
-        self.polls.request(options(self.logbook.as_ref().is_some_and(is_row_due), Vec::new()));
+        let closing = self.logbook.as_ref().is_some_and(is_row_due)
+            || self.standby.as_ref().is_some_and(|standby| standby.is_next);
+        self.polls.request(options(closing, Vec::new()));
     }
 
     /// Waits for the next tick or poll, and deals with it. Cancel-safe.
@@ -162,7 +168,8 @@ impl Meters {
         let Some(file) = &mut self.marks else { return };
         match file.read(has_ended) {
             Ok(mut marks) => {
-                marks.retain(|mark| run.add_mark(mark.clone()) && self.logbook.is_some());
+                let are_logged = self.logbook.is_some() || self.standby.is_some();
+                marks.retain(|mark| run.add_mark(mark.clone()) && are_logged);
                 self.phases.extend(marks);
             }
             Err(error) => {
@@ -175,6 +182,10 @@ impl Meters {
     }
 
     fn log(&mut self, polled: &Polled, root: u32) {
+        if let Some(logbook) = self.standby.as_mut().and_then(|standby| standby.add(polled)) {
+            (self.logbook, self.standby) = (Some(logbook), None);
+            return;
+        }
         let Some(logbook) = &mut self.logbook else { return };
         let (now, mut runs) = (polled.poll.at, polled.poll.runs.iter().map(|run| &run.identity));
         let own = runs.find(|run| run.launcher.as_ref().is_some_and(|(pid, _)| *pid == root));
@@ -238,7 +249,7 @@ fn open_logbook(config: &Config) -> Result<Option<Logbook>> {
         Ok(logbook) => Ok(Some(logbook)),
         Err(error) => {
             let held = error.downcast::<LockHeld>()?;
-            say(format!("{}, so this run leaves the logs to it", held.cause()));
+            say(format!("{}, so this run leaves the logs to it meanwhile", held.cause()));
             Ok(None)
         }
     }

@@ -3,6 +3,7 @@
 mod append;
 mod destination;
 mod meters;
+mod standby;
 mod target;
 
 use std::process::ExitCode;

@@ -85,3 +85,17 @@ fn steps_of_a_year_either_way_invent_no_time_and_delete_no_file() {
     assert!(!logs.events_named("gap").is_empty(), "{:#?}", logs.events);
     assert_eq!(logs.events_named("process_started").len(), 1);
 }
+
+#[test]
+fn a_start_on_a_clock_that_is_a_year_ahead_deletes_no_file() {
+    let machine = Machine::with_gpus(1);
+    machine.record_rows(2, &[]);
+    let first_file = Logs::files_of("gpus", &machine.log_dir()).remove(0);
+    let shim = Shim::new(&machine);
+    shim.set("clock_offset_s", 365 * 86_400);
+    // A pass deletes before it compresses.
+    let recorder = shim.record(&["--keep", "7d", "--compress-after", "0s"]);
+    wait_until("the file to be tidied", || !first_file.exists());
+    recorder.stop();
+    assert!(first_file.with_extension("csv.gz").exists());
+}

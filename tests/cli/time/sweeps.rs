@@ -232,3 +232,28 @@ fn the_co2_is_that_of_the_runs_energy() {
     assert_near(number(&report["co2_kg"]) / number(&report["energy_j"]) * 3.6e6, 0.4, 1e-9);
     assert!(time_script(&Machine::with_gpus(1), &[], "true").wait().json()["co2_kg"].is_null());
 }
+
+#[test]
+fn a_run_that_outlasts_the_one_that_records_goes_on_with_the_logs() {
+    let machine = Machine::with_gpus(1);
+    let flags = ["--log-dir", "logs", "--host", HOST, "--interval", "100ms", "--label"];
+    let time = |label, script| time_script(&machine, &[&flags[..], &[label]].concat(), script);
+    let first = time("first", "exec $WORKER a");
+    wait_until("a row", || !machine.logs().gpus.is_empty());
+    let second = time("second", r#"echo train >>"$GPULOGD_MARKS"; exec $WORKER b"#);
+    let worker = Worker::find(&machine, "b");
+    Worker::find(&machine, "a").order("exit 0");
+    first.wait().expect_code(0);
+    wait_until("the second to record", || machine.logs().events_named("started").len() == 2);
+    worker.order("exit 3");
+    second.wait().expect_code(3);
+
+    let logs = machine.logs();
+    let last = logs.runs.iter().rfind(|row| row.text("name") == "second").unwrap();
+    last.expect(&[("ending", "failed"), ("exit_code", "3")]);
+    assert_eq!(logs.events_named("phase")[0].text("message"), "train");
+    let mut spans: Vec<_> =
+        logs.gpus.iter().map(|row| (row.time("interval_start"), row.time("timestamp"))).collect();
+    spans.sort();
+    assert!(spans.is_sorted_by(|earlier, later| earlier.1 <= later.0), "{spans:?}");
+}
