@@ -1,4 +1,4 @@
-use model::rows::{ActivityRow, GpuRow, ProcessRow};
+use model::rows::{ActivityRow, GpuRow, MigRow, ProcessRow};
 use serde_json::json;
 
 use super::bill::cluster;
@@ -109,4 +109,39 @@ fn csv_has_only_the_columns_that_flags_ask_for() {
     assert_mentions(&logs.refusal(". --by user --sort mean_power_w", 2), &["whole GPUs"]);
     assert_mentions(&logs.refusal(". --figures cost", 2), &["--price-per-gpu-hour"]);
     assert_mentions(&logs.refusal(". --figures watts", 2), &["mean_power_w"]);
+}
+
+#[test]
+fn mig_instances_weigh_by_their_size_and_together_as_one_gpu() {
+    let (mut activity, mut instances) = (Vec::new(), Vec::new());
+    for (gpu, profile, sm_pct) in [(0, "", 80.0), (1, "1g.10gb", 0.0), (1, "3g.40gb", 40.0)] {
+        let GpuRow { timestamp, interval_start, host, gpu_index, gpu_uuid, duration_s, .. } =
+            gpu_row(gpu, 0);
+        let mig_uuid = if gpu == 0 { String::new() } else { format!("MIG-{profile}") };
+        instances.extend((gpu == 1).then(|| MigRow {
+            timestamp,
+            interval_start,
+            host: host.clone(),
+            gpu_uuid: gpu_uuid.clone(),
+            mig_uuid: mig_uuid.clone(),
+            profile: profile.into(),
+            ..MigRow::default()
+        }));
+        activity.push(ActivityRow {
+            timestamp,
+            interval_start,
+            host,
+            gpu_index,
+            gpu_uuid,
+            mig_uuid,
+            duration_s,
+            sm_active_pct: Some(sm_pct),
+            ..ActivityRow::default()
+        });
+    }
+    let logs = Scratch::with(GPUS, csv(&[gpu_row(0, 0), gpu_row(1, 0)]));
+    logs.write("activity-node1-20260313T220000Z.csv", csv(&activity));
+    logs.write("mig-node1-20260313T220000Z.csv", csv(&instances));
+    logs.report(". --by gpu --figures all").expect("mean_sm_active_pct", AS_IS, &[80.0, 30.0]);
+    logs.report(". --by host --figures all").expect("mean_sm_active_pct", AS_IS, &[55.0]);
 }

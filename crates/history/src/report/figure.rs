@@ -1,6 +1,6 @@
 //! The figures that a report can show, each declared once.
 
-use model::rows::{ActivityColumn, GpuColumn, ProcessColumn, ReservationColumn};
+use model::rows::{ActivityColumn, GpuColumn, MigColumn, ProcessColumn, ReservationColumn};
 
 use super::charges::Ledger;
 use super::prices::{Bill, Prices};
@@ -106,6 +106,8 @@ impl Figure {
                 Self::SmActive | Self::TensorActive => {
                     let wanted =
                         wanted.with(&[A::duration_s, A::sm_active_pct, A::tensor_active_pct]);
+                    let wanted =
+                        if of_processes { wanted } else { wanted.with(&[MigColumn::profile]) };
                     wanted.with_common(|at| [at.mig_uuid])
                 }
                 Self::Reserved | Self::Unused => {

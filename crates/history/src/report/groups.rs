@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 use model::periods::{MINUTE, Period, SECOND};
-use model::rows::{ActivityRow, GpuRow, ProcessRow, ReservationRow, Table};
+use model::rows::{ActivityRow, GpuRow, MigRow, ProcessRow, ReservationRow, Table};
 
 use super::charges::Charge;
 use super::figure::Figure;
@@ -61,6 +61,23 @@ struct Activity {
 #[inline]
 fn pcts(row: Entry<'_, ActivityRow>) -> [Option<f64>; 2] {
     [row.sm_active_pct(), row.tensor_active_pct()]
+}
+
+/// A MIG instance's part among those of its GPU, by the slices in its profile: 3 for `1c.3g.40gb`.
+fn part_of_gpu(row: Entry<'_, ActivityRow>, frame: &Frame<'_>) -> f64 {
+    if row.mig_uuid().is_empty() {
+        return 1.0;
+    }
+    let slices = |of: Entry<'_, ActivityRow>| {
+        let instance = frame.rows::<MigRow>().find(|it| it.mig_uuid().id() == of.mig_uuid().id());
+        let in_profile = |it: Entry<'_, MigRow>| {
+            it.profile().split('.').find_map(|part| part.strip_suffix('g')?.parse::<u8>().ok())
+        };
+        f64::from(instance.and_then(in_profile).unwrap_or(1).max(1))
+    };
+    let all =
+        frame.rows::<ActivityRow>().filter(|it| it.gpu == row.gpu && !it.mig_uuid().is_empty());
+    slices(row) / all.map(slices).sum::<f64>()
 }
 
 /// By GPU: the longest that any one process or reservation had it. A resting display server has none.
@@ -131,9 +148,8 @@ impl Groups {
             }
         }
         for row in frame.rows::<ActivityRow>() {
-            self.group_of(Subject::Gpu, row.typed(), frame)
-                .sums
-                .add_activity(pcts(row), row.duration_s());
+            let seconds = row.duration_s().map(|seconds| seconds * part_of_gpu(row, frame));
+            self.group_of(Subject::Gpu, row.typed(), frame).sums.add_activity(pcts(row), seconds);
         }
     }
 
