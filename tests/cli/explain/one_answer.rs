@@ -59,3 +59,19 @@ fn a_crowd_on_one_gpu_is_counted_and_only_a_few_are_named() {
     assert_eq!(json["neighbours"].as_array().unwrap().len(), 199);
     assert_mentions(&json["findings"].to_string(), &["and 97 more"]);
 }
+
+#[test]
+fn a_brief_run_has_the_load_and_power_of_its_own_seconds() {
+    let mut scene = Scene::of(&[Program { minutes: 100..101, ..TRAINING }]);
+    scene.change_gpu(0, 100..101, |row| {
+        (row.gpu_util_pct, row.power_w, row.energy_j) = (Some(32.0), Some(260.0), Some(15_600.0));
+    });
+    let row = &mut scene.rows.processes[0];
+    (row.duration_s, row.gpu_time_s, row.running) = (Some(20.0), Some(20.0), Some(0));
+    (row.sm_util_pct, row.device_util_pct) = (Some(90.0), Some(32.0));
+    row.energy_j = Some(12_400.0);
+    let json = scene.write().json("--job 4242");
+    let means =
+        ["mean_util_pct", "mean_power_w", "mean_sm_clock_mhz"].map(|key| &json["gpus"][0][key]);
+    assert_eq!(json!(means), json!([96.0, 620.0, null]));
+}

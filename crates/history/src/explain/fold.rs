@@ -20,6 +20,7 @@ use super::usage::RunUsage;
 use crate::filter::Filter;
 use crate::frames::{Entry, Fold, Frame, ROW_JITTER, Roster, WHOLE_HOST};
 use crate::plot::{Usage, readings_of};
+use crate::runs::utilization::MOST_OF_THE_TIME;
 use crate::runs::{Placed, RunsFold, raise};
 use crate::source::ColumnSet;
 
@@ -135,7 +136,8 @@ impl<'a> ExplainFold<'a> {
         }
     }
 
-    fn add_gpu(&mut self, row: Entry<'_, GpuRow>, is_dated: bool) {
+    fn add_gpu(&mut self, row: Entry<'_, GpuRow>, frame: &Frame<'_>) {
+        let is_dated = frame.span.is_some();
         let (answers, period) = readings_of(row);
         let is_held = is_dated && self.add_to_stays(row, period);
         let device = &mut self.seen.devices[row.gpu];
@@ -149,7 +151,7 @@ impl<'a> ExplainFold<'a> {
             _ => 1.0,
         };
         if share > 0.0 {
-            device.usage.add_gpu(row, share);
+            device.usage.add_gpu(row, share, frame);
             if self.is_charted && is_dated {
                 device.usage.chart.add_gpu(row, Some(slowed_s(row)));
             }
@@ -252,7 +254,9 @@ impl<'a> ExplainFold<'a> {
         let device = &mut self.seen.devices[row.gpu];
         let share = if self.scope == Scope::Processes { device.chosen_share(period) } else { 1.0 };
         if row.mig_uuid().is_empty() && share * period.seconds() > 0.0 {
-            device.usage.add_activity(row, share * period.seconds());
+            if share >= MOST_OF_THE_TIME {
+                device.usage.add_activity(row, share * period.seconds());
+            }
             if self.is_charted {
                 device.usage.chart.add_activity(row, period);
             }
@@ -320,13 +324,13 @@ impl Fold for ExplainFold<'_> {
         self.add_holders(frame);
         let Some(span) = frame.span else {
             self.seen.has_undated_gpus |= frame.rows::<GpuRow>().len() > 0;
-            frame.rows().for_each(|gpu| self.add_gpu(gpu, false));
+            frame.rows().for_each(|gpu| self.add_gpu(gpu, frame));
             return Ok(());
         };
         for row in frame.rows::<ActivityRow>().filter(|row| row.mig_uuid().is_empty()) {
             self.seen.devices[row.gpu].note_activity(row);
         }
-        frame.rows().for_each(|gpu| self.add_gpu(gpu, true));
+        frame.rows().for_each(|gpu| self.add_gpu(gpu, frame));
         frame.rows().for_each(|activity| self.add_activity(activity));
         frame.rows().for_each(|mig| self.add_mig(mig));
         let Evidence { devices, stays, .. } = &mut self.seen;
