@@ -194,3 +194,13 @@ fn a_flag_that_the_log_has_no_use_for_is_named() {
         assert_mentions(report.only_warning(), &[flag, "has no effect"]);
     }
 }
+
+#[test]
+fn one_row_out_of_order_in_a_long_log_costs_no_time() {
+    let mut seconds: Vec<_> = (0..=100_800).collect();
+    seconds.swap(500, 50_000);
+    let rows: String = seconds.iter().map(|it| format!("{},0,100\n", 1_773_489_600 + it)).collect();
+    let report = Scratch::with("log", format!("time,index,gpu_power_w\n{rows}")).report("log");
+    report.expect("hours", AS_IS, &[28.0]);
+    assert_mentions(report.only_warning(), &["put in order"]);
+}

@@ -14,9 +14,7 @@ use super::observation::{About, LoggedGpu, Measure, Observation, TimeSource};
 use super::spacing::{GAP_FACTOR, Spacing};
 use crate::source::import::input::Hints;
 
-/// A log of this many samples is sorted if any is out of order. It takes 25 MiB.
-const SORTED_GLADLY: u64 = 100_000;
-/// And up to this many if it cannot be read otherwise: more than a spreadsheet holds.
+/// A log of this many samples, more than a spreadsheet holds, is sorted if any is out of order.
 const SORTED_AT_MOST: u64 = 1_100_000;
 const MOST_POINTS: usize = 100_000;
 const MOST_GPUS: usize = 4096;
@@ -115,7 +113,7 @@ impl SeriesEvidence {
                     "its rows are not in time order, and over {SORTED_AT_MOST} are too many to sort here: sort it by time first"
                 );
             }
-            plan.sort = self.untimed == 0 && (shuffled || self.count <= SORTED_GLADLY);
+            plan.sort = self.untimed == 0 && self.count <= SORTED_AT_MOST;
             plan.reversed = plan.sort && self.steps_back > self.steps_on * 10;
             let outcome =
                 if plan.sort { "so the rows were put in order" } else { "which counts as a gap" };
