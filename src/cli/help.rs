@@ -149,7 +149,8 @@ fn help() -> Result<(), Error> {
         std::env::args_os().find(|arg| arg == "-h" || arg == "--help").is_some_and(|it| it == "-h");
     let mut recorder = Cli::command();
     if !is_short {
-        return recorder.mut_subcommands(without_other_logs).try_get_matches().map(drop);
+        let recorder = recorder.mut_subcommands(without_other_logs).mut_subcommands(without_held);
+        return recorder.try_get_matches().map(drop);
     }
     recorder = recorder.mut_subcommands(|command| {
         match COMMANDS.iter().position(|summary| summary.name == command.get_name()) {
@@ -207,6 +208,12 @@ fn without_other_logs(command: Command) -> Command {
     command
         .mut_args(|arg| if is_for_them(&arg) { arg.hide(true) } else { arg })
         .after_help(format!("{pointer}\n\n{examples}"))
+}
+
+/// Every command that reads logs accepts `--held`, but it only changes an export.
+fn without_held(command: Command) -> Command {
+    let is_export = command.get_name() == "export";
+    command.mut_args(|arg| if arg.get_id() == "held" { arg.hide(!is_export) } else { arg })
 }
 
 fn with_hint(mut error: Error) -> Error {

@@ -85,7 +85,7 @@ pub struct LogArgs {
     #[arg(long, value_name = "WORD", value_delimiter = ',', value_parser = word, help_heading = FILTERS)]
     pub command: Vec<String>,
 
-    /// For export: keep the GPUs' rows only for where and when the chosen processes ran
+    /// Keep the GPUs' rows only for where and when the chosen processes ran
     #[arg(long, help_heading = FILTERS)]
     pub held: bool,
 

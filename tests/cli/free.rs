@@ -121,3 +121,9 @@ fn it_does_not_wait_for_what_cannot_come() {
     let no_driver = run(&mut machine.command(&["free", "--nvml-library", "missing.so"]));
     assert_eq!(no_driver.expect_code(1).stdout, "");
 }
+
+#[test]
+fn the_demo_has_a_free_gpu() {
+    let machine = Machine::with_gpus(0);
+    assert!(run(&mut free(&machine, "--demo")).expect_code(0).stdout.starts_with("GPU-de"));
+}

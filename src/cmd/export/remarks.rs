@@ -79,8 +79,8 @@ pub fn on_the_flags(plan: &ExportPlan, args: &ExportArgs, logs: &Logs) {
         }
         if !args.logs.held && !listed.iter().any(|table| table.has_owners()) {
             warn(format_args!(
-                "--user and --job do not narrow {table}, nor do --account, --pod, --pid and \
-                 --command: add --held for the GPUs and times of those processes, or --table processes"
+                "{table} names no users, jobs or runs, so it is not narrowed to those that you chose: \
+                 add --held for only where and when they ran, or use --table processes"
             ));
         }
     }

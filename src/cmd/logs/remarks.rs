@@ -14,7 +14,7 @@ use model::rows::{ABSENT, Table};
 use model::text::list_some;
 
 pub const PROCESS_FLAGS: &str =
-    "--run, --last, --user, --account, --job, --pod, --pid or --command";
+    "--run, --last, --user, --account, --partition, --job, --pod, --pid or --command";
 
 /// The flags of [`LogArgs`] that change nothing for these logs.
 pub fn idle_flags(logs: &Logs, args: &LogArgs) -> Vec<String> {

@@ -62,7 +62,8 @@ pub const JOBS: [DemoJob; 5] = [
         user: "demo-server",
         command: "python -m serve --model demo-1b --port 8000",
         gpus: &[3],
-        head_start: 0.0,
+        // Its GPU is free at first, so that `free` has one to name.
+        head_start: 3596.0,
         runs: 3590.0,
         period: 3600.0,
         load: |t| (22_000.0, (22.0 + 18.0 * wave(t, 80.0) + 7.0 * wave(t, 11.0)).max(0.0)),

@@ -123,14 +123,16 @@ impl Ancestor {
     /// None unless it is a `gpulogd time` that runs a command. Empty if that has no label.
     fn label(&self) -> Option<String> {
         let mut arguments = self.arguments();
-        if !plain_name(arguments.next()?).starts_with("gpulogd") || arguments.next()? != "time" {
+        let has_usual_name = plain_name(arguments.next()?).starts_with("gpulogd");
+        if arguments.next()? != "time" {
             return None;
         }
         // It may be of another release, with other flags.
         let parser = TimeArgs::augment_args(clap::Command::new("time")).ignore_errors(true);
         let matches = parser.no_binary_name(true).try_get_matches_from(arguments).ok()?;
         let label = TimeArgs::from_arg_matches(&matches).ok().and_then(|args| args.label);
-        Some(text::clean(&label.unwrap_or_default()))
+        // Under another name only the flag tells it from the likes of `xargs time`.
+        (has_usual_name || label.is_some()).then(|| text::clean(&label.unwrap_or_default()))
     }
 }
 

@@ -210,3 +210,14 @@ fn an_export_of_events_names_a_gpu_that_does_not_exist() {
     let said = site.run("export logs --table events --gpus 0,1,9 -o x.csv").expect_code(0).stderr;
     assert!(said.contains("--gpus 9 matches no rows") && !said.contains("--gpus 1"), "{said}");
 }
+
+#[test]
+fn held_is_offered_only_where_it_helps() {
+    let site = cluster();
+    for command in ["export", "report", "explain", "plot", "runs", "events"] {
+        let help = site.run(&format!("{command} --help")).expect_code(0).stdout;
+        assert_eq!(help.contains("--held"), command == "export", "{help}");
+    }
+    let whole = site.run("export logs -o - --job 4242");
+    assert_mentions(&whole.stderr, &["gpus names no users, jobs or runs", "add --held"]);
+}

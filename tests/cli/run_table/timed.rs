@@ -1,5 +1,7 @@
 //! Runs that `gpulogd time` has started.
 
+use std::os::unix::process::CommandExt;
+
 use super::*;
 
 #[test]
@@ -61,4 +63,16 @@ fn it_says_when_shared_memory_grew_that_no_process_has_mapped() {
     machine.wait_for_poll();
     proc_root.remove(100);
     assert_mentions(&timed.wait().stderr, &["/dev/shm, grew by 400 MiB"]);
+}
+
+#[test]
+fn the_label_is_kept_whatever_the_binary_is_called() {
+    let machine = Machine::with_gpus(1);
+    let mut timed = machine.command(&["time", "--label", "sweep", "--log-dir", "logs"]);
+    let timed = Running::start(timed.arg0("gl").args([Worker::program(), "train"]));
+    let train = Worker::find(&machine, "train");
+    wait_until("a row", || !machine.logs().runs.is_empty());
+    train.order("exit 0");
+    timed.wait().expect_code(0);
+    machine.logs().runs.last().unwrap().expect(&[("name", "sweep")]);
 }
