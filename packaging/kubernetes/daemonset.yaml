@@ -47,7 +47,7 @@ spec:
       initContainers:
         # The kubelet makes the directory for root, and fsGroup does not apply to a hostPath.
         - name: own-logs
-          image: gpulogd:0.2.0
+          image: gpulogd:0.3.0
           command: [sh, -c, "chown 0 /var/log/gpulogd && chmod 750 /var/log/gpulogd && chown 9835:9835 /var/log/gpulogd"]
           env:
             - name: NVIDIA_VISIBLE_DEVICES
@@ -64,7 +64,7 @@ spec:
               mountPath: /var/log/gpulogd
       containers:
         - name: gpulogd
-          image: gpulogd:0.2.0
+          image: gpulogd:0.3.0
           args: ["--host=$(NODE_NAME)", --wait-for-driver]
           env:
             - name: NODE_NAME

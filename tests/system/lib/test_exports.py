@@ -219,7 +219,8 @@ def test_openpyxl_reads_the_bill(logs, tmp_path):
     cost = pytest.approx(gpus.duration_s.sum() / 3600 * 2.5 + gpus.energy_j.sum() / 3.6e6 * 0.3)
     facts = dict(sheets.pop("summary").iloc[:, :2].values)
     assert 0 < facts["Owed"] < facts["Cost"] == pytest.approx(facts["Owed"] + facts["Their cost"])
-    assert all(sheet.Owed.iloc[-1] == pytest.approx(facts["Owed"]) for sheet in sheets.values())
+    for key in ["account", "user", "job"]:
+        assert sheets[f"by {key}"].Owed.iloc[-1] == pytest.approx(facts["Owed"])
     jobs = sheets["by job"][sheets["by job"].Job.str.startswith("slurm:")]
     assert len(jobs) and (jobs.From < jobs.To).all() and jobs.Model.notna().all()
     assert (facts["Cost"], facts["GPUs"], facts["Per kWh"]) == (cost, 4, 0.2)

@@ -35,8 +35,14 @@ impl Accounts {
     /// Adds what it takes to tell the account of any row of the wanted tables.
     pub fn with_columns(wanted: ColumnSet) -> ColumnSet {
         let wanted = wanted.with(&[ReservationColumn::account, ReservationColumn::partition]);
-        let wanted = wanted.with(&[RunColumn::run_id, RunColumn::name]);
         wanted.with_common(|at| [at.user, at.job, at.pod, at.process_start])
+    }
+
+    /// What it takes once there prove to be pods, whose namespaces are in `runs`. `None` if `wanted`
+    /// has that, or tells no accounts.
+    pub(super) fn with_namespaces(wanted: ColumnSet) -> Option<ColumnSet> {
+        let lacks_them = wanted.uses(ReservationColumn::account) && !wanted.uses(RunColumn::name);
+        lacks_them.then(|| wanted.with(&[RunColumn::run_id, RunColumn::name]))
     }
 
     pub(super) fn new(by_user: &Arc<AccountMap>) -> Self {

@@ -10,7 +10,7 @@ use model::periods::Period;
 use model::rows::{GpuColumn, GpuRow, ReservationRow, Table};
 
 use super::gaps::Gaps;
-use super::hosts::{Reading, lock};
+use super::hosts::{MoreColumns, Reading, lock};
 use super::piece::{Loaded, Piece, Writer};
 use super::stay::ChosenStays;
 use super::{Accounts, Entry, Fold, Frame, Roster, WHOLE_HOST, copies};
@@ -109,6 +109,12 @@ impl<'a, 'r> Cutter<'a, 'r> {
 
     fn load(&mut self, piece: Piece<'a>) -> Result<()> {
         let loaded = Loaded::of(piece.source, piece.place, piece.rows.take()?);
+        let pods = loaded.block.columns.get(loaded.block.table.common().pod);
+        if pods.is_some_and(|pods| pods.names.iter().any(|pod| !pod.is_empty()))
+            && let Some(more) = Accounts::with_namespaces(self.reading.columns)
+        {
+            return Err(MoreColumns(more).into());
+        }
         if loaded.block.table == Table::Gpus {
             self.roster.preview(&loaded.block, loaded.source.writer == Writer::AnotherTool);
             self.gaps.note_gpus(&loaded);

@@ -52,6 +52,11 @@ pub struct Reading<'a> {
     pub gaps: Mutex<Vec<String>>,
 }
 
+/// Ends an attempt that has to be made again with these.
+#[derive(Debug, thiserror::Error)]
+#[error("more columns are needed")]
+pub struct MoreColumns(pub ColumnSet);
+
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -59,17 +64,25 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Logs {
     /// Reads each host's frames into a fold from `start`, on every core, and merges those.
     ///
-    /// A file that proves not to be what its name says, or to hold copies, makes it start again.
+    /// A file that proves not to be what its name says, or to hold copies, makes it start again. So
+    /// does the first pod, if accounts are wanted.
     pub fn fold<F: Fold>(&self, start: impl Fn() -> F + Sync) -> Result<F> {
         self.fold_hosts(&start, true)
     }
 
     fn fold_hosts<F: Fold>(&self, start: &(impl Fn() -> F + Sync), adopts: bool) -> Result<F> {
-        let columns = Cutter::with_columns(start().wanted(), self.filter());
+        let mut columns = Cutter::with_columns(start().wanted(), self.filter());
         loop {
             let (suspects, gaps) = Default::default();
             let reading = Reading { logs: self, columns, suspects, gaps };
-            let fold = reading.fold(reading.hosts(adopts)?, start)?;
+            let fold = match reading.fold(reading.hosts(adopts)?, start) {
+                Ok(fold) => fold,
+                Err(error) => {
+                    columns =
+                        Cutter::with_columns(error.downcast::<MoreColumns>()?.0, self.filter());
+                    continue;
+                }
+            };
             let (mut known, found) = (lock(&self.suspects), lock(&reading.suspects));
             if found.is_subset(&known) {
                 self.warnings.gaps(std::mem::take(&mut lock(&reading.gaps)));

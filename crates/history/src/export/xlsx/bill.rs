@@ -136,7 +136,8 @@ fn minute() -> Format {
 /// The heading is the first row, so that programs can read the sheet too.
 fn table(sheet: &mut Worksheet, totals: &Totals, prices: &Prices, zone: Zone) -> Result<()> {
     let columns = sheet_columns(totals, prices);
-    let has_owed = matches!(columns.last(), Some((_, SheetColumn::Owed)));
+    // A total cost has the unallocated time in it, and must not be taken for the amount to invoice.
+    let has_cost = totals.figures.contains(&Figure::Cost);
     sheet.set_row_height(0, 32)?;
     for (position, (title, column)) in (0..).zip(&columns) {
         let format = match column {
@@ -167,7 +168,7 @@ fn table(sheet: &mut Worksheet, totals: &Totals, prices: &Prices, zone: Zone) ->
                 if position == 0 {
                     cell = Cell::Text("Total");
                 }
-                if position == 0 || !has_owed || matches!(column, SheetColumn::Owed) {
+                if position == 0 || !has_cost || matches!(column, SheetColumn::Owed) {
                     format = format.set_bold();
                 }
             }
