@@ -18,10 +18,7 @@ use model::event::{Event, EventKind, Severity};
 use model::json_line::json_row;
 use model::rows::EventRow;
 
-/// For the events that wait at a stop. The whole stop has to fit in 5 s.
-const PATIENCE_AT_STOP: Duration = Duration::from_secs(2);
-/// For the `stopped` event, and for a reload that turns the program off.
-const LAST_MOMENT: Duration = Duration::from_millis(200);
+const PATIENCE_AT_STOP: Duration = Duration::from_millis(200);
 const MOST_WAITING: usize = 256;
 
 struct Delivery {
@@ -103,7 +100,7 @@ impl EventHook {
         failures
     }
 
-    /// Waits for the events to be delivered, and tells of those that took too long.
+    /// Gives the deliveries under way a moment, and tells of those that it was too short for.
     pub fn prepare_to_stop(&mut self) -> Option<Event> {
         let events = self.shared.settle(PATIENCE_AT_STOP).unfinished();
         (events > 0).then(|| self.failed(HookFailure::CutOffByStop { events }))
@@ -116,12 +113,12 @@ impl EventHook {
 
 impl Drop for EventHook {
     fn drop(&mut self) {
-        let mut queue = self.shared.settle(LAST_MOMENT);
+        let mut queue = self.shared.settle(PATIENCE_AT_STOP);
         queue.waiting.clear();
         (queue.is_closed, queue.runner_stdin) = (true, None);
         drop(queue);
         self.shared.changed.notify_all();
-        drop(self.shared.settle(LAST_MOMENT / 2));
+        drop(self.shared.settle(PATIENCE_AT_STOP / 2));
     }
 }
 

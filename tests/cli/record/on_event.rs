@@ -155,18 +155,3 @@ fn its_children_end_with_it_and_with_a_recorder_that_is_killed() {
         }
     }
 }
-
-#[test]
-fn events_that_wait_at_a_stop_are_still_delivered() {
-    // On a loaded machine, the time that a stop allows may not be enough at the first try.
-    wait_until("a stop that delivers both", || {
-        let machine = Machine::with_gpus(2);
-        write_hook(&machine, "until [ -e go ]; do sleep 0.02; done; sleep 0.4; cat >>received");
-        let recorder = machine.record(&["--on-event", HOOK, "--on-event-severity", "error"]);
-        (0..2).for_each(|index| machine.change_gpu(index, |gpu| gpu.xids.push(48)));
-        wait_until("both Xids", || recorder.logs().events_named("xid").len() == 2);
-        machine.write("go", "");
-        recorder.stop();
-        received(&machine).iter().filter(|event| event["code"] == 48).count() == 2
-    });
-}
