@@ -16,7 +16,7 @@ use crate::metrics::client::{Client, LISTEN};
 use crate::support::*;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
-const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
+const RELEASES: [&str; 3] = ["0.1.0", "0.2.0", "0.3.0"];
 const COMMANDS: [&str; 16] = [
     "",
     "time",
@@ -184,6 +184,9 @@ fn json_keeps_its_keys() {
     for command in ["explain format-1", "report format-1 --by user --figures all"] {
         printed.insert(command.into(), output_of(&format!("{command} --format json")).json());
     }
+    for command in ["runs format-1-demo --format json", "top format-1-demo --json"] {
+        printed.insert(command.into(), output_of(command).json());
+    }
     let workload = Workload::idle();
     let machine = machine_with_everything(workload.pid());
     let doctor = run(&mut machine.command(&["doctor", "--json", "--kmsg", "kmsg"]));
@@ -219,6 +222,7 @@ fn csv_keeps_its_headers() {
     let mut commands: Vec<_> = reports().iter().map(|it| format!("{it} --format csv")).collect();
     commands.push("export format-1 -o - --layout nvml-py".into());
     commands.push("events format-1 --format csv".into());
+    commands.push("runs format-1-demo --format csv".into());
     commands.extend(
         ["activity", "reservations"].map(|it| format!("export format-1 -o - --table {it}")),
     );
