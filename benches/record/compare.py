@@ -199,7 +199,8 @@ def wrapper(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
 
 Comparison = Callable[[list[int], argparse.Namespace], Iterator[Result]]
 COMPARISONS: dict[str, Comparison] = {
-    it.__name__: it for it in [peers, same_rows, crowd, nvitop, minute, runs, driver, h100, mig, wrapper]
+    it.__name__: it
+    for it in [peers, same_rows, crowd, nvitop, minute, runs, driver, h100, mig, wrapper]
 }
 
 

@@ -134,7 +134,9 @@ def examples(logs: Path, day: date) -> dict[str, object]:
     text = subprocess.check_output(["gpulogd", "runs", logs, "--format=csv", f"--since={day}"])
     runs = pl.read_csv(text, infer_schema=False).sort("start")
     is_within = (pl.col("start") > f"{day}T00:10") & (pl.col("end") < f"{day}T23:50")
-    is_job = pl.col("run_id").str.starts_with("slurm:") & pl.col("peak_gpu_memory_mib").is_not_null()
+    is_job = (
+        pl.col("run_id").str.starts_with("slurm:") & pl.col("peak_gpu_memory_mib").is_not_null()
+    )
     job = runs.filter(is_within, is_job)["run_id"][0]
     return {"job": job, "user": runs["user"][-1], "noon": f"{day}T12:00:00Z", "day": day}
 
