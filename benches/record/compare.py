@@ -126,8 +126,8 @@ def same_rows(pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
     recorders, machine = ["gpulogd", "older_gpulogd"], PlainMachine(8, pids)
     rounds = take_turns(recorders, machine, PERIOD_S, args.seconds, args.rounds)
     yield from against_others("CPU per sample for the same rows", rounds, ms_per_sample)
-    rounds = take_turns(recorders, machine, None, 2 * args.seconds, args.rounds)
-    yield from against_others("The same at default settings", rounds, cpu_pct)
+    rounds = take_turns(recorders, machine, 60, 2 * args.seconds, args.rounds)
+    yield from against_others("The same with a poll a second", rounds, cpu_pct)
 
 
 def crowd(_pids: list[int], args: argparse.Namespace) -> Iterator[Result]:
@@ -210,7 +210,7 @@ def main() -> None:
     parser.add_argument("--older", metavar="BINARY", help="an earlier gpulogd to compare with")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
-        "--seconds", type=float, default=4, help="of a round; twice as many at default settings"
+        "--seconds", type=float, default=4, help="of a round; twice as many at slower polls"
     )
     parser.add_argument("--crowd-interval", type=float, default=PERIOD_S, metavar="SECONDS")
     args = parser.parse_args()

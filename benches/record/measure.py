@@ -43,7 +43,7 @@ def command(simulator: Simulator, recorder: str, period_s: float | None, runs: b
     flags = ["--interval", str(period_s)] if period_s else []
     flags += ["--reservations-dir", str(simulator.directory / "jobs")]
     if recorder == "gpulogd":
-        return simulator.recorder(*flags, "--host-stats", "on" if runs else "off")
+        return simulator.recorder(*flags, "--host-stats", "on" if runs or not period_s else "off")
     if recorder == "older_gpulogd":
         return [os.environ["OLDER_GPULOGD"], *simulator.recorder(*flags)[1:]]
     if recorder == "c_loop":
@@ -86,7 +86,7 @@ def measure(recorder: str, machine: Machine, period_s: float | None, seconds: fl
                 if process.poll() is not None:
                     raise SystemExit(f"{recorder} ended with status {process.returncode}")
                 # Each recorder samples on the clock's multiples, so none is at work now.
-                tick_s = period_s or 1
+                tick_s = min(period_s or 1, 1)
                 time.sleep((0.95 * tick_s - time.time()) % tick_s)
                 return [
                     time.monotonic(),

@@ -102,30 +102,32 @@ def answer(path: Path) -> pl.DataFrame:
         rows = pl.concat(files, how="diagonal").collect()
     else:
         rows = pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path)
+    if "timestamp" in rows.columns and not rows["timestamp"].is_sorted():
+        sys.exit(f"{path} is not in order of time")
     keys = ["table", "date", "timestamp", "host", "gpu_index", "user", "account"]
     return rows.sort([key for key in keys if key in rows.columns])
 
 
 def have_same_rows(ours: Run, theirs: Run) -> bool:
-    """In the columns that both have, of which there must be two."""
+    """In every column of theirs."""
     one, other = answer(ours.output), answer(theirs.output)
-    shared = [name for name in one.columns if name in other.columns]
     try:
         assert_frame_equal(
-            one[shared], other[shared], check_dtypes=False, rel_tol=1e-7, abs_tol=1e-4
+            one[other.columns], other, check_dtypes=False, rel_tol=1e-7, abs_tol=1e-4
         )
     except AssertionError as difference:
         print(difference, file=sys.stderr)
         return False
-    return len(shared) > 1
+    return not other.is_empty()
 
 
 def have_same_text(ours: Run, theirs: Run) -> bool:
-    return ours.output.read_text() == theirs.output.read_text()
+    return "" != ours.output.read_text() == theirs.output.read_text()
 
 
 def have_same_runs(ours: Run, theirs: Run) -> bool:
-    return set(pl.read_csv(ours.output)["run_id"]) == set(pl.read_csv(theirs.output)["run_id"])
+    one, other = (set(pl.read_csv(it.output)["run_id"]) for it in (ours, theirs))
+    return bool(one) and one == other
 
 
 @cache

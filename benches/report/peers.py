@@ -29,8 +29,16 @@ def write_hours(held: pl.LazyFrame, logs: Path, out: Path) -> None:
     lines = pl.concat(
         [lines, pl.DataFrame({key: "(no process)", "gpu_time_s": free})], how="diagonal"
     )
-    reserved = pl.col("^reserved_gpu_hours$")
-    lines.select(key, reserved, gpu_hours=pl.col("gpu_time_s") / 3600).write_csv(out)
+    reserved = pl.col("^(reserved|unused)_gpu_hours$")
+    is_free = pl.col(key) == "(no process)"
+    joules = pl.when(is_free).then(total["energy_j"][0] - pl.sum("energy_j")).otherwise("energy_j")
+    figures = {
+        "gpu_hours": pl.col("gpu_time_s") / 3600,
+        "idle_gpu_hours": pl.col("idle_time_s") / 3600,
+        "energy_kwh": joules / 3.6e6,
+        "peak_process_memory_mib": pl.col("gpu_memory_max_mib"),
+    }
+    lines.select(key, reserved, **figures).write_csv(out)
 
 
 def polars_users(logs: Path, out: Path) -> None:
@@ -40,11 +48,13 @@ def polars_users(logs: Path, out: Path) -> None:
 def duckdb_users(logs: Path, out: Path) -> None:
     duckdb.sql(f"""COPY (
         WITH users AS (
-            SELECT "user", sum(gpu_time_s) / 3600 AS gpu_hours, sum(idle_time_s), sum(energy_j),
-                   max(gpu_memory_max_mib)
+            SELECT "user", sum(gpu_time_s) / 3600 AS gpu_hours,
+                   sum(idle_time_s) / 3600 AS idle_gpu_hours, sum(energy_j) / 3.6e6 AS energy_kwh,
+                   max(gpu_memory_max_mib) AS peak_process_memory_mib
             FROM '{logs}/processes/*/*.parquet' GROUP BY ALL)
         FROM users UNION ALL BY NAME
-        SELECT '(no process)' AS "user", sum(energy_j),
+        SELECT '(no process)' AS "user",
+               sum(energy_j) / 3.6e6 - (SELECT sum(energy_kwh) FROM users) AS energy_kwh,
                sum(duration_s) / 3600 - (SELECT sum(gpu_hours) FROM users) AS gpu_hours
         FROM '{logs}/gpus/*/*.parquet') TO '{out}'""")
 
@@ -55,7 +65,8 @@ def polars_accounts(logs: Path, out: Path) -> None:
     jobs = scan(logs, "processes").group_by("job").agg(USED).join(reserved, on="job", how="full")
     accounts = jobs.group_by(pl.col("account").fill_null("(none)"))
     hours = (pl.sum("reserved_time_s") / 3600).replace(0, None).alias("reserved_gpu_hours")
-    write_hours(accounts.agg(*USED, sums, hours), logs, out)
+    unused = (pl.sum("unused_time_s") / 3600).replace(0, None).alias("unused_gpu_hours")
+    write_hours(accounts.agg(*USED, sums, hours, unused), logs, out)
 
 
 def polars_csv(logs: Path, out: Path) -> None:

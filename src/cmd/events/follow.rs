@@ -94,8 +94,9 @@ impl Follower<'_> {
             is_new
         };
         let mut out = BufWriter::new(io::stdout().lock());
-        let written =
-            with_events(self.args, &logs, |runs| Ok(self.listing.write(runs, is_new, &mut out)))?;
+        let written = with_events(self.args, &logs, |chunks| {
+            Ok(self.listing.write(chunks, is_new, &mut out))
+        })?;
         self.sizes.extend(changed.into_iter().map(|file| (file.path, file.size)));
         logs.warnings().iter().for_each(|warning| self.warn_once(warning.to_string()));
         Ok(written)

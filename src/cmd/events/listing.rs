@@ -5,8 +5,8 @@ use std::mem;
 
 use anyhow::Result;
 use history::events::EventColumns;
+use history::export::chunks::{Chunks, Gathering};
 use history::export::merge::{merged, typed_rows};
-use history::export::runs::{Gathering, Runs};
 use history::source::Logs;
 use history::spool::scratch;
 use model::block::View;
@@ -22,7 +22,7 @@ use crate::cmd::logs;
 pub fn with_events<T>(
     args: &EventsArgs,
     logs: &Logs,
-    write: impl FnOnce(&Runs<'_>) -> Result<T>,
+    write: impl FnOnce(&Chunks<'_>) -> Result<T>,
 ) -> Result<T> {
     let keeps = &|row: View<'_>| {
         let event = row.typed::<EventRow>();
@@ -30,11 +30,11 @@ pub fn with_events<T>(
         is_named && Severity::of_cell(event.severity()) >= args.severity
     };
     let gathering = Gathering { keeps, ..Gathering::new(&[Table::Events], logs, &scratch(None)) };
-    write(&logs::fold(logs, || Runs::new(&gathering))?)
+    write(&logs::fold(logs, || Chunks::new(&gathering))?)
 }
 
-pub fn in_order(runs: &Runs<'_>) -> impl Iterator<Item = Result<EventRow>> {
-    typed_rows(merged(runs.of(Table::Events)))
+pub fn in_order(chunks: &Chunks<'_>) -> impl Iterator<Item = Result<EventRow>> {
+    typed_rows(merged(chunks.of(Table::Events)))
 }
 
 pub struct Listing {
@@ -55,19 +55,20 @@ impl Listing {
     /// Leaves out those for which `is_new` does not hold.
     pub fn write(
         &mut self,
-        runs: &Runs<'_>,
+        chunks: &Chunks<'_>,
         mut is_new: impl FnMut(&EventRow) -> bool,
         out: &mut impl Write,
     ) -> Result<()> {
         if self.format == EventsFormat::Table {
             let had_jobs = self.columns.has_jobs;
-            in_order(runs).try_for_each(|event| event.map(|it| self.columns.make_room_for(&it)))?;
+            in_order(chunks)
+                .try_for_each(|event| event.map(|it| self.columns.make_room_for(&it)))?;
             self.has_header &= had_jobs == self.columns.has_jobs;
         }
         if self.format == EventsFormat::Csv && !mem::replace(&mut self.has_header, true) {
             out.write_all(csv_line::header::<EventRow>().as_bytes())?;
         }
-        for event in in_order(runs).filter(|event| event.as_ref().map_or(true, &mut is_new)) {
+        for event in in_order(chunks).filter(|event| event.as_ref().map_or(true, &mut is_new)) {
             let event = event?;
             match self.format {
                 EventsFormat::Table => {

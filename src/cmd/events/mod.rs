@@ -13,7 +13,7 @@ use self::listing::{Listing, in_order, with_events};
 use super::logs::{self, remarks};
 use super::{say, warn};
 use crate::cli::events::{EventsArgs, EventsFormat};
-use history::export::runs::Runs;
+use history::export::chunks::Chunks;
 use history::source::Logs;
 use model::json_line::json_row;
 use model::rows::Table;
@@ -24,11 +24,11 @@ pub fn run(args: &EventsArgs) -> Result<ExitCode> {
         return follow::run(args);
     }
     let logs = logs::find(&args.logs)?;
-    with_events(args, &logs, |runs| write(args, &logs, runs))?;
+    with_events(args, &logs, |chunks| write(args, &logs, chunks))?;
     logs::finish(&logs, &args.logs)
 }
 
-fn write(args: &EventsArgs, logs: &Logs, runs: &Runs<'_>) -> Result<()> {
+fn write(args: &EventsArgs, logs: &Logs, chunks: &Chunks<'_>) -> Result<()> {
     let mut remarks = remarks::idle_flags(logs, &args.logs);
     remarks.extend(remarks::unmatched_values(logs));
     if !logs.has_table(Table::Events) {
@@ -37,20 +37,20 @@ fn write(args: &EventsArgs, logs: &Logs, runs: &Runs<'_>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     if args.format == EventsFormat::Json {
         let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
-        write_json(runs, &of_files.chain(remarks.clone()).collect::<Vec<_>>(), &mut out)?;
+        write_json(chunks, &of_files.chain(remarks.clone()).collect::<Vec<_>>(), &mut out)?;
     } else {
-        Listing::new(args).write(runs, |_| true, &mut out)?;
+        Listing::new(args).write(chunks, |_| true, &mut out)?;
     }
     remarks.iter().for_each(warn);
-    if runs.all.is_empty() && remarks.is_empty() {
+    if chunks.all.is_empty() && remarks.is_empty() {
         say("no events match");
     }
     Ok(())
 }
 
-fn write_json(runs: &Runs<'_>, warnings: &[String], out: &mut impl Write) -> Result<()> {
+fn write_json(chunks: &Chunks<'_>, warnings: &[String], out: &mut impl Write) -> Result<()> {
     write!(out, "{{\"rows\": [")?;
-    for (number, event) in in_order(runs).enumerate() {
+    for (number, event) in in_order(chunks).enumerate() {
         write!(out, "{}\n  {}", if number == 0 { "" } else { "," }, json_row(&event?))?;
     }
     let warnings: Vec<_> = warnings.iter().map(|warning| escape_controls(warning)).collect();

@@ -12,8 +12,8 @@ use std::thread;
 
 use anyhow::{Context, Result, bail};
 use history::export::Snapshot;
+use history::export::chunks::{Chunks, Gathering, LONGEST_CHUNK};
 use history::export::merge::Batch;
-use history::export::runs::{Gathering, LONGEST_RUN, Runs};
 use history::output::{Output, cannot_write};
 use history::report::figure::Figure;
 use history::report::prices::Prices;
@@ -61,7 +61,7 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
         Gathering { steps: plan.steps, keeps, ..Gathering::new(&plan.tables, &logs, &scratch) };
     if args.partitioned {
         // Each file has only one host.
-        gathering.run_rows = LONGEST_RUN;
+        gathering.chunk_rows = LONGEST_CHUNK;
     }
     if args.logs.strict {
         let charged = [Table::Processes, Table::Reservations].into_iter();
@@ -69,23 +69,24 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
             charged.fold(ColumnSet::default(), ColumnSet::with_table).showing_gaps();
     }
     let has_told_the_size = remarks::on_a_large_workbook(&plan, rows_to_expect(&gathering, &logs));
-    let (runs, totals) = read(&plan, &logs, &gathering)?;
+    let (chunks, totals) = read(&plan, &logs, &gathering)?;
     // Before anything is written, so that --strict leaves no output.
     let status = logs::finish(&logs, &args.logs)?;
-    remarks::on_the_rows(&plan, &args, &runs, &logs)?;
+    remarks::on_the_rows(&plan, &args, &chunks, &logs)?;
 
-    let total = Table::ALL.iter().map(|&table| runs.count(table)).sum();
+    let total = Table::ALL.iter().map(|&table| chunks.count(table)).sum();
     if !has_told_the_size {
         remarks::on_a_large_workbook(&plan, total);
     }
     let progress = &progress(total, on_terminal);
     let Some(mut output) = output else {
         let tree = Tree { root: &args.output, inputs: &inputs, scratch: &scratch, progress };
-        tree.write(&runs)?;
+        tree.write(&chunks)?;
         return Ok(status);
     };
     let written = thread::scope(|threads| {
-        let writer = FileWriter { threads, plan: &plan, runs: &runs, zone: logs.zone(), progress };
+        let writer =
+            FileWriter { threads, plan: &plan, chunks: &chunks, zone: logs.zone(), progress };
         writer.write(&totals, &scratch, &mut output)
     });
     written.and_then(|()| Ok(output.commit()?)).with_context(|| cannot_write(&args.output))?;
@@ -106,9 +107,9 @@ fn read<'a>(
     plan: &ExportPlan,
     logs: &Logs,
     gathering: &'a Gathering<'a>,
-) -> Result<(Runs<'a>, Vec<Totals>)> {
+) -> Result<(Chunks<'a>, Vec<Totals>)> {
     if plan.shape != Shape::Xlsx {
-        return Ok((logs::fold(logs, || Runs::new(gathering))?, Vec::new()));
+        return Ok((logs::fold(logs, || Chunks::new(gathering))?, Vec::new()));
     }
     let (prices, is_filtered) = (Prices::default(), logs.filter().picks_processes());
     let questions = [By::Gpu, By::User].map(|by| Question {
@@ -118,8 +119,8 @@ fn read<'a>(
     let read = |questions| {
         let report =
             || Report::new(questions, &prices, logs).with_most_lines(MOST_USERS_IN_A_WORKBOOK);
-        let (runs, report) = logs::fold(logs, || (Runs::new(gathering), report()))?;
-        Ok((runs, report.finish()?))
+        let (chunks, report) = logs::fold(logs, || (Chunks::new(gathering), report()))?;
+        Ok((chunks, report.finish()?))
     };
     read(&questions).or_else(|error: anyhow::Error| {
         error.downcast::<TooManyLines>()?;

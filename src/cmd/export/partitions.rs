@@ -8,9 +8,9 @@ use std::{fs, iter, thread};
 
 use anyhow::{Context, Result};
 use chrono::DateTime;
+use history::export::chunks::{Chunk, Chunks, Gathering};
 use history::export::merge::{Batch, merged};
 use history::export::parquet;
-use history::export::runs::{Gathering, Run, Runs};
 use history::output::{Inputs, Output, cannot_write};
 use history::source::{Logs, Options, WarningKind};
 use indicatif::ProgressBar;
@@ -32,18 +32,18 @@ pub struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    pub fn write(&self, runs: &Runs<'_>) -> Result<()> {
+    pub fn write(&self, chunks: &Chunks<'_>) -> Result<()> {
         // Hosts whose files could be one and the same, as where a disk ignores case, take turns.
         let mut by_file = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for run in &runs.all {
-            let file = (run.table as usize, run.day, file_name(&run.host).to_lowercase());
-            by_file.entry(file).or_default().entry(&run.host).or_default().push(run);
+        for chunk in &chunks.all {
+            let file = (chunk.table as usize, chunk.day, file_name(&chunk.host).to_lowercase());
+            by_file.entry(file).or_default().entry(&chunk.host).or_default().push(chunk);
         }
         let (waiting, failure) = (Mutex::new(by_file.values()), OnceLock::new());
         let next = || waiting.lock().ok()?.next().filter(|_| failure.get().is_none());
         let work = || {
-            for runs in iter::from_fn(next).flat_map(BTreeMap::values) {
-                if let Err(error) = self.write_file(runs) {
+            for chunks in iter::from_fn(next).flat_map(BTreeMap::values) {
+                if let Err(error) = self.write_file(chunks) {
                     failure.get_or_init(|| error);
                 }
             }
@@ -52,16 +52,16 @@ impl Tree<'_> {
         failure.into_inner().map_or(Ok(()), Err)
     }
 
-    /// The runs are of one table, day and host.
-    fn write_file(&self, runs: &[&Run]) -> Result<()> {
-        let Run { table, day, host, .. } = runs[0];
+    /// The chunks are of one table, day and host.
+    fn write_file(&self, chunks: &[&Chunk]) -> Result<()> {
+        let Chunk { table, day, host, .. } = chunks[0];
         let day = day.and_then(|day| DateTime::from_timestamp_millis(day * DAY));
         let day = day.map_or(NULL_PARTITION.to_owned(), |day| day.date_naive().to_string());
         let directory = self.root.join(table.name()).join(format!("date={day}"));
         let path = directory.join(file_name(host));
         fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
         let mut out = Output::create(&path, self.inputs)?;
-        let batches = counted(merged(runs.iter().copied()), self.progress);
+        let batches = counted(merged(chunks.iter().copied()), self.progress);
         let written = match path.exists() {
             true => self.write_with_existing(*table, batches, &path, &mut out),
             false => parquet::write(&mut out, *table, batches),
@@ -89,10 +89,10 @@ impl Tree<'_> {
             let _turn = READING.lock();
             let (logs, tables) = (Logs::find(paths, Options::default())?, [table]);
             let gathering = Gathering::new(&tables, &logs, self.scratch);
-            let runs = logs.fold(|| Runs::new(&gathering))?.all;
-            anyhow::Ok((runs, logs.warnings().iter().all(|it| it.kind != WarningKind::Loss)))
+            let chunks = logs.fold(|| Chunks::new(&gathering))?.all;
+            anyhow::Ok((chunks, logs.warnings().iter().all(|it| it.kind != WarningKind::Loss)))
         };
-        let (runs, is_whole) = match read(&[new.path().into(), existing.into()]) {
+        let (chunks, is_whole) = match read(&[new.path().into(), existing.into()]) {
             Ok(both) => both,
             Err(_) => (read(&[new.path().into()])?.0, false),
         };
@@ -112,7 +112,7 @@ impl Tree<'_> {
                 ));
             });
         }
-        parquet::write(out, table, merged(runs.iter()))
+        parquet::write(out, table, merged(chunks.iter()))
     }
 }
 

@@ -6,7 +6,7 @@ use super::plan::{ExportPlan, Shape};
 use crate::cli::export::ExportArgs;
 use crate::cmd::logs::remarks;
 use crate::cmd::{say, warn};
-use history::export::runs::Runs;
+use history::export::chunks::Chunks;
 use history::source::{LogFile, Logs};
 use model::rows::Table;
 use model::zone::Zone;
@@ -37,7 +37,7 @@ pub fn on_a_large_workbook(plan: &ExportPlan, rows: u64) -> bool {
 pub fn on_the_rows(
     plan: &ExportPlan,
     args: &ExportArgs,
-    runs: &Runs<'_>,
+    chunks: &Chunks<'_>,
     logs: &Logs,
 ) -> Result<()> {
     let listed = plan.listed_tables();
@@ -49,10 +49,10 @@ pub fn on_the_rows(
         // Rather than replace a file with an empty table that nobody asked for.
         ensure!(args.table.is_some() || plan.shape.is_joined(), "{lack}: choose one with --table");
         say(lack);
-    } else if listed.iter().any(|&table| runs.count(table) > 0) {
+    } else if listed.iter().any(|&table| chunks.count(table) > 0) {
         remarks::look_for_unmatched_gpus(logs)?;
         remarks::unmatched_values(logs).into_iter().for_each(warn);
-    } else if plan.shape.is_joined() && has_no_process_running(runs, logs) {
+    } else if plan.shape.is_joined() && has_no_process_running(chunks, logs) {
         say("no compute process was running at any row's end, and this layout lists only those");
     } else {
         say(remarks::no_rows(logs)?);
@@ -64,9 +64,9 @@ pub fn on_the_rows(
 }
 
 /// Whether the filter kept rows that a joined layout has no use for.
-fn has_no_process_running(runs: &Runs<'_>, logs: &Logs) -> bool {
-    runs.left_out[Table::Processes as usize] > 0
-        || runs.count(Table::Gpus) > 0 && !logs.filter().picks_processes()
+fn has_no_process_running(chunks: &Chunks<'_>, logs: &Logs) -> bool {
+    chunks.left_out[Table::Processes as usize] > 0
+        || chunks.count(Table::Gpus) > 0 && !logs.filter().picks_processes()
 }
 
 pub fn on_the_flags(plan: &ExportPlan, args: &ExportArgs, logs: &Logs) {

@@ -8,8 +8,8 @@ use std::thread::Scope;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use history::export::chunks::Chunks;
 use history::export::merge::{Batch, merged, typed_rows};
-use history::export::runs::Runs;
 use history::export::xlsx::Workbook;
 use history::export::{csv, npy, nvml_py, parquet, snapshots};
 use history::output::Output;
@@ -25,7 +25,7 @@ use crate::cmd::say;
 pub struct FileWriter<'a, 'env> {
     pub threads: &'a Scope<'a, 'env>,
     pub plan: &'a ExportPlan,
-    pub runs: &'a Runs<'a>,
+    pub chunks: &'a Chunks<'a>,
     pub zone: Zone,
     pub progress: &'a ProgressBar,
 }
@@ -33,7 +33,7 @@ pub struct FileWriter<'a, 'env> {
 impl FileWriter<'_, '_> {
     /// `totals` are for a workbook's summary sheet.
     pub fn write(&self, totals: &[Totals], scratch: &Path, out: &mut Output) -> Result<()> {
-        let Self { plan, runs, zone, progress, .. } = self;
+        let Self { plan, chunks, zone, progress, .. } = self;
         match plan.shape {
             Shape::Csv | Shape::NvmlPy if plan.gzip => {
                 let mut packer = BufWriter::new(GzEncoder::new(out, Compression::default()));
@@ -46,11 +46,11 @@ impl FileWriter<'_, '_> {
                 parquet::write(out, plan.tables[0], self.batches(plan.tables[0]))
             }
             Shape::Npy => {
-                npy::write(out, runs.count(Table::Processes), snapshots(self.rows(), self.rows()))
+                npy::write(out, chunks.count(Table::Processes), snapshots(self.rows(), self.rows()))
             }
             Shape::Xlsx => {
                 let mut workbook = Workbook::new(scratch, *zone)?;
-                let has_sheet = |it: &&Table| **it == plan.tables[0] || runs.count(**it) > 0;
+                let has_sheet = |it: &&Table| **it == plan.tables[0] || chunks.count(**it) > 0;
                 for table in plan.tables.iter().filter(has_sheet) {
                     with_row_type!(table, R => workbook.add_table(self.rows::<R>()))?;
                 }
@@ -74,8 +74,8 @@ impl FileWriter<'_, '_> {
 
     /// The next is made while one is written.
     fn batches(&self, table: Table) -> impl Iterator<Item = Result<Batch>> {
-        let ((made, batches), runs) = (mpsc::sync_channel(1), self.runs);
-        self.threads.spawn(move || merged(runs.of(table)).try_for_each(|it| made.send(it)));
+        let ((made, batches), chunks) = (mpsc::sync_channel(1), self.chunks);
+        self.threads.spawn(move || merged(chunks.of(table)).try_for_each(|it| made.send(it)));
         counted(batches.into_iter(), self.progress)
     }
 }

@@ -104,6 +104,30 @@ fn a_job_that_was_queued_again_keeps_its_first_time_with_or_without_events() {
 }
 
 #[test]
+fn a_try_that_has_only_reserved_is_found_without_an_event() {
+    let tree = Tree::new();
+    busy(&tree, "a").job(770, 0, -12 * DAY..-11 * DAY).reserve(0, -5 * DAY..-4 * DAY, "ada");
+    assert_eq!(found(&tree, "--job 770"), run_of(&tree, "slurm:770", -12 * DAY..-4 * DAY, &["a"]));
+}
+
+#[test]
+fn a_number_that_comes_round_for_another_user_is_another_run() {
+    for host in ["a", "b"] {
+        let (tree, later) = (Tree::new(), -5 * HOUR..-2 * HOUR);
+        let mut nodes = [busy(&tree, "a"), busy(&tree, "b")];
+        nodes[0].job(1, 0, -9 * DAY..-8 * DAY);
+        let node = &mut nodes[usize::from(host == "b")];
+        let first = node.rows.processes.len();
+        node.job(1, 1, later.clone());
+        node.rows.processes[first..].iter_mut().for_each(|row| row.user = "cho".into());
+        drop(nodes);
+        assert_eq!(found(&tree, "--last --user cho"), run_of(&tree, "slurm:1", later, &[host]));
+        let earlier = run_of(&tree, "slurm:1", -9 * DAY..-8 * DAY, &["a"]);
+        assert_eq!(found(&tree, "--last --user ada"), earlier);
+    }
+}
+
+#[test]
 fn an_arrays_number_finds_its_tasks_of_other_days() {
     let tree = Tree::new();
     let mut node = busy(&tree, "a");

@@ -63,7 +63,8 @@ def pandas_file(source, out):
 def pandas_partitions(source, out):
     import pandas as pd
 
-    pd.read_parquet(source).to_parquet(out, partition_cols=["host", "gpu_index"])
+    rows = pd.read_parquet(source)
+    rows.to_parquet(out, partition_cols=[key for key in ["host", "gpu_index"] if key in rows])
 
 
 def pandas_shuffled_in_nanoseconds(source, out):

@@ -1,6 +1,6 @@
-//! Gives the rows of many runs back in time order.
+//! Gives the rows of many chunks back in time order.
 //!
-//! A run is unpacked only shortly before its first row is due, so about one of each host is in memory.
+//! A chunk is unpacked only shortly before its first row is due, so about one of each host is in memory.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,12 +13,12 @@ use model::block::{Block, View};
 use model::rows::Row;
 use rayon::prelude::*;
 
-use super::runs::{Order, Run};
+use super::chunks::{Chunk, Order};
 
 /// Enough to share among the cores, and few enough to stay in their caches.
 const BATCH_ROWS: usize = 8192;
 
-/// Rows that follow each other in an export. They stay in their runs' blocks.
+/// Rows that follow each other in an export. They stay in their chunks' blocks.
 #[derive(Default)]
 pub struct Batch(Vec<(Arc<Block>, Range<usize>)>);
 
@@ -39,10 +39,10 @@ impl From<Block> for Batch {
     }
 }
 
-/// The rows of some runs of one table, in order. Rows that tie keep the order of their runs.
-pub fn merged<'a>(runs: impl Iterator<Item = &'a Run>) -> impl Iterator<Item = Result<Batch>> {
-    let mut waiting: Vec<_> = runs.enumerate().collect();
-    waiting.sort_by_key(|(number, run)| Reverse((&run.first, *number)));
+/// The rows of some chunks of one table, in order. Rows that tie keep the order of their chunks.
+pub fn merged<'a>(chunks: impl Iterator<Item = &'a Chunk>) -> impl Iterator<Item = Result<Batch>> {
+    let mut waiting: Vec<_> = chunks.enumerate().collect();
+    waiting.sort_by_key(|(number, chunk)| Reverse((&chunk.first, *number)));
     let mut merge = Merge { waiting, open: BTreeMap::new() };
     iter::from_fn(move || merge.next_batch().transpose())
 }
@@ -59,8 +59,8 @@ pub fn typed_rows<R: Row>(
 
 struct Merge<'a> {
     /// Each with its number. The earliest is last.
-    waiting: Vec<(usize, &'a Run)>,
-    /// Each run's block and its next row, by that row's order and the run's number.
+    waiting: Vec<(usize, &'a Chunk)>,
+    /// Each chunk's block and its next row, by that row's order and the chunk's number.
     open: BTreeMap<(Order, usize), (Arc<Block>, usize)>,
 }
 
@@ -68,7 +68,7 @@ impl Merge<'_> {
     fn next_batch(&mut self) -> Result<Option<Batch>> {
         let (mut batch, mut room) = (Batch::default(), BATCH_ROWS);
         while room > 0 {
-            self.open_runs_that_are_due()?;
+            self.open_chunks_that_are_due()?;
             let Some(((_, number), (block, first))) = self.open.pop_first() else { break };
             let rival = self.next_waiting().into_iter().chain(self.next_open()).min();
             let is_later = |at: &usize| {
@@ -88,7 +88,7 @@ impl Merge<'_> {
     }
 
     fn next_waiting(&self) -> Option<(&Order, usize)> {
-        self.waiting.last().map(|(number, run)| (&run.first, *number))
+        self.waiting.last().map(|(number, chunk)| (&chunk.first, *number))
     }
 
     fn next_open(&self) -> Option<(&Order, usize)> {
@@ -96,20 +96,20 @@ impl Merge<'_> {
     }
 
     /// If one is due, it unpacks a batch's worth of them side by side.
-    fn open_runs_that_are_due(&mut self) -> Result<()> {
+    fn open_chunks_that_are_due(&mut self) -> Result<()> {
         let Some(waiting) = self.next_waiting() else { return Ok(()) };
         if self.next_open().is_some_and(|open| open < waiting) {
             return Ok(());
         }
-        let (mut runs, mut rows) = (Vec::new(), 0);
-        while let Some((number, run)) = self.waiting.pop_if(|_| rows < BATCH_ROWS) {
-            runs.push((number, run));
-            rows += run.len;
+        let (mut chunks, mut rows) = (Vec::new(), 0);
+        while let Some((number, chunk)) = self.waiting.pop_if(|_| rows < BATCH_ROWS) {
+            chunks.push((number, chunk));
+            rows += chunk.len;
         }
-        let unpack = |(number, run): (usize, &Run)| {
-            Ok(((run.first.clone(), number), (Arc::new(run.rows.get()?), 0)))
+        let unpack = |(number, chunk): (usize, &Chunk)| {
+            Ok(((chunk.first.clone(), number), (Arc::new(chunk.rows.get()?), 0)))
         };
-        self.open.extend(runs.into_par_iter().map(unpack).collect::<Result<Vec<_>>>()?);
+        self.open.extend(chunks.into_par_iter().map(unpack).collect::<Result<Vec<_>>>()?);
         Ok(())
     }
 }

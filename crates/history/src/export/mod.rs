@@ -3,13 +3,13 @@
 //! [`runs`] gathers each host's rows, [`merge`] gives them back in time order a batch at a time, and
 //! each format's writer streams what it is given.
 
+pub mod chunks;
 pub mod csv;
 pub mod merge;
 pub mod npy;
 pub mod nvml_py;
 pub mod parquet;
 pub mod resample;
-pub mod runs;
 pub mod xlsx;
 
 use std::iter;

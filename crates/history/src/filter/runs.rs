@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use foldhash::HashMap;
 use model::block::{Name, View};
-use model::periods::Period;
+use model::periods::{DAY, Period};
 use model::rows::{EventRow, RunRow, Table};
 
 use super::is_spelling_of;
@@ -16,8 +16,8 @@ use crate::source::ColumnSet;
 /// Some runs, in a form that tells whether a row is theirs.
 #[derive(Debug, Default)]
 pub struct RunSet {
-    /// By `run_id`: its label, with each host that it was on.
-    labels: HashMap<Name, Vec<(Name, Label)>>,
+    /// By `run_id`: its label, with each host that it was on, and the time in which that ID means it.
+    labels: HashMap<Name, Vec<(Name, Label, Period)>>,
     /// Their GPU processes, each with its host and the time of its rows.
     pids: HashMap<i64, Vec<(Name, Period)>>,
     span: Option<Period>,
@@ -31,7 +31,11 @@ impl RunSet {
             set.span = Period::around(set.span, Some(run.span));
             for part in all.hosts_of(run) {
                 let known = set.labels.entry(run.label.id.clone()).or_default();
-                known.push((part.host.clone(), run.label.clone()));
+                let mut named = run.span.widened(DAY / 2);
+                if is_live && run.is_running {
+                    named.end = i64::MAX;
+                }
+                known.push((part.host.clone(), run.label.clone(), named));
                 for &(pid, mut period) in &part.pids {
                     if is_live && run.is_running {
                         period.end = i64::MAX;
@@ -52,7 +56,11 @@ impl RunSet {
         let at = row.table().common();
         // Another tool's log may name no host.
         let is_here = |host: &Name| host == row.name_at(at.host) || row.name_at(at.host).is_empty();
-        let has_id = |id: &Name| self.labels.get(id).into_iter().flatten().any(|it| is_here(&it.0));
+        let is_near = |(host, _, named): &(Name, Label, Period)| {
+            is_here(host)
+                && row.period().is_none_or(|it| named.start <= it.end && it.start <= named.end)
+        };
+        let has_id = |id: &Name| self.labels.get(id).into_iter().flatten().any(is_near);
         let had_pid = |period: Period| {
             let mut known =
                 self.pids.get(&row.integer_at(at.pid).unwrap_or(-1)).into_iter().flatten();
@@ -65,10 +73,7 @@ impl RunSet {
             (Table::Runs, _) => has_id(row.typed::<RunRow>().run_id()),
             (Table::Events, Some(period)) => {
                 let event = row.typed::<EventRow>();
-                self.labels
-                    .values()
-                    .flatten()
-                    .any(|(host, label)| is_here(host) && label.owns(event))
+                self.labels.values().flatten().any(|it| is_near(it) && it.1.owns(event))
                     || event.pid().is_some()
                         && had_pid(Period { start: period.start - NOTICED_WITHIN, ..period })
             }

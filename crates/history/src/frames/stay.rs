@@ -104,14 +104,8 @@ impl Stay {
     }
 
     /// Whether an event of its GPU or its host happened while it was there or, if that is a warning
-    /// or an error, just after it left. One about a run concerns only those whom it names.
+    /// or an error, just after it left.
     fn is_concerned_by(&self, event: Entry<'_, EventRow>, at: i64) -> bool {
-        if [EventKind::OomKill, EventKind::RunEnded, EventKind::Phase]
-            .iter()
-            .any(|it| event.is(*it))
-        {
-            return false;
-        }
         let is_info = Severity::of_cell(event.severity()) == Severity::Info;
         // These are about whoever holds the GPU now, and cannot be why another left it.
         let of_holders = [EventKind::HeldIdle, EventKind::HangSuspected, EventKind::UnreservedUse];
@@ -159,6 +153,7 @@ impl ChosenStays {
                     let now = entry.period.start;
                     let at = self.last_row.filter(|_| filter.is_live).map_or(now, |it| it.min(now));
                     let event = entry.typed::<EventRow>();
+                    // One about a run concerns only those whom it names.
                     let is_of_a_run = EventKind::OF_RUNS.iter().any(|kind| event.is(*kind));
                     entry.is_chosen |=
                         !is_of_a_run && self.any(entry.gpu, |it| it.is_concerned_by(event, at));

@@ -5,10 +5,10 @@
 //! reads the files of that time, and ever more of them until what it found lies well inside. Without
 //! a clue it reads everything.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use model::periods::{DAY, MINUTE, Period};
 use model::range::Range;
 use model::rows::{RunColumn, RunRow, Table};
@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use super::{Run, Runs};
 use crate::filter::{Filter, ProcessFilter};
 use crate::frames::{Extent, Fold, Frame};
-use crate::source::{ColumnSet, Logs};
+use crate::source::{ColumnSet, LogFile, Logs};
 
 /// What was found is whole if the logs that were read go on without it for this long, and a row.
 const CLEARANCE: i64 = 15 * MINUTE;
@@ -87,7 +87,7 @@ pub fn clue(logs: &Logs) -> Result<Option<Period>> {
     if !runs.is_empty() {
         return Ok(runs.iter().filter_map(|choice| choice.runs.span()).reduce(Period::joined));
     }
-    let Some(span) = events_of_jobs(logs, jobs.iter().cloned().collect())? else { return Ok(None) };
+    let Some(span) = time_of_jobs(logs, jobs.iter().cloned().collect())? else { return Ok(None) };
     // The other tasks of an array have other numbers in their events.
     let [since, until] = [span.start - DAY, span.end + 1].map(|at| time(Some(at)));
     let processes =
@@ -109,7 +109,7 @@ pub fn basis_of_latest(logs: &Logs, found: &Runs, run: &Run) -> Result<Option<Pe
     let basis = Period { start: start - found.longest_row, end: FOR_EVER };
     if !run.label.job.is_empty() {
         // It may have been on a GPU before, and then queued again.
-        let events = events_of_jobs(logs, vec![run.label.job.to_string()])?;
+        let events = time_of_jobs(logs, vec![run.label.job.to_string()])?;
         return Ok(events.map(|events| basis.joined(events)));
     }
     // A pod's processes may come and go, and no event names it. Only these tables follow it throughout.
@@ -118,34 +118,45 @@ pub fn basis_of_latest(logs: &Logs, found: &Runs, run: &Run) -> Result<Option<Pe
     Ok(if run.label.is_guessed || is_followed { Some(basis) } else { None })
 }
 
-/// From their first event to their last. `None` unless each has one, and the events were kept.
-fn events_of_jobs(logs: &Logs, jobs: Vec<String>) -> Result<Option<Period>> {
-    if jobs.is_empty() || file_starts(logs).is_none() || !are_events_kept(logs) {
+/// The time in which the index has them. `None` unless it has each.
+fn time_of_jobs(logs: &Logs, jobs: Vec<String>) -> Result<Option<Period>> {
+    if jobs.is_empty() || file_starts(logs).is_none() {
         return Ok(None);
     }
-    let all = logs.files_to_read().par_iter().filter(|file| file.may_have(Table::Events));
-    let files: Vec<_> = all.filter(|file| file.may_mention(&jobs)).cloned().collect();
+    let index = index_of_jobs(logs).into_par_iter();
+    let files: Vec<_> = index.filter(|file| file.may_mention(&jobs)).cloned().collect();
     let processes = ProcessFilter { jobs: jobs.into_iter().collect(), ..ProcessFilter::default() };
     let filter = Filter { processes, range: logs.filter().range, ..Filter::default() };
-    let events = logs.subset(files, filter);
-    let extent = events.fold(|| Extent::of(ColumnSet::default().with_table(Table::Events)))?;
-    let has_each = events.filter().processes.flags().iter().all(|flag| flag.unmatched.is_empty());
-    let is_sound = events.warnings().is_empty();
-    Ok(extent.span.filter(|_| has_each && is_sound))
+    let index = logs.subset(files, filter);
+    let tables = [Table::Events, Table::Processes, Table::Reservations];
+    let wanted = tables.into_iter().fold(ColumnSet::default(), ColumnSet::with_table);
+    let extent = index.fold(|| Extent::of(wanted))?;
+    let has_each = index.filter().processes.flags().iter().all(|flag| flag.unmatched.is_empty());
+    Ok(extent.span.filter(|_| has_each && index.warnings().is_empty()))
 }
 
-/// Whether each host's events go back as far as its processes.
-fn are_events_kept(logs: &Logs) -> bool {
-    let first_of = |table| {
-        let latest_first = logs.files_to_read().iter().rev().filter(|file| file.may_have(table));
-        let mut firsts = BTreeMap::new();
-        firsts.extend(latest_first.filter_map(|file| file.only_host().zip(file.earliest)));
-        firsts
+/// The events, and the files that may have a job of which those say nothing: the events may begin
+/// late, and a job that only reserves has an event only at its end, and only where `runs` is kept.
+fn index_of_jobs(logs: &Logs) -> Vec<&LogFile> {
+    fn day_of(file: &LogFile) -> Option<(&str, NaiveDate)> {
+        Some((file.only_host()?, file.earliest?.date_naive()))
+    }
+    let days_of = |table| -> BTreeSet<_> {
+        logs.files_to_read().iter().filter(|it| it.may_have(table)).filter_map(day_of).collect()
     };
-    let events = first_of(Table::Events);
-    first_of(Table::Processes).into_iter().all(|(host, first)| {
-        events.get(host).is_some_and(|event| (*event - first).num_milliseconds() < DAY)
-    })
+    let with_runs = days_of(Table::Runs);
+    let first_events: BTreeMap<_, _> = days_of(Table::Events).into_iter().rev().collect();
+    let last_days: BTreeMap<_, _> = days_of(Table::Reservations).into_iter().collect();
+    let is_needed = |file: &&LogFile| {
+        let Some(day @ (host, date)) = day_of(file) else { return true };
+        let has_events = first_events.get(host).is_some_and(|first| *first <= date);
+        let has_endings =
+            has_events && with_runs.contains(&day) && last_days.get(host) != Some(&date);
+        file.may_have(Table::Events)
+            || file.may_have(Table::Processes) && !has_events
+            || file.may_have(Table::Reservations) && !has_endings
+    };
+    logs.files_to_read().iter().filter(is_needed).collect()
 }
 
 /// Whether a chosen job has given its number to an array, as one task of each does under Slurm.

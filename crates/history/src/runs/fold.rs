@@ -3,7 +3,7 @@
 use anyhow::Result;
 use foldhash::HashMap;
 use model::block::{NO_NAME, Name};
-use model::periods::{MINUTE, Period};
+use model::periods::{DAY, MINUTE, Period};
 use model::rows::{
     GpuColumn, GpuRow, ProcessColumn, ProcessRow, ReservationColumn, ReservationRow, RunColumn,
     RunRow, Table,
@@ -85,7 +85,7 @@ impl<'a> RunsFold<'a> {
             // One that came and went within the row is placed by its own start.
             let start = row.period.part(row.duration_s(), true).start;
             let start = row.run_start().map_or(start, |born| born.timestamp_millis().min(start));
-            let part = self.part(frame, row.run_id(), [row.job(), row.pod()], start);
+            let part = self.part(frame, row.run_id(), [row.job(), row.pod(), row.user()], start);
             self.runs.hosts[part].add_run(row);
             visit(&self.runs, Placed::Run(part, row));
         }
@@ -103,7 +103,7 @@ impl<'a> RunsFold<'a> {
         }
         for row in frame.rows::<ReservationRow>().filter(|row| !row.job().or(row.pod()).is_empty())
         {
-            let owners = [row.job(), row.pod()];
+            let owners = [row.job(), row.pod(), row.owner()];
             let start = row.period.part(row.duration_s(), true).start;
             let part = self.part(frame, row.job().or(row.pod()), owners, start);
             let stay = self.stay(frame, part, row.typed());
@@ -120,7 +120,7 @@ impl<'a> RunsFold<'a> {
         }
         for row in frame.rows::<GpuRow>().filter(|row| is_in_use(*row)) {
             let period = row.period.part(row.duration_s(), true);
-            let part = self.part(frame, &NO_NAME, [&NO_NAME; 2], period.start);
+            let part = self.part(frame, &NO_NAME, [&NO_NAME; 3], period.start);
             let on_host = &mut self.runs.hosts[part];
             on_host.label.is_guessed = true;
             on_host.see(period, false, &NO_NAME);
@@ -135,9 +135,17 @@ impl<'a> RunsFold<'a> {
 
     /// Finds or starts the host's part of the run with this ID.
     #[inline]
-    fn part(&mut self, frame: &Frame<'_>, id: &Name, [job, pod]: [&Name; 2], start: i64) -> usize {
-        if let Some(part) = self.parts.get(id) {
-            return *part;
+    fn part(
+        &mut self,
+        frame: &Frame<'_>,
+        id: &Name,
+        [job, pod, user]: [&Name; 3],
+        start: i64,
+    ) -> usize {
+        if let Some(&part) = self.parts.get(id)
+            && !is_reused(&self.runs.hosts[part], user, start)
+        {
+            return part;
         }
         let mut label =
             Label { id: id.clone(), job: job.clone(), pod: pod.clone(), ..Label::default() };
@@ -194,7 +202,7 @@ impl<'a> RunsFold<'a> {
         let part = match known {
             Some((part, _)) if is_settled(part) => part,
             _ if !scheduled.is_empty() => {
-                self.part(frame, scheduled, [row.job(), row.pod()], period.start)
+                self.part(frame, scheduled, [row.job(), row.pod(), row.user()], period.start)
             }
             _ => match (self.listing(frame, pid), known) {
                 // The recorder may learn of a process's launcher a row late.
@@ -204,7 +212,7 @@ impl<'a> RunsFold<'a> {
                 }
                 (Some(part), None) | (None, Some((part, _))) => part,
                 (None, None) if !row.container().is_empty() => {
-                    self.part(frame, row.container(), [&NO_NAME; 2], period.start)
+                    self.part(frame, row.container(), [&NO_NAME; 3], period.start)
                 }
                 (None, None) => self.guess(frame, row, period),
             },
@@ -290,6 +298,23 @@ impl<'a> RunsFold<'a> {
         let (Self { asked, mut runs, .. }, mut all) = (self, Vec::new());
         let Runs { hosts, stays, gpus, .. } = &mut runs;
         let mut order: Vec<usize> = (0..hosts.len()).collect();
+        order.sort_by_key(|part| (&hosts[*part].label.key, hosts[*part].span.start));
+        let keys: Vec<_> = hosts.iter().map(|part| part.label.key.clone()).collect();
+        for parts in order.chunk_by(|a, b| keys[*a] == keys[*b]) {
+            let mut latest = parts[0];
+            for &part in &parts[1..] {
+                let (before, own) = (&hosts[latest], &hosts[part]);
+                let key = match is_reused(before, &own.label.user, own.span.start) {
+                    true => Name::new(&format!("{}\0{}", own.label.key, own.span.start)),
+                    false => before.label.key.clone(),
+                };
+                if own.span.end > before.span.end {
+                    latest = part;
+                }
+                hosts[part].label.key = key;
+            }
+        }
+        order.sort_unstable();
         order.sort_by_key(|part| {
             let RunHost { label, host, .. } = &hosts[*part];
             (&label.key, label.is_guessed, host)
@@ -311,6 +336,12 @@ impl<'a> RunsFold<'a> {
         }
         Runs { all, ..runs }
     }
+}
+
+/// Whether a job's number has come round again. A job that was only queued again keeps its user.
+#[inline]
+fn is_reused(earlier: &RunHost, user: &Name, start: i64) -> bool {
+    start > earlier.span.end + DAY && !earlier.label.job.is_empty() && *user != earlier.label.user
 }
 
 fn run_of(positions: &[usize], hosts: &[RunHost], asked: &Filter) -> Run {

@@ -101,7 +101,7 @@ events! {
     /// The PCIe link is narrower or slower than it has been or replays often, or an NVLink or its
     /// fabric is down, has errors or is wrongly configured. Or an InfiniBand port went down.
     LinkDegraded { problem: Problem } = "link_degraded", Warning;
-    /// One of those three has cleared.
+    /// A `recovery_needed`, `memory_degraded` or `link_degraded` has cleared.
     HealthRecovered { problem: Problem } = "health_recovered", Info;
     /// The PCIe link has never had its maximum width or generation, as on many cloud machines. Once
     /// for each GPU.

@@ -1,4 +1,4 @@
-//! Gathers rows from each host's frames, which come nearly in order, as short sorted runs.
+//! Gathers rows from each host's frames, which come nearly in order, as short sorted chunks.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -14,9 +14,9 @@ use crate::frames::{Fold, Frame, Roster};
 use crate::source::{ColumnSet, LogFile, Logs};
 use crate::spool::{Kept, Spool};
 
-/// Long runs are quicker, but a merge holds one of each host.
-const SHORTEST_RUN: usize = 256;
-pub const LONGEST_RUN: usize = 2048;
+/// Long chunks are quicker, but a merge holds one of each host.
+const SHORTEST_CHUNK: usize = 256;
+pub const LONGEST_CHUNK: usize = 2048;
 const ROWS_IN_A_MERGE: usize = 1 << 16;
 
 /// Which rows are gathered, and how.
@@ -27,7 +27,7 @@ pub struct Gathering<'a> {
     pub keeps: &'a (dyn Fn(View<'_>) -> bool + Sync),
     /// Read only so that the reading can judge them.
     pub checked: ColumnSet,
-    pub run_rows: usize,
+    pub chunk_rows: usize,
     pub spool: Spool,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Gathering<'a> {
             steps: None,
             keeps: &|_| true,
             checked: ColumnSet::default(),
-            run_rows: share.clamp(SHORTEST_RUN, LONGEST_RUN),
+            chunk_rows: share.clamp(SHORTEST_CHUNK, LONGEST_CHUNK),
             spool: Spool::packed_in(scratch),
         }
     }
@@ -80,7 +80,7 @@ fn order_of(row: View<'_>) -> (Option<i64>, &Name, Option<i64>, &Name) {
 }
 
 /// Some rows of one table, one host and one UTC day, in order.
-pub struct Run {
+pub struct Chunk {
     pub table: Table,
     /// Since the epoch. `None` for rows without dates.
     pub day: Option<i64>,
@@ -90,34 +90,34 @@ pub struct Run {
     pub(super) rows: Kept,
 }
 
-pub struct Runs<'a> {
+pub struct Chunks<'a> {
     gathering: &'a Gathering<'a>,
     resampler: Option<Resampler>,
-    /// By table: the day and the host of the run that is being made, and its rows.
+    /// By table: the day and the host of the chunk that is being made, and its rows.
     open: [((Option<i64>, Name), BlockBuilder); Table::COUNT],
     /// Each host's are in the order of their making.
-    pub all: Vec<Run>,
+    pub all: Vec<Chunk>,
     /// By table: how many chosen rows were not kept.
     pub left_out: [u64; Table::COUNT],
 }
 
-impl<'a> Runs<'a> {
+impl<'a> Chunks<'a> {
     pub fn new(gathering: &'a Gathering<'a>) -> Self {
         let open = Table::ALL.map(|table| (Default::default(), BlockBuilder::new(table)));
         let resampler = gathering.steps.map(Resampler::new);
         Self { gathering, resampler, open, all: Vec::new(), left_out: Default::default() }
     }
 
-    pub fn of(&self, table: Table) -> impl Iterator<Item = &Run> {
-        self.all.iter().filter(move |run| run.table == table)
+    pub fn of(&self, table: Table) -> impl Iterator<Item = &Chunk> {
+        self.all.iter().filter(move |chunk| chunk.table == table)
     }
 
     pub fn count(&self, table: Table) -> u64 {
-        self.of(table).map(|run| run.len as u64).sum()
+        self.of(table).map(|chunk| chunk.len as u64).sum()
     }
 
     fn push<'v>(&mut self, table: Table, rows: impl Iterator<Item = View<'v>>) -> Result<()> {
-        let Gathering { tables, keeps, run_rows, .. } = self.gathering;
+        let Gathering { tables, keeps, chunk_rows, .. } = self.gathering;
         let mut rows: Vec<_> = rows.collect();
         let chosen = rows.len();
         rows.retain(|row| tables.contains(&table) && keeps(*row));
@@ -125,9 +125,10 @@ impl<'a> Runs<'a> {
         let place = |row: &View<'v>| {
             (row.period().map(|it| it.start.div_euclid(DAY)), row.name_at(table.common().host))
         };
-        for rows in rows.chunk_by(|a, b| place(a) == place(b)).flat_map(|it| it.chunks(*run_rows)) {
+        for rows in rows.chunk_by(|a, b| place(a) == place(b)).flat_map(|it| it.chunks(*chunk_rows))
+        {
             let ((day, host), (open, block)) = (place(&rows[0]), &self.open[table as usize]);
-            if (day, host) != (open.0, &open.1) || block.rows() + rows.len() > *run_rows {
+            if (day, host) != (open.0, &open.1) || block.rows() + rows.len() > *chunk_rows {
                 self.close(table)?;
                 self.open[table as usize].0 = (day, host.clone());
             }
@@ -148,7 +149,7 @@ impl<'a> Runs<'a> {
             block = block.pick(&positions);
         }
         let (day, host, len, first) = (*day, host.clone(), block.len, Order::of(block.row(0)));
-        self.all.push(Run {
+        self.all.push(Chunk {
             table,
             day,
             host,
@@ -168,7 +169,7 @@ impl<'a> Runs<'a> {
     }
 }
 
-impl Fold for Runs<'_> {
+impl Fold for Chunks<'_> {
     fn wanted(&self) -> ColumnSet {
         let Gathering { tables, steps, checked, .. } = self.gathering;
         let wanted = self.gathering.columns().and(*checked);
