@@ -11,18 +11,30 @@ use super::clock;
 const AFTER_START_UP: Duration = Duration::from_secs(2);
 /// Rare work, such as compressing a file, leaves its code mapped too.
 const EVERY: Duration = Duration::from_secs(600);
+const RARE_ROWS: Duration = Duration::from_secs(20);
+/// Time enough for the thread that writes.
+const AFTER_A_ROW: Duration = Duration::from_secs(1);
 
 pub struct UnusedPages {
     release_at: Duration,
+    last_row: Option<Duration>,
 }
 
 impl Default for UnusedPages {
     fn default() -> Self {
-        Self { release_at: clock::steady() + AFTER_START_UP }
+        Self { release_at: clock::steady() + AFTER_START_UP, last_row: None }
     }
 }
 
 impl UnusedPages {
+    /// The code for a row is a sixth of the memory. It is worth keeping only if rows come often.
+    pub fn note_row(&mut self) {
+        let now = clock::steady();
+        if self.last_row.replace(now).is_some_and(|last| now - last > RARE_ROWS) {
+            self.release_at = now + AFTER_A_ROW;
+        }
+    }
+
     pub fn release_if_due(&mut self) {
         let now = clock::steady();
         if now < self.release_at {

@@ -55,6 +55,14 @@ impl Name {
     pub fn or<'a>(&'a self, other: &'a Self) -> &'a Self {
         if self.is_empty() { other } else { self }
     }
+
+    /// Becomes `newer`, unless that is empty.
+    #[inline]
+    pub fn update(&mut self, newer: &Self) {
+        if self != newer && !newer.is_empty() {
+            self.clone_from(newer);
+        }
+    }
 }
 
 impl Deref for Name {

@@ -61,10 +61,10 @@ impl Tree<'_> {
         let path = directory.join(file_name(host));
         fs::create_dir_all(&directory).with_context(|| cannot_write(&directory))?;
         let mut out = Output::create(&path, self.inputs)?;
-        let batches = counted(merged(chunks.iter().copied()), self.progress);
+        let mut batches = counted(merged(chunks.iter().copied()), self.progress);
         let written = match path.exists() {
-            true => self.write_with_existing(*table, batches, &path, &mut out),
-            false => parquet::write(&mut out, *table, batches),
+            true => self.write_with_existing(*table, &mut batches, &path, &mut out),
+            false => parquet::write(&mut out, *table, &mut batches),
         };
         written.and_then(|()| Ok(out.commit()?)).with_context(|| cannot_write(&path))
     }
@@ -74,7 +74,7 @@ impl Tree<'_> {
     fn write_with_existing(
         &self,
         table: Table,
-        batches: impl Iterator<Item = Result<Batch>>,
+        batches: &mut dyn Iterator<Item = Result<Batch>>,
         existing: &Path,
         out: &mut Output,
     ) -> Result<()> {
@@ -112,7 +112,7 @@ impl Tree<'_> {
                 ));
             });
         }
-        parquet::write(out, table, merged(chunks.iter()))
+        parquet::write(out, table, &mut merged(chunks.iter()))
     }
 }
 

@@ -43,7 +43,7 @@ impl FileWriter<'_, '_> {
             }
             Shape::Csv | Shape::NvmlPy => self.text(out),
             Shape::Parquet | Shape::Partitions => {
-                parquet::write(out, plan.tables[0], self.batches(plan.tables[0]))
+                parquet::write(out, plan.tables[0], &mut self.batches(plan.tables[0]))
             }
             Shape::Npy => {
                 npy::write(out, chunks.count(Table::Processes), snapshots(self.rows(), self.rows()))
@@ -64,7 +64,7 @@ impl FileWriter<'_, '_> {
     fn text(&self, out: &mut (dyn Write + Send)) -> Result<()> {
         match self.plan.shape {
             Shape::NvmlPy => nvml_py::write(out, self.zone, snapshots(self.rows(), self.rows())),
-            _ => csv::write(out, self.plan.tables[0], self.batches(self.plan.tables[0])),
+            _ => csv::write(out, self.plan.tables[0], &mut self.batches(self.plan.tables[0])),
         }
     }
 

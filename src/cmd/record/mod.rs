@@ -246,6 +246,7 @@ impl Recorder {
         }
         if self.logbook.add(&polled) {
             self.rows += 1;
+            self.unused_pages.note_row();
             if let Some(reload) = &mut self.reload {
                 reload.needs_row = false;
             }

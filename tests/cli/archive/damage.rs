@@ -95,11 +95,11 @@ fn it_does_not_vouch_for_a_name_that_is_no_host() {
 fn a_text_longer_than_any_logs_is_refused_by_its_limit() {
     let site = archived(1);
     let row = ProcessRow { command: "x".repeat(70 << 10), ..process(&gpu("a", 0, 0), 7) };
-    let file = fs::File::create(site.path("long.parquet")).unwrap();
+    let mut file = fs::File::create(site.path("long.parquet")).unwrap();
     let mut block = BlockBuilder::new(Table::Processes);
     block.push_row(&row, |_| true);
-    let batches = [Ok(block.take().into())].into_iter();
-    history::export::parquet::write(file, Table::Processes, batches).unwrap();
+    let mut batches = [Ok(block.take().into())].into_iter();
+    history::export::parquet::write(&mut file, Table::Processes, &mut batches).unwrap();
     let refusal = site.run("report long.parquet --by process --strict").expect_code(1).stderr;
     assert_mentions(&refusal, &["long.parquet", "64 KiB"]);
 }

@@ -16,9 +16,9 @@ const ROWS_AT_A_TIME: usize = 512;
 const USUAL_CELL_BYTES: usize = 12;
 
 pub fn write(
-    mut out: impl Write + Send,
+    out: &mut (dyn Write + Send),
     table: Table,
-    batches: impl Iterator<Item = Result<Batch>>,
+    batches: &mut dyn Iterator<Item = Result<Batch>>,
 ) -> Result<()> {
     let mut write = |parts: &[Vec<u8>]| parts.iter().try_for_each(|part| out.write_all(part));
     let mut parts = vec![csv_line::header_of(table).into_bytes()];

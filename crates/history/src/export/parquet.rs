@@ -28,9 +28,9 @@ const GROUP_ROWS: usize = 1 << 20;
 const GROUP_BYTES: u64 = 24 << 20;
 
 pub fn write(
-    out: impl Write + Send,
+    out: &mut (dyn Write + Send),
     table: Table,
-    batches: impl Iterator<Item = Result<Batch>>,
+    batches: &mut dyn Iterator<Item = Result<Batch>>,
 ) -> Result<()> {
     let write = || {
         let mut file = SerializedFileWriter::new(out, schema(table)?, properties())?;

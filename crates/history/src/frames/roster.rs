@@ -126,9 +126,7 @@ impl Roster {
         };
         if table == Table::Gpus {
             let (model, index) = (row.name_at(at.gpu_name), row.integer_at(at.gpu_index));
-            if *model != self.gpus[position].model && !model.is_empty() {
-                self.gpus[position].model = model.clone();
-            }
+            self.gpus[position].model.update(model);
             // A lost GPU goes on having rows, while the driver may give its index to another.
             let is_lost = row.number_at(at.duration) == Some(0.0) && period.millis() > 0;
             if is_lost && !is_another_tools && self.has_lost_index(position, index, period) {

@@ -111,7 +111,7 @@ impl<'a> RunsFold<'a> {
             let on_host = &mut self.runs.hosts[part];
             on_host.see(period, period.end == row.period.end, row.owner());
             if on_host.label.name.is_empty() {
-                on_host.label.name = row.pod_name().clone();
+                on_host.label.name.update(row.pod_name());
             }
             visit(&self.runs, Placed::Reservation(stay, row, period));
         }

@@ -174,8 +174,8 @@ impl RunHost {
         let outcome = ending.map(|ending| Outcome { ending, exit_code: row.exit_code() });
         // A job that was queued again has not ended after all.
         self.outcome = outcome.or(self.outcome.filter(|_| !is_running));
-        self.label.name = row.name().or(&self.label.name).clone();
-        self.label.command = row.command().or(&self.label.command).clone();
+        self.label.name.update(row.name());
+        self.label.command.update(row.command());
         accumulate(&mut self.cpu_time_s, row.cpu_time_s());
         raise(&mut self.peak_ram_mib, row.ram_max_mib().or(row.ram_mib()));
     }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
-
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 use model::rows::Table;
 
 const BLOCK: usize = 64;
@@ -27,29 +27,35 @@ impl Cuts {
         Self { starts: [0; _], cells: 0, needed }
     }
 
-    /// Cuts at each comma outside quotes. False if a quote is left open.
-    #[inline(always)]
+    /// Cuts at each comma outside quotes. False if a quote is left open or the line has a control
+    /// character, which the recorder never writes.
     pub fn find(&mut self, line: &[u8]) -> bool {
-        let (blocks, rest) = line.as_chunks::<BLOCK>();
+        dispatch!(Level::new(), simd => self.find_in_first_line(simd, line)) == Some(line.len())
+    }
+
+    /// The same for the text before the first control character. Returns its length.
+    #[inline(always)]
+    pub fn find_in_first_line(&mut self, simd: impl Simd, text: &[u8]) -> Option<usize> {
         // All ones while a quote is open.
-        let mut open = 0;
+        let (mut offset, mut open) = (0, 0);
         self.cells = 1;
-        for (index, block) in blocks.iter().enumerate() {
-            self.cut(positions(block, b','), positions(block, b'"'), index * BLOCK, &mut open);
+        loop {
+            let block = match text[offset..].first_chunk::<BLOCK>() {
+                Some(block) => u8x64::from_slice(simd, block),
+                None => u8x64::from_slice(simd, &padded(&text[offset..])),
+            };
+            let commas = block.simd_eq(b',').to_bitmask();
+            let quotes = block.simd_eq(b'"').to_bitmask();
+            let controls = block.simd_lt(b' ').to_bitmask();
+            let in_line = !controls & controls.wrapping_sub(1);
+            self.cut(commas & in_line, quotes & in_line, offset, &mut open);
+            if controls != 0 {
+                let length = offset + controls.trailing_zeros() as usize;
+                self.starts[self.cells] = length as u32 + 1;
+                return (open == 0).then_some(length);
+            }
+            offset += BLOCK;
         }
-        if !rest.is_empty() {
-            let mut padded = [0; BLOCK];
-            // Reading the line's end in place is quicker than reading a fresh copy of it.
-            let last = line.last_chunk().unwrap_or_else(|| {
-                padded[BLOCK - rest.len()..].copy_from_slice(rest);
-                &padded
-            });
-            let seen = BLOCK - rest.len();
-            let (commas, quotes) = (positions(last, b',') >> seen, positions(last, b'"') >> seen);
-            self.cut(commas, quotes, blocks.len() * BLOCK, &mut open);
-        }
-        self.starts[self.cells] = line.len() as u32 + 1;
-        open == 0
     }
 
     /// Takes the bits of the block at `offset`.
@@ -87,13 +93,9 @@ impl Cuts {
     }
 }
 
-/// A bit for each byte of the block that equals `byte`.
-#[inline(always)]
-fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
-    let lanes = block.as_chunks::<16>().0.iter().enumerate();
-    lanes.fold(0, |bits, (lane, bytes)| {
-        bits | u64::from(u8x16::new(*bytes).simd_eq(u8x16::splat(byte)).to_bitmask()) << (lane * 16)
-    })
+#[cold]
+fn padded(end: &[u8]) -> [u8; BLOCK] {
+    std::array::from_fn(|at| end.get(at).copied().unwrap_or_default())
 }
 
 /// Sets the bits from each odd set bit up to the next.

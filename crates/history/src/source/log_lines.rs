@@ -53,18 +53,32 @@ impl<'a> LogLines<'a> {
         &self.buffer[self.line.clone()]
     }
 
+    /// What has been read ahead. It may end anywhere.
+    #[inline]
+    pub fn ahead(&self) -> &[u8] {
+        &self.buffer[self.unread.clone()]
+    }
+
+    /// Moves to the next line if it is the first `length` bytes ahead, which must have no NUL or LF.
+    #[inline]
+    pub fn advance_by(&mut self, length: usize) -> bool {
+        let line_end = match self.ahead().split_at(length) {
+            _ if self.terminator != Some(b'\n') => return false,
+            ([.., b' '..=u8::MAX], [b'\n', ..]) => 1,
+            ([.., b' '..=u8::MAX], [b'\r', b'\n', ..]) => 2,
+            _ => return false,
+        };
+        self.line = self.unread.start..self.unread.start + length;
+        self.unread.start += length + line_end;
+        self.number += 1;
+        true
+    }
+
     /// Moves to the next line that is not empty. False at the end.
     #[inline]
     pub fn advance(&mut self) -> io::Result<bool> {
         // Nearly every line is whole in the buffer, and has nothing to trim.
-        let unread = &self.buffer[self.unread.clone()];
-        if self.terminator == Some(b'\n')
-            && let Some(stop) = memchr2(b'\n', 0, unread)
-            && let [.., b' '..=u8::MAX, b'\n'] = unread[..=stop]
-        {
-            self.line = self.unread.start..self.unread.start + stop;
-            self.unread.start += stop + 1;
-            self.number += 1;
+        if memchr2(b'\n', 0, self.ahead()).is_some_and(|length| self.advance_by(length)) {
             return Ok(true);
         }
         self.advance_with_care()

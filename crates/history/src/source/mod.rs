@@ -18,6 +18,7 @@ mod open;
 mod parquet;
 mod plain;
 mod recorded;
+mod stretch;
 pub(crate) mod tail;
 mod warning;
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
+use fearless_simd::{Level, Simd, dispatch};
 use model::block::Block;
 use model::csv_line;
 use model::rows::Table;
@@ -50,7 +51,7 @@ pub fn read(
         tables.push(table);
         // A spreadsheet may have kept the header and the wanted cells, and changed the others.
         if has_line && is_row(table, lines.line()) {
-            has_line = read_rows(lines, table, wanted, visit)?;
+            has_line = dispatch!(Level::new(), it => read_rows(it, lines, table, wanted, visit))?;
         }
     }
     Ok(Some(tables))
@@ -58,9 +59,10 @@ pub fn read(
 
 /// Starts at the current line. True if it stopped at one that is no row of the table.
 ///
-/// It is compiled a second time for processors that count bits in one instruction.
-#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+/// It is compiled for each generation of processors.
+#[inline(always)]
 fn read_rows(
+    simd: impl Simd,
     lines: &mut LogLines<'_>,
     table: Table,
     wanted: &ColumnSet,
@@ -71,10 +73,12 @@ fn read_rows(
         block if block.len > 0 && wanted.has_table(table) => visit(block),
         _ => Ok(()),
     };
+    let (mut is_cut, mut last_cell_before) = (reader.cuts.find(lines.line()), 0);
     let has_line = loop {
         let line = lines.line();
         if lines.unterminated {
-            match judge_last(&mut reader, line) {
+            let has_all_cells = is_cut && reader.cuts.len() >= reader.width();
+            match judge_last(line, has_all_cells, reader.cuts.last_width() >= last_cell_before) {
                 LastLine::Whole => {}
                 LastLine::Torn => {
                     lines.damage.add(lines.number, CUT_SHORT);
@@ -86,14 +90,20 @@ fn read_rows(
         if !line[0].is_ascii_digit() {
             break true;
         }
+        if !is_cut || reader.push_cut(line).is_none() {
+            return Ok(true);
+        }
+        last_cell_before = reader.cuts.last_width();
         if reader.bytes > SECTION_BYTES + LINE_BYTES {
             hand_over(std::mem::replace(&mut reader, LineReader::new(table, wanted)))?;
         }
-        if reader.push(line).is_none() {
-            return Ok(true);
-        }
-        if !lines.advance()? {
-            break false;
+        // Nearly always, one pass finds both the next line's cells and its end.
+        let length = reader.cuts.find_in_first_line(simd, lines.ahead());
+        if !length.is_some_and(|length| lines.advance_by(length)) {
+            if !lines.advance()? {
+                break false;
+            }
+            is_cut = reader.cuts.find(lines.line());
         }
     };
     hand_over(reader)?;
@@ -144,12 +154,12 @@ enum LastLine {
 }
 
 /// The clear cases are settled here, which spares a large file the slow way.
-fn judge_last(reader: &mut LineReader, line: &[u8]) -> LastLine {
-    let last_cell_before = reader.cuts.last_width();
-    let has_all_cells = reader.cuts.find(line) && reader.cuts.len() >= reader.width();
-    if !has_all_cells && line.get(..plain::TIME_BYTES).and_then(plain::time).is_some() {
+fn judge_last(line: &[u8], has_all_cells: bool, is_last_cell_as_long: bool) -> LastLine {
+    if line.iter().any(u8::is_ascii_control) {
+        LastLine::Unclear
+    } else if !has_all_cells && line.get(..plain::TIME_BYTES).and_then(plain::time).is_some() {
         LastLine::Torn
-    } else if line.ends_with(b"\"") || reader.cuts.last_width() >= last_cell_before {
+    } else if line.ends_with(b"\"") || is_last_cell_as_long {
         LastLine::Whole
     } else {
         LastLine::Unclear

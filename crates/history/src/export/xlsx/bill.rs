@@ -37,7 +37,11 @@ pub struct BillContents<'a> {
 }
 
 impl Workbook {
-    pub fn finish_as_bill(mut self, bill: &BillContents, out: impl Write + Send) -> Result<()> {
+    pub fn finish_as_bill(
+        mut self,
+        bill: &BillContents,
+        out: &mut (dyn Write + Send),
+    ) -> Result<()> {
         for totals in bill.sheets {
             let name = sheet_name(totals);
             ensure!(

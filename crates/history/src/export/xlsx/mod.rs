@@ -75,12 +75,12 @@ impl Workbook {
     }
 
     /// The summary sheet shows each of `totals` that has lines.
-    pub fn finish(mut self, totals: &[Totals], out: impl Write + Send) -> Result<()> {
+    pub fn finish(mut self, totals: &[Totals], out: &mut (dyn Write + Send)) -> Result<()> {
         summary::fill(self.book.worksheet_from_index(0)?, totals, &self.sheets, self.zone)?;
         self.save(out)
     }
 
-    fn save(mut self, out: impl Write + Send) -> Result<()> {
+    fn save(mut self, out: &mut (dyn Write + Send)) -> Result<()> {
         let save = || match self.book.save_to_writer(out) {
             Err(XlsxError::IoError(error)) => Err(error.into()),
             saved => Ok(saved?),
