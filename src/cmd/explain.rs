@@ -99,7 +99,8 @@ fn read(
         })?;
         if extent.hosts.is_empty() {
             remarks.push(remarks::no_rows(logs)?);
-            return Ok(Explanation::new(scope, subject(asked, &Runs::default())));
+            let subject = subject(asked, &Runs::default());
+            return Ok(Explanation { scope, subject, ..Explanation::default() });
         }
         remarks.extend(remarks::unmatched_values(logs));
         // The other GPUs are read too, for their clocks.
@@ -107,7 +108,8 @@ fn read(
     }
     let lists_processes = logs.has_table(Table::Processes);
     let hosts: BTreeSet<_> = logs.files_to_read().iter().filter_map(LogFile::only_host).collect();
-    let is_charted = scope != Scope::Review || hosts.len() <= MOST_GPUS_CHARTED_IN_REVIEW;
+    let has_room = scope != Scope::Review || hosts.len() <= MOST_GPUS_CHARTED_IN_REVIEW;
+    let is_charted = has_room && args.format()? != ExplainFormat::Json;
     let exemptions = Exemptions::new(&args.exempt);
     let start = || ExplainFold::new(asked, &exemptions, lists_processes, is_charted);
     let seen = logs::fold(logs, start)?.finish();

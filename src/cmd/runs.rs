@@ -18,10 +18,8 @@ pub fn run(args: &RunsArgs) -> Result<ExitCode> {
     let (asked, lists_processes) = (logs.filter().clone(), logs.has_table(Table::Processes));
     // A run that was on one of the GPUs asked for is listed with all that it had.
     logs.narrow(Filter { gpus: Default::default(), ..asked.clone() });
-    let runs = first_look::around(&logs, first_look::clue(&logs)?, |part| {
-        let found = logs::fold(part, || RunsFold::new(&asked, lists_processes))?.finish();
-        let basis = found.surroundings();
-        Ok((found, basis))
+    let runs = first_look::chosen_runs(&logs, |part| {
+        Ok(logs::fold(part, || RunsFold::new(&asked, lists_processes))?.finish())
     })?;
     logs.narrow(asked.clone());
     let listed: Vec<_> = runs.chosen().map(|run| runs.summary(run)).collect();

@@ -1,6 +1,8 @@
-//! Numbers and other people's text, for people. The template engine does the escaping.
+//! Numbers, times and other people's text, for people. The template engine does the escaping.
 
+use chrono::{DateTime, Utc};
 use model::text::escape_controls;
+use model::zone::Zone;
 
 pub const UNKNOWN: &str = "–";
 
@@ -39,6 +41,15 @@ pub fn percent(part: Option<f64>, whole: Option<f64>) -> Option<String> {
         share if (99.5..99.9999).contains(&share) => ">99\u{a0}%".to_owned(),
         share => format!("{share:.0}\u{a0}%"),
     })
+}
+
+pub fn time(millis: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(millis).unwrap_or_default()
+}
+
+/// What the zone's clocks showed at an instant, in a `pattern` of `strftime`'s.
+pub fn clock(zone: Zone, millis: i64, pattern: &str) -> String {
+    zone.at(time(millis)).format(pattern).to_string()
 }
 
 #[cfg(test)]

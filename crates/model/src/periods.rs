@@ -75,6 +75,14 @@ impl From<Period> for Periods {
     }
 }
 
+impl FromIterator<Period> for Periods {
+    fn from_iter<I: IntoIterator<Item = Period>>(periods: I) -> Self {
+        let mut all = Self::default();
+        periods.into_iter().for_each(|period| all.add(period));
+        all
+    }
+}
+
 impl Periods {
     /// Joins it to those that it touches.
     pub fn add(&mut self, mut period: Period) {

@@ -22,11 +22,7 @@ const LONGEST_ROWS: [TimeDelta; 2] = [TimeDelta::hours(25), TimeDelta::days(32)]
 /// The runs that the filter chooses, whole, and others of about their time. One that was on a GPU
 /// which is asked for has its other GPUs too.
 pub fn runs(logs: &Logs) -> Result<Runs> {
-    first_look::around(logs, first_look::clue(logs)?, |part| {
-        let found = runs_in(part, logs)?;
-        let basis = found.surroundings();
-        Ok((found, basis))
-    })
+    first_look::chosen_runs(logs, |part| runs_in(part, logs))
 }
 
 /// Everyone's runs in a `part` of the logs.

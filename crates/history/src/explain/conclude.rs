@@ -12,10 +12,11 @@ use super::explanation::{Explanation, HostUse, Scope};
 use super::failing::failing;
 use super::finding::{Facts, Finding, FindingKind, Neighbour};
 use super::gpu_use::GpuUse;
-use super::hosts::{Hindsight, Problem, Silence};
+use super::hosts::{Hindsight, Silence, SilenceCause};
 use super::rules::{self, Case, HostCase, RunCase};
 use super::stay::{StayFigures, Visit, after_loading};
 use super::unchecked::blind_spots;
+use crate::fleet::problems::Problem;
 use crate::frames::{Fold, Gpu};
 use crate::runs::{Label, Run, RunStay, raise};
 use model::mean::accumulate;
@@ -44,7 +45,7 @@ pub fn conclude(
     let ids = seen.runs.gpus.all.iter().cloned().map(Arc::new).collect();
     let court = Court { seen: &seen, scope, ids, alarms, silences: seen.silences(&events, &known) };
 
-    let mut all = Explanation::new(scope, subject);
+    let mut all = Explanation { scope, subject, ..Explanation::default() };
     court.judge_runs(&mut all);
     if scope != Scope::Processes {
         court.judge_hosts(&problems, &mut all.findings);
@@ -134,10 +135,11 @@ impl Court<'_> {
             // A run that was there tells of it or, if it went on, shows that the host was not lost.
             let last_row = Period::at(silence.period.start);
             let is_told = gpus.any(|gpu| !self.seen.touching(gpu, last_row).is_empty());
-            if silence.is_open || !is_told {
+            let is_open = silence.cause != SilenceCause::Crashed;
+            if is_open || !is_told {
                 let facts = Facts::HostLost { cause: silence.cause, is_survived: false };
                 let finding = Finding::of_host(facts, &silence.host, silence.period);
-                findings.push(Finding { is_open: silence.is_open, ..finding });
+                findings.push(Finding { is_open, ..finding });
             }
         }
         let mut by_gpu: BTreeMap<Arc<Gpu>, Vec<_>> = BTreeMap::new();
@@ -197,7 +199,7 @@ impl Court<'_> {
                     told.add(silence.period);
                 }
             }
-            findings.extend(rules::no_data_outside_runs(&case, span, &told));
+            findings.extend(rules::holes(&case, span, |hole| !told.meet(hole)));
         }
     }
 }
@@ -236,9 +238,8 @@ fn gpu_uses(seen: &mut Evidence, scope: Scope) -> Vec<GpuUse> {
         let id = seen.runs.gpus.all[position].clone();
         let mut usage = GpuUse { id, ..std::mem::take(&mut seen.devices[position].usage) };
         let device = &seen.devices[position];
-        let has_readings = usage.seconds.is_some() || usage.util_pct.get().is_some();
         match device.presence.span() {
-            Some(span) if scope == Scope::Processes || !has_readings => {
+            Some(span) if scope == Scope::Processes || !usage.has_readings() => {
                 usage.seconds = Some(device.presence.seconds());
                 take_own_figures(seen, position, span, &mut usage);
             }
@@ -271,22 +272,11 @@ fn host_uses(seen: &mut Evidence) -> Vec<HostUse> {
     let mut uses = Vec::new();
     for run in seen.runs.chosen() {
         for &position in &run.hosts {
-            let usage = &mut seen.usages[position];
+            let mut usage = std::mem::take(&mut seen.usages[position]);
             let Some(chart) = usage.chart.take() else { continue };
             if usage.cpu_pct.get().or(usage.peak_ram_mib).is_some() {
-                uses.push(HostUse {
-                    run: run.label.clone(),
-                    host: seen.runs.hosts[position].host.clone(),
-                    cpu_pct: usage.cpu_pct.get(),
-                    cpu_limit_pct: usage.cpu_limit_pct,
-                    host_cpu_pct: usage.host_cpu_count.map(|count| 100.0 * count as f64),
-                    peak_ram_mib: usage.peak_ram_mib,
-                    ram_limit_mib: usage.ram_limit_mib,
-                    host_ram_mib: usage.host_ram_mib,
-                    is_of_gpu_processes: !usage.is_from_runs,
-                    is_ram_a_lower_bound: usage.is_ram_a_lower_bound || !usage.is_from_runs,
-                    chart: *chart,
-                });
+                let host = seen.runs.hosts[position].host.clone();
+                uses.push(HostUse { run: run.label.clone(), host, usage, chart: *chart });
             }
         }
     }

@@ -4,6 +4,7 @@ use super::failing::FailingGpu;
 use super::finding::{Finding, Neighbour};
 use super::gpu_use::GpuUse;
 use super::unchecked::Blind;
+use super::usage::RunUsage;
 use crate::filter::Filter;
 use crate::plot::Track;
 use crate::runs::{Label, Summary};
@@ -14,12 +15,13 @@ use model::rows::EventRow;
 /// A review of more GPUs than this does not draw them.
 pub const MOST_GPUS_CHARTED_IN_REVIEW: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Scope {
     /// Some jobs, pods, users or processes.
     Processes,
     /// Whatever ran on some hosts or GPUs.
     Place,
+    #[default]
     Review,
 }
 
@@ -35,6 +37,7 @@ impl Scope {
     }
 }
 
+#[derive(Default)]
 pub struct Explanation {
     pub scope: Scope,
     /// As in `job slurm:4242`.
@@ -60,43 +63,15 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    pub fn new(scope: Scope, subject: String) -> Self {
-        let (span, runs, findings, hosts, gpus, neighbours, events, failing, blind_spots) =
-            Default::default();
-        Self {
-            scope,
-            subject,
-            span,
-            runs,
-            findings,
-            hosts,
-            gpus,
-            neighbours,
-            events,
-            failing,
-            blind_spots,
-            exempt_runs: 0,
-            least_gpu_hours: 0.0,
-        }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.gpus.is_empty() && self.events.is_empty() && self.findings.is_empty()
     }
 }
 
-/// One run's CPU and RAM on one host. 100 is one core.
+/// One run's CPU and RAM on one host.
 pub struct HostUse {
     pub run: Label,
     pub host: Name,
-    pub cpu_pct: Option<f64>,
-    pub cpu_limit_pct: Option<f64>,
-    pub host_cpu_pct: Option<f64>,
-    pub peak_ram_mib: Option<f64>,
-    pub ram_limit_mib: Option<f64>,
-    pub host_ram_mib: Option<f64>,
-    /// The logs have no `runs`, so its other processes are left out.
-    pub is_of_gpu_processes: bool,
-    pub is_ram_a_lower_bound: bool,
+    pub usage: RunUsage,
     pub chart: Track,
 }

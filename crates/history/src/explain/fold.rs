@@ -88,7 +88,8 @@ impl<'a> ExplainFold<'a> {
                 Placed::Process(position, row, period, is_repeated) => {
                     let stay = &runs.stays[position];
                     stays[position].add_process(row, period);
-                    if stay.is_chosen {
+                    // Unless runs are the subject, it only stands in for the GPU's own readings.
+                    if stay.is_chosen && (is_subject || !devices[row.gpu].usage.has_readings()) {
                         devices[row.gpu].chosen_peak.add(row);
                     }
                     let (cpu_pct, ram_mib) = (row.cpu_pct(), row.rss_mib());
@@ -153,7 +154,7 @@ impl<'a> ExplainFold<'a> {
         if share > 0.0 {
             device.usage.add_gpu(row, share, frame);
             if self.is_charted && is_dated {
-                device.usage.chart.add_gpu(row, Some(slowed_s(row)));
+                device.usage.chart.add_gpu(row, Some(slowed_s(row)), &[]);
             }
         }
         if !is_held && self.scope != Scope::Processes {
@@ -303,6 +304,7 @@ impl Fold for ExplainFold<'_> {
             .with(&[U::cpu_limit_pct, U::cpu_throttled_s, U::cpu_wait_s, U::io_wait_s])
             .with(&[U::ram_limit_mib, U::ram_source, U::oom_kill_count])
             .with(&[H::cpu_count, H::cpu_util_pct, H::ram_used_max_mib, H::ram_total_mib])
+            // With `process_count`, the reader notices where `processes` is missing.
             .with(&[G::status, G::duration_s, G::process_count, G::energy_j, G::ecc_uncorrected])
             .with(&[G::memory_used_mib, G::memory_used_max_mib])
             .with(&[G::memory_reserved_mib, G::memory_total_mib])

@@ -38,6 +38,11 @@ impl GpuUse {
         self.energy_j.map(|joules| joules / 3.6e6)
     }
 
+    #[inline]
+    pub(super) fn has_readings(&self) -> bool {
+        self.seconds.is_some() || self.util_pct.get().is_some()
+    }
+
     /// `share` is how much of the row counts.
     #[inline]
     pub(super) fn add_gpu(&mut self, row: Entry<'_, GpuRow>, share: f64, frame: &Frame<'_>) {
@@ -98,6 +103,6 @@ impl GpuUse {
             self.add_activity(row, seconds);
             self.util_pct.add(row.active_pct(), seconds);
         }
-        self.chart.add_utilization(row.active_pct(), period);
+        self.chart.add_own(period, None, row.active_pct());
     }
 }

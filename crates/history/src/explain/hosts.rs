@@ -12,8 +12,7 @@ use model::rows::{EventRow, Table};
 use super::evidence::Evidence;
 use super::explanation::Scope;
 use crate::fleet::RETIRED_AFTER;
-pub use crate::fleet::problems::Problem;
-use crate::fleet::problems::{HostEvent, LIFE, problems};
+use crate::fleet::problems::{HostEvent, LIFE, Problem, problems};
 use crate::frames::{Entry, Fold, Frame, ROW_JITTER};
 use crate::report::coverage::EarlierHost;
 use crate::source::ColumnSet;
@@ -76,13 +75,12 @@ pub struct Hindsight {
     pub until: Option<i64>,
 }
 
-/// A time in which a host wrote no rows.
+/// A time in which a host wrote no rows. Unless the recorder crashed and another followed, it lasts
+/// to the end of the logs or of the range.
 pub struct Silence {
     pub host: Name,
     pub period: Period,
     pub cause: SilenceCause,
-    /// It lasts to the end of the logs or of the range.
-    pub is_open: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -193,12 +191,7 @@ impl Evidence {
                 };
                 if end.min(resumed.unwrap_or(end)) - start >= SHORTEST_HOLE {
                     let (host, period) = (host.clone(), Period { start, end });
-                    silences.push(Silence {
-                        host,
-                        period,
-                        cause,
-                        is_open: cause != SilenceCause::Crashed,
-                    });
+                    silences.push(Silence { host, period, cause });
                 }
             }
         }

@@ -26,7 +26,6 @@ mod finding;
 mod fold;
 mod gpu_use;
 mod hosts;
-mod power_limit;
 pub mod print;
 mod privacy;
 mod readings;

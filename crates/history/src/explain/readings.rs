@@ -1,6 +1,5 @@
 //! What a GPU did during one stay, or while no one held it.
 
-use super::power_limit::{Capped, PowerLimits};
 use super::slices::Slices;
 use crate::frames::{Entry, ROW_JITTER};
 use crate::plot::bins::Absorb;
@@ -45,7 +44,8 @@ pub struct Readings {
     pub unslowed_clock_mhz: Mean,
     /// Most stays have none.
     pub slowdown: Option<Box<Slowdown>>,
-    pub power_limits: PowerLimits,
+    pub highest_limit_w: Option<f64>,
+    pub capped: Option<Box<Capped>>,
     pub slices: Slices<Totals>,
 }
 
@@ -83,6 +83,13 @@ pub struct Slowdown {
     pub span: Option<Period>,
     pub clock_mhz: Mean,
     pub temperature_c: Option<i64>,
+}
+
+/// Time at the lowest power limit that held the GPU back.
+pub struct Capped {
+    pub limit_w: f64,
+    pub span: Period,
+    pub clock_mhz: Mean,
 }
 
 /// Each figure times seconds.
@@ -185,13 +192,21 @@ impl Readings {
     #[inline]
     pub fn add_power_limit(&mut self, row: Entry<'_, GpuRow>, period: Period) {
         let Some(limit_w) = row.power_limit_w().filter(|watts| *watts > 0.0) else { return };
-        raise(&mut self.power_limits.highest_w, Some(limit_w));
+        raise(&mut self.highest_limit_w, Some(limit_w));
         let is_capped = row.throttle_sw_power_cap_s() > Some(period.seconds() / 2.0);
         if is_capped && slowed_s(row) == 0.0 && row.gpu_util_pct() >= Some(CLOCK_COUNTS_FROM_PCT) {
-            let mut clock_mhz = Mean::default();
-            clock_mhz.add(row.sm_clock_mhz().map(|mhz| mhz as f64), period.seconds());
-            self.power_limits.add_capped(Capped { limit_w, span: period, clock_mhz });
+            self.capped.take_if(|known| known.limit_w > limit_w);
+            let first = || Box::new(Capped { limit_w, span: period, clock_mhz: Mean::default() });
+            let capped = self.capped.get_or_insert_with(first);
+            if capped.limit_w == limit_w {
+                capped.span = capped.span.joined(period);
+                capped.clock_mhz.add(row.sm_clock_mhz().map(|mhz| mhz as f64), period.seconds());
+            }
         }
+    }
+
+    pub fn lowest_limit_w(&self) -> Option<f64> {
+        self.capped.as_ref().map(|capped| capped.limit_w).or(self.highest_limit_w)
     }
 
     #[inline]

@@ -42,10 +42,9 @@ pub struct StayFigures {
 
 /// `periods`, less the start of each run. A run starts anew after a break as long as that start.
 pub fn after_loading(periods: &Periods) -> Periods {
-    let (mut runs, mut loading) = (Periods::default(), Periods::default());
+    let mut runs = Periods::default();
     runs.add_all_bridging(periods, LOADING);
-    runs.iter().for_each(|run| loading.add(Period { end: run.start + LOADING, ..run }));
-    periods.without(&loading)
+    periods.without(&runs.iter().map(|run| Period { end: run.start + LOADING, ..run }).collect())
 }
 
 impl StayFigures {

@@ -1,4 +1,4 @@
-//! One run's CPU and RAM on one host.
+//! One run's CPU and RAM on one host. A CPU figure of 100 is one core.
 
 use model::mean::{Mean, accumulate};
 use model::periods::Period;

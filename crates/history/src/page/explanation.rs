@@ -47,7 +47,7 @@ pub fn explanation_page(all: &Explanation, warnings: &[String], zone: Zone) -> S
     let title = title(all);
     let is_review = all.scope == Scope::Review;
     let (events, event_count) = shown_events(all, MOST_LISTED);
-    let neighbours = &all.neighbours[..all.neighbours.len().min(MOST_LISTED)];
+    let neighbours = first(&all.neighbours, MOST_LISTED);
     let body = html! {
         header {
             @if all.gpus.iter().any(|gpu| gpu.id.model.starts_with("Simulated")) {
@@ -212,10 +212,10 @@ fn together(all: &Explanation, zone: Zone) -> Markup {
             section #usage {
                 h2 { "Its CPU and RAM" }
                 @for host in hosts {
-                    @let figures = [phrases::cpu_use(host).map(|it| it + " on average"), phrases::ram_use(host).map(|it| it + " at the peak")];
+                    @let figures = [phrases::cpu_use(&host.usage).map(|it| it + " on average"), phrases::ram_use(&host.usage).map(|it| it + " at the peak")];
                     p { b { (name(host)) } " " (figures.into_iter().flatten().collect::<Vec<_>>().join(" · ")) }
                 }
-                @if hosts.iter().any(|host| host.is_of_gpu_processes) {
+                @if hosts.iter().any(|host| !host.usage.is_from_runs) {
                     p.note { "These logs have only the processes that were on the GPUs. The RAM is that of the largest." }
                 }
                 (chart::overlaid(&of_hosts, &spans, &axis))
@@ -318,12 +318,8 @@ fn charts(all: &Explanation, gpu: &GpuUse, span: Period, axis: &Axis) -> Markup 
     }
 }
 
+/// With a mark for each finding of a fault, at its gravest alarm.
 fn timeline(all: &Explanation, gpu: &GpuUse, span: Period) -> GpuTimeline {
-    GpuTimeline { faults: fault_marks(all, gpu, span), ..gpu.chart.view(span, MOST_POINTS) }
-}
-
-/// One for each finding of a fault, at its gravest alarm.
-fn fault_marks(all: &Explanation, gpu: &GpuUse, span: Period) -> Vec<FaultMark> {
     let mut marks = Vec::new();
     for finding in all.findings.iter().filter(|finding| *finding.gpu == gpu.id) {
         if let Facts::Fault { alarms, .. } = &finding.facts {
@@ -336,5 +332,5 @@ fn fault_marks(all: &Explanation, gpu: &GpuUse, span: Period) -> Vec<FaultMark> 
         }
     }
     marks.sort_by_key(|mark| mark.at);
-    marks
+    GpuTimeline { faults: marks, ..gpu.chart.view(span, MOST_POINTS) }
 }

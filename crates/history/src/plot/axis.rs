@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use chrono::{DateTime, Datelike, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc};
-
+use chrono::{Datelike, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordi64;
 
+use crate::words;
 use model::periods::Period;
 use model::zone::Zone;
 
@@ -103,12 +103,8 @@ impl Axis {
             seconds if seconds < 11 * MONTH => "%-d %b %H:%M",
             _ => "%Y-%m-%d %H:%M",
         };
-        zone.at(instant(at)).format(pattern).to_string()
+        words::clock(zone, at, pattern)
     }
-}
-
-pub(super) fn instant(at: i64) -> DateTime<Utc> {
-    DateTime::from_timestamp_millis(at).unwrap_or_default()
 }
 
 /// The seconds between ticks.
@@ -148,7 +144,7 @@ fn clock_ticks(span: Period, step: i64, zone: Zone) -> Vec<(i64, String)> {
         }
     };
     // An hour either way allows for clocks that change within the span.
-    let [from, to] = [span.start, span.end].map(|at| zone.at(instant(at)).naive_local());
+    let [from, to] = [span.start, span.end].map(|at| zone.at(words::time(at)).naive_local());
     let stride = TimeDelta::seconds(step.min(DAY));
     let clocks = (0..).map(|count| from.date().and_time(NaiveTime::MIN) + stride * count);
     let clocks = clocks.take_while(|clock| *clock <= to + TimeDelta::hours(1)).filter(is_round);
@@ -177,6 +173,8 @@ fn label(clock: NaiveDateTime, step: i64) -> String {
 
 #[cfg(test)]
 mod tests {
+    use chrono::{DateTime, Utc};
+
     use super::*;
 
     fn labels(from: &str, to: &str) -> String {

@@ -1,6 +1,7 @@
 //! The one drawing of a chart. plotters lays it out and draws it on any backend: its own for an SVG
 //! file, and ours for a page and for a terminal.
 
+use std::cmp::Ordering;
 use std::iter;
 use std::ops::Range;
 
@@ -155,14 +156,7 @@ impl Marks {
             marks.shades.extend(&gpu.shades);
             marks.faults.extend(gpu.faults.iter().cloned());
         }
-        marks.shades.sort_by_key(|(span, shade)| (*shade as u8, span.start));
-        marks.shades.dedup_by(|(next, next_shade), (span, shade)| {
-            let overlaps = shade == next_shade && next.start <= span.end;
-            if overlaps {
-                *span = span.joined(*next);
-            }
-            overlaps
-        });
+        join_alike(&mut marks.shades);
         marks.faults.sort_by_key(|fault| fault.at);
         marks.faults.dedup();
         marks
@@ -233,7 +227,10 @@ impl Chart<'_> {
         for fault in &marks.faults {
             plane.draw_series(LineSeries::new(upright(fault.at), look.pen(Ink::Fault)))?;
         }
-        for (span, limit) in self.limits().filter(|(_, limit)| limit / style.scale < values.end) {
+        let mut limits: Vec<_> = self.lines.iter().flat_map(|(_, it)| it.limits.clone()).collect();
+        limits.retain(|(_, limit)| limit / style.scale < values.end);
+        join_alike(&mut limits);
+        for (span, limit) in limits {
             let (level, pen) =
                 ([(span.start, shown(limit)), (span.end, shown(limit))], look.pen(Ink::Limit));
             match look.dash {
@@ -263,25 +260,23 @@ impl Chart<'_> {
             }
         }
         for (colour, points) in stretches() {
-            let line = trace(points, |it| shown(if style.is_mean { it.mean } else { it.peak }));
+            let line = trace(points, |it| shown(style.value(it)));
             plane.draw_series(LineSeries::new(line, look.pen(Ink::Line(colour))))?;
         }
         Ok(())
     }
+}
 
-    /// Lines that have the same limit at the same time share one.
-    fn limits(&self) -> impl Iterator<Item = (Period, f32)> {
-        let mut all: Vec<_> = self.lines.iter().flat_map(|(_, it)| it.limits.clone()).collect();
-        all.sort_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
-        all.dedup_by(|next, kept| {
-            let is_same = next.1 == kept.1 && next.0.start <= kept.0.end;
-            if is_same {
-                kept.0 = kept.0.joined(next.0);
-            }
-            is_same
-        });
-        all.into_iter()
-    }
+/// Makes one of the spans that meet and have the same value, and sorts them by that.
+fn join_alike<T: PartialOrd>(spans: &mut Vec<(Period, T)>) {
+    spans.sort_by(|a, b| a.1.partial_cmp(&b.1).unwrap_or(Ordering::Equal).then(a.0.cmp(&b.0)));
+    spans.dedup_by(|(next, next_value), (span, value)| {
+        let is_one = value == next_value && next.start <= span.end;
+        if is_one {
+            *span = span.joined(*next);
+        }
+        is_one
+    });
 }
 
 /// Draws the grid, the axes and their labels, and returns the plane inside them.

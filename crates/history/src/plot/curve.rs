@@ -2,6 +2,8 @@
 
 use clap::ValueEnum;
 
+use super::drawing::Point;
+
 /// In the order in which charts are drawn, where no one has chosen another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Curve {
@@ -31,6 +33,13 @@ pub struct Style {
     pub limit: &'static str,
     /// The line is the mean, in a band from low to peak. Otherwise it is the peak.
     pub is_mean: bool,
+}
+
+impl Style {
+    /// Where its line passes.
+    pub fn value(&self, point: &Point) -> f32 {
+        if self.is_mean { point.mean } else { point.peak }
+    }
 }
 
 impl Curve {

@@ -89,7 +89,7 @@ pub struct Point {
     pub peak: f32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub enum Shade {
     /// For less than half the time.
     PartlyThrottled,

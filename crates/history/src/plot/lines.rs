@@ -133,26 +133,18 @@ impl<'a> Lines<'a> {
         let Some(subject) = self.subject else {
             return vec![Window { run: 0, period: Window::ALL, origin: 0, stay: None }];
         };
+        let window = |run: usize, stay: Option<&'a Stay>| {
+            let drawn = subject.runs[run].1;
+            Window { run, period: stay.map_or(drawn, Stay::span), origin: drawn.start, stay }
+        };
         if gpu == WHOLE_HOST {
             let is_here = |run| subject.all.hosts_of(run).any(|part| part.host == *frame.host);
             let runs = subject.runs.iter().enumerate().filter(|(_, (run, _))| is_here(run));
-            let window = |(run, &(_, period)): (usize, &(_, Period))| Window {
-                run,
-                period,
-                origin: period.start,
-                stay: None,
-            };
-            return runs.map(window).collect();
+            return runs.map(|(run, _)| window(run, None)).collect();
         }
         let position = subject.all.gpus.position(&frame.roster[gpu]);
         let stays = position.and_then(|position| subject.stays.get(&position));
-        let window = |(&run, stay): (&usize, &'a Stay)| Window {
-            run,
-            period: stay.span(),
-            origin: subject.runs[run].1.start,
-            stay: Some(stay),
-        };
-        stays.into_iter().flatten().map(window).collect()
+        stays.into_iter().flatten().map(|(run, stay)| window(*run, Some(stay))).collect()
     }
 
     fn add_gpu(&mut self, frame: &Frame<'_>, gpu: usize, window: &Window<'_>) {
@@ -199,11 +191,8 @@ impl<'a> Lines<'a> {
                 ];
             }
             let throttled_s = row.throttled_s().map(|seconds| seconds * fraction);
-            self.part(window.run, gpu).readings.add_gpu_with(
-                Entry { period, ..row },
-                throttled_s,
-                &own,
-            );
+            let track = &mut self.part(window.run, gpu).readings;
+            track.add_gpu(Entry { period, ..row }, throttled_s, &own);
         }
         for row in frame.rows::<ActivityRow>().filter(|row| row.gpu == gpu) {
             let is_its = window.stay.is_none_or(|stay| stay.is_in_reach_of(row.mig_uuid()));
@@ -212,7 +201,7 @@ impl<'a> Lines<'a> {
             let track = &mut self.part(window.run, gpu).readings;
             track.add_activity(row, span);
             if !row.mig_uuid().is_empty() {
-                track.add_utilization(row.active_pct(), span);
+                track.add_own(span, None, row.active_pct());
             }
         }
     }
@@ -259,16 +248,13 @@ impl<'a> Lines<'a> {
 
     /// A log without dates is one frame, whose rows are in the order of the file.
     fn add_undated(&mut self, frame: &Frame<'_>) {
-        let next = |lines: &mut Self, gpu: usize, seconds: Option<f64>| {
-            lines.counts_rows |= seconds.is_none();
-            let millis = seconds.map_or(SECOND, |seconds| (seconds.clamp(0.0, 1e6) * 1e3) as i64);
-            let part = lines.part(0, gpu);
-            part.next_start += millis;
-            Period { start: part.next_start - millis, end: part.next_start }
-        };
         for row in frame.rows::<GpuRow>() {
-            let period = next(self, row.gpu, row.duration_s());
-            self.part(0, row.gpu).readings.add_gpu(Entry { period, ..row }, row.throttled_s());
+            self.counts_rows |= row.duration_s().is_none();
+            let millis = row.duration_s().map_or(SECOND, |it| (it.clamp(0.0, 1e6) * 1e3) as i64);
+            let part = self.part(0, row.gpu);
+            let period = Period { start: part.next_start, end: part.next_start + millis };
+            part.next_start = period.end;
+            part.readings.add_gpu(Entry { period, ..row }, row.throttled_s(), &[]);
         }
     }
 }

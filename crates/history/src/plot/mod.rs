@@ -35,7 +35,7 @@ pub use self::lines::{Lines, Subject};
 pub use self::picture::{MOST_LINES, Picture};
 pub use self::readings::Usage;
 pub use self::svg::POINTS as SVG_POINTS;
-pub use self::terminal::Screen;
+pub use self::terminal::{Screen, block};
 pub use self::track::{Track, readings_of};
 use crate::frames::{Fold, Frame, Roster, Stay, WHOLE_HOST};
 use crate::source::ColumnSet;
@@ -102,7 +102,7 @@ impl Fold for History {
         let is_in_focus =
             |span: Period| self.focus.is_none_or(|it| span.end > it.start && span.start < it.end);
         for row in frame.rows::<GpuRow>().filter(|row| is_in_focus(row.period)) {
-            gpus[row.gpu].add_gpu(row, row.throttled_s());
+            gpus[row.gpu].add_gpu(row, row.throttled_s(), &[]);
         }
         // A display server has its GPU open, but is charged nothing.
         for row in frame.rows::<ProcessRow>().filter(|row| row.gpu_time_s() != Some(0.0)) {

@@ -7,14 +7,14 @@ use model::periods::Period;
 use model::units::show_duration;
 use model::zone::Zone;
 
-use super::axis::{Axis, instant};
+use super::axis::Axis;
 use super::chart::{Chart, Ink, LINE_COLOURS, Marks};
 use super::drawing::{GpuTimeline, Shade};
 use super::lines::{Lines, Part, Subject};
 use super::{Curve, Track};
 use crate::frames::Gpu;
 use crate::runs::Run;
-use crate::words::{counted, shortened};
+use crate::words::{clock, counted, shortened, time};
 
 /// More could not be told apart by their colours.
 pub const MOST_LINES: usize = LINE_COLOURS.len();
@@ -33,7 +33,7 @@ pub struct Picture {
     /// Those that have readings.
     pub curves: Vec<Curve>,
     /// What a reader must know about the lines.
-    pub notes: Vec<String>,
+    pub notes: Vec<&'static str>,
     /// Whether each named line is drawn by itself, rather than over the others.
     pub has_rows: bool,
 }
@@ -137,7 +137,7 @@ impl Lines<'_> {
             title: title(runs, &names, &hosts),
             subtitle: subtitle.into_iter().flatten().collect::<Vec<_>>().join(" · "),
             curves: curves.iter().filter(has).copied().collect(),
-            notes: notes.into_iter().map(str::to_owned).collect(),
+            notes,
             has_rows: runs.is_empty() && named > MOST_SEPARATE_LINES,
             axis,
             lines,
@@ -180,7 +180,6 @@ impl Lines<'_> {
                 Grouping::Gpu if part.is_host => first_of_host.unwrap_or(0),
                 _ => position,
             };
-            timeline.id = part.gpu.clone();
             Line { name: name(part), colour: colour % MOST_LINES, timeline }
         };
         groups.into_values().enumerate().map(line).collect()
@@ -241,13 +240,13 @@ fn run_names(subject: &Subject<'_>, zone: Zone) -> Vec<String> {
         _ => shortened(run.label.name.or(&run.label.id), 32),
     };
     let names: Vec<_> = subject.runs.iter().map(|(run, _)| name(run)).collect();
-    let unique = |(name, (_, span)): (&String, &(_, Period))| match names
-        .iter()
-        .filter(|other| *other == name)
-        .count()
-    {
-        1 => name.clone(),
-        _ => format!("{name} ({})", zone.at(instant(span.start)).format("%-d %b %T")),
+    let unique = |(name, (_, span)): (&String, &(_, Period))| {
+        let is_unique = names.iter().filter(|other| *other == name).count() == 1;
+        if is_unique {
+            name.clone()
+        } else {
+            format!("{name} ({})", clock(zone, span.start, "%-d %b %T"))
+        }
     };
     names.iter().zip(&subject.runs).map(unique).collect()
 }
@@ -282,7 +281,7 @@ fn period(span: Period, zone: Zone) -> String {
     let millis =
         if span.millis() < 1000 { span.millis() } else { (span.millis() + 500) / 1000 * 1000 };
     let length = show_duration(Duration::from_millis(millis.unsigned_abs()));
-    format!("{length} from {} ({zone})", zone.show(instant(span.start)))
+    format!("{length} from {} ({zone})", zone.show(time(span.start)))
 }
 
 fn equipment(gpus: &BTreeSet<&Gpu>, hosts: &BTreeSet<&str>) -> Option<String> {

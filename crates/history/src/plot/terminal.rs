@@ -24,7 +24,6 @@ const WIDEST: usize = 1000;
 const COLUMNS_FOR_A_TICK: usize = 10;
 /// The rows of a chart: the fewest, where the height is unknown, and the most.
 const ROWS: [usize; 3] = [4, 6, 12];
-const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// Of the 256, those nearest the colours of the lines that show on both dark and light screens.
 const COLOURS: [u8; 8] = [32, 166, 36, 175, 74, 137, 98, 100];
 
@@ -192,15 +191,14 @@ impl Picture {
         let (series, style) = (line.timeline.series(curve), curve.style());
         let mut levels = vec![None::<f32>; frame.right - frame.left];
         for point in series.lines.iter().flatten() {
-            let value = if style.is_mean { point.mean } else { point.peak };
+            let value = style.value(point);
             for column in frame.columns(self, point.span) {
                 let level = &mut levels[column - frame.left];
                 *level = Some(level.map_or(value, |level| level.max(value)));
             }
         }
         let (bottom, top) = (style.least[0] * style.scale, self.top(curve));
-        let block =
-            |level: f32| BLOCKS[(((level - bottom) / (top - bottom) * 8.0) as usize).min(7)];
+        let block = |level: f32| block(((level - bottom) / (top - bottom)).into());
         let mut grid = Grid::new(frame.screen.width(), 1);
         let mut inks = vec![Ink::Line(0); frame.right];
         for (span, shade) in &line.timeline.shades {
@@ -240,6 +238,11 @@ impl Picture {
         rows.retain(|row| !row.trim().is_empty());
         rows
     }
+}
+
+/// A character that is filled to this share of its height, and never empty.
+pub fn block(share: f64) -> char {
+    ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][((share * 8.0) as usize).min(7)]
 }
 
 fn sign_of(shade: Shade) -> char {

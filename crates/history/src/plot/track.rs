@@ -86,15 +86,10 @@ impl Track {
             .with_all(Table::Events)
     }
 
-    /// `throttled_s` is the time to shade.
+    /// `throttled_s` is the time to shade. Those of `better` that are known take the place of the
+    /// row's own readings.
     #[inline]
-    pub fn add_gpu(&mut self, row: Entry<'_, GpuRow>, throttled_s: Option<f64>) {
-        self.add_gpu_with(row, throttled_s, &[]);
-    }
-
-    /// Those of `better` that are known take the place of the row's own readings.
-    #[inline]
-    pub(super) fn add_gpu_with(
+    pub fn add_gpu(
         &mut self,
         row: Entry<'_, GpuRow>,
         throttled_s: Option<f64>,
@@ -115,13 +110,8 @@ impl Track {
         }
     }
 
-    /// Under MIG the GPU has no utilization, but an instance may.
-    pub fn add_utilization(&mut self, pct: Option<f64>, span: Period) {
-        self.add_own(span, None, pct);
-    }
-
-    /// What some processes, rather than a whole GPU, had.
-    pub(super) fn add_own(&mut self, span: Period, memory_mib: Option<f64>, util_pct: Option<f64>) {
+    /// What some processes or a MIG instance, rather than a whole GPU, had.
+    pub fn add_own(&mut self, span: Period, memory_mib: Option<f64>, util_pct: Option<f64>) {
         let width = self.make_room(span);
         let known = [(Curve::Memory, memory_mib, None), (Curve::Utilization, util_pct, None)];
         self.readings.spread(span, width, |piece, _| GpuReadings::unknown(piece).with(&known));

@@ -64,6 +64,17 @@ pub fn around<T>(
     }
 }
 
+/// The runs that the filter chooses, whole, and others of about their time. `read` gives all the
+/// runs in a part of the logs.
+pub fn chosen_runs(logs: &Logs, read: impl Fn(&Logs) -> Result<Runs>) -> Result<Runs> {
+    around(logs, clue(logs)?, |part| {
+        let found = read(part)?;
+        let span = found.chosen().map(|run| run.span).reduce(Period::joined);
+        let basis = span.map(|span| span.widened(found.longest_row));
+        Ok((found, basis))
+    })
+}
+
 fn time(millis: Option<i64>) -> Option<DateTime<Utc>> {
     millis.and_then(DateTime::from_timestamp_millis)
 }

@@ -91,11 +91,6 @@ impl Runs {
         self.all.iter().filter(|run| run.is_chosen)
     }
 
-    /// The time of those, and a row on either side.
-    pub fn surroundings(&self) -> Option<Period> {
-        Some(self.chosen().map(|run| run.span).reduce(Period::joined)?.widened(self.longest_row))
-    }
-
     pub fn stays_of<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a RunStay> + Clone {
         run.stays.iter().map(|position| &self.stays[*position])
     }

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use model::column::{Cell, Field, Kind};
 use model::csv_line::CsvWriter;
 use model::json_line::{json_object, json_value};
@@ -15,6 +14,7 @@ use serde_json::json;
 
 use super::Summary;
 use crate::report::print::grid::{self, GridColumn};
+use crate::words::{clock, time};
 
 const WIDEST_NAME: usize = 40;
 const WIDEST_COMMAND: usize = 48;
@@ -42,10 +42,6 @@ const COLUMNS: [Column; 16] = [
     ("exit_code", |run| run.outcome.as_ref().map_or(Cell::Unknown, |it| it.exit_code.cell())),
 ];
 
-fn time(millis: i64) -> DateTime<Utc> {
-    DateTime::from_timestamp_millis(millis).unwrap_or_default()
-}
-
 /// Rounded, since the last digits of a sum mean nothing.
 fn decimal(value: Option<f64>, unit: f64) -> Cell<'static> {
     value.map_or(Cell::Unknown, |value| Cell::Decimal((value / unit * 1e9).round() / 1e9))
@@ -63,13 +59,20 @@ pub fn json_run(run: &Summary) -> String {
     json_object(members)
 }
 
-pub fn json(runs: &[Summary], warnings: &[String], out: &mut impl Write) -> io::Result<()> {
-    write!(out, "{{\"rows\": [")?;
-    for (number, run) in runs.iter().enumerate() {
-        write!(out, "{}\n  {}", if number == 0 { "" } else { "," }, json_run(run))?;
+/// Each item has a line.
+pub fn json_list(items: impl Iterator<Item = String>, out: &mut impl Write) -> io::Result<()> {
+    write!(out, "[")?;
+    for (number, item) in items.enumerate() {
+        write!(out, "{}\n  {item}", if number == 0 { "" } else { "," })?;
     }
+    write!(out, "]")
+}
+
+pub fn json(runs: &[Summary], warnings: &[String], out: &mut impl Write) -> io::Result<()> {
+    write!(out, "{{\"rows\": ")?;
+    json_list(runs.iter().map(json_run), out)?;
     let warnings: Vec<_> = warnings.iter().map(|warning| escape_controls(warning)).collect();
-    writeln!(out, "],\n \"warnings\": {}}}", json!(warnings))
+    writeln!(out, ",\n \"warnings\": {}}}", json!(warnings))
 }
 
 pub fn csv(runs: &[Summary], out: &mut impl Write) -> io::Result<()> {
@@ -94,7 +97,7 @@ pub fn csv(runs: &[Summary], out: &mut impl Write) -> io::Result<()> {
 }
 
 /// As in `failed (1)`, or nothing.
-pub fn ending(run: &Summary) -> String {
+fn ending(run: &Summary) -> String {
     let Some(outcome) = run.outcome else {
         return if run.is_running { "running" } else { "" }.to_owned();
     };
@@ -127,9 +130,7 @@ pub fn table(runs: &[Summary], zone: Zone, out: &mut impl Write) -> io::Result<(
             true => String::new(),
             false => list_some(hosts(run).into_iter().map(str::to_owned), MOST_HOSTS_NAMED),
         }),
-        text("Start", WIDEST_NAME, &|run| {
-            zone.at(time(run.span.start)).format("%F %R").to_string()
-        }),
+        text("Start", WIDEST_NAME, &|run| clock(zone, run.span.start, "%F %R")),
         text("Length", WIDEST_NAME, &|run| {
             let step = if run.span.seconds() < 3600.0 { 1.0 } else { 60.0 };
             show_duration(Duration::from_secs_f64((run.span.seconds() / step).round() * step))

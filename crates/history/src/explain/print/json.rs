@@ -12,7 +12,7 @@ use super::verdict::failing_gpu;
 use crate::explain::{Explanation, FailingGpu, Finding, GpuUse, HostUse, Neighbour};
 use crate::frames::Gpu;
 use crate::runs::Label;
-use crate::runs::print::json_run;
+use crate::runs::print::{json_list, json_run};
 use model::column::{Cell, Field};
 use model::json_line::{json_object, json_row, json_value};
 use model::zone::Zone;
@@ -31,11 +31,8 @@ pub fn json(
     unchecked.retain(|kind| all.findings.iter().all(|finding| finding.kind() != **kind));
     unchecked.sort();
     unchecked.dedup();
-    write!(
-        out,
-        ",\n \"unchecked\": {}",
-        json!(Vec::from_iter(unchecked.iter().map(|it| it.name())))
-    )?;
+    let unchecked: Vec<_> = unchecked.iter().map(|kind| kind.name()).collect();
+    write!(out, ",\n \"unchecked\": {}", json!(unchecked))?;
     list("runs", all.runs.iter().map(json_run), out)?;
     list("run_hosts", all.hosts.iter().map(host).map(json_object), out)?;
     list("gpus", all.gpus.iter().map(gpu).map(json_object), out)?;
@@ -48,11 +45,8 @@ pub fn json(
 }
 
 fn list(key: &str, items: impl Iterator<Item = String>, out: &mut impl Write) -> io::Result<()> {
-    write!(out, ",\n \"{key}\": [")?;
-    for (number, item) in items.enumerate() {
-        write!(out, "{}\n  {item}", if number == 0 { "" } else { "," })?;
-    }
-    write!(out, "]")
+    write!(out, ",\n \"{key}\": ")?;
+    json_list(items, out)
 }
 
 fn text(text: &str) -> Value {
@@ -87,10 +81,10 @@ fn host(host: &HostUse) -> Members {
     vec![
         ("run_id", text(&host.run.id)),
         ("host", text(&host.host)),
-        ("mean_cpu_pct", number(host.cpu_pct)),
-        ("cpu_limit_pct", number(host.cpu_limit_pct)),
-        ("peak_ram_mib", number(host.peak_ram_mib)),
-        ("ram_limit_mib", number(host.ram_limit_mib)),
+        ("mean_cpu_pct", number(host.usage.cpu_pct.get())),
+        ("cpu_limit_pct", number(host.usage.cpu_limit_pct)),
+        ("peak_ram_mib", number(host.usage.peak_ram_mib)),
+        ("ram_limit_mib", number(host.usage.ram_limit_mib)),
     ]
 }
 

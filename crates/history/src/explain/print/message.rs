@@ -243,13 +243,10 @@ fn facts(finding: &Finding, zone: Zone) -> String {
             )
         }
         Facts::Neighbour { others, count } => {
-            let others = {
-                let mut names: Vec<_> = others.iter().map(neighbour).collect();
-                // Those past the first few are only counted.
-                names.resize(*count, String::new());
-                listed(names, MOST_NAMED)
-            };
-            format!("{who} shared {gpu} for {lasted}{when} with {others}.")
+            let mut names: Vec<_> = others.iter().map(neighbour).collect();
+            // Those past the first few are only counted.
+            names.resize(*count, String::new());
+            format!("{who} shared {gpu} for {lasted}{when} with {}.", listed(names, MOST_NAMED))
         }
         Facts::NoData { holes } => {
             let holes = if *holes > 1 { format!(", in {holes} holes") } else { String::new() };

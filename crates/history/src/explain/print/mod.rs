@@ -4,7 +4,7 @@ pub(crate) mod advice;
 pub(crate) mod entries;
 mod json;
 mod letters;
-pub(crate) mod message;
+mod message;
 pub(crate) mod phrases;
 pub(crate) mod review;
 mod sparkline;

@@ -1,11 +1,10 @@
 //! Names, amounts and times inside a sentence.
 
-use chrono::DateTime;
-
-use crate::explain::{AlarmCause, FindingKind, HostUse};
+use crate::explain::usage::RunUsage;
+use crate::explain::{AlarmCause, FindingKind};
 use crate::frames::Gpu;
 use crate::runs::Label;
-use crate::words::shortened;
+use crate::words::{clock, shortened};
 use model::periods::{MINUTE, Period};
 pub use model::rules::ending::show_mib as memory;
 use model::zone::Zone;
@@ -109,31 +108,27 @@ pub fn length(seconds: f64) -> String {
 }
 
 /// As in `1.9 of 4 cores`.
-pub fn cpu_use(host: &HostUse) -> Option<String> {
-    let cores = host.cpu_pct? / 100.0;
-    Some(match (host.cpu_limit_pct, host.host_cpu_pct) {
+pub fn cpu_use(usage: &RunUsage) -> Option<String> {
+    let cores = usage.cpu_pct.get()? / 100.0;
+    Some(match (usage.cpu_limit_pct, usage.host_cpu_count) {
         (Some(limit), _) => format!("{cores:.1} of {} cores", (limit / 10.0).round() / 10.0),
-        (None, Some(all)) => format!("{cores:.1} of the host's {:.0} cores", all / 100.0),
+        (None, Some(all)) => format!("{cores:.1} of the host's {all} cores"),
         (None, None) => format!("{cores:.1} cores"),
     })
 }
 
-pub fn ram_use(host: &HostUse) -> Option<String> {
-    let bound = if host.is_ram_a_lower_bound { "at least " } else { "" };
-    let limit = match (host.ram_limit_mib, host.host_ram_mib) {
+pub fn ram_use(usage: &RunUsage) -> Option<String> {
+    let bound = if usage.is_ram_a_lower_bound || !usage.is_from_runs { "at least " } else { "" };
+    let limit = match (usage.ram_limit_mib, usage.host_ram_mib) {
         (Some(limit), _) => format!(" of {}", memory(limit)),
         (None, Some(all)) => format!(" of the host's {}", memory(all)),
         (None, None) => String::new(),
     };
-    Some(format!("{bound}{}{limit}", memory(host.peak_ram_mib?)))
+    Some(format!("{bound}{}{limit}", memory(usage.peak_ram_mib?)))
 }
 
 pub fn percent(pct: f64) -> String {
     if pct > 0.0 && pct < 1.0 { "under 1%".to_owned() } else { format!("{pct:.0}%") }
-}
-
-fn clock(zone: Zone, at: i64, pattern: &str) -> String {
-    zone.at(DateTime::from_timestamp_millis(at).unwrap_or_default()).format(pattern).to_string()
 }
 
 pub fn instant(zone: Zone, at: i64) -> String {

@@ -2,21 +2,33 @@
 
 use model::periods::Period;
 
-use crate::plot::{Curve, Track};
+use crate::plot::{Curve, Track, block};
 
-const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const NO_READING: char = '·';
 const WIDTH: i64 = 10;
 
+/// A small chart, and a figure beside it.
+pub fn charted(
+    track: &Track,
+    curve: Curve,
+    span: Period,
+    limit: Option<f64>,
+    figure: Option<String>,
+) -> String {
+    sparkline(track, curve, span, limit).into_iter().chain(figure).collect::<Vec<_>>().join(" ")
+}
+
 /// A full block is the `limit`, or the highest reading if that is higher.
-pub fn sparkline(track: &Track, curve: Curve, span: Period, limit: Option<f64>) -> Option<String> {
-    let top = f64::from(track.point_within(curve, span)?.peak).max(limit.unwrap_or(0.0));
+fn sparkline(track: &Track, curve: Curve, span: Period, limit: Option<f64>) -> Option<String> {
+    let peak = f64::from(track.point_within(curve, span)?.peak);
+    // Without a limit, a level line at the top would look like one.
+    let headroom = if matches!(curve, Curve::Cpu | Curve::Ram) { 1.6 } else { 1.0 };
+    let top = limit.map_or(headroom * peak, |limit| limit.max(peak));
     let edge = |position: i64| span.start + span.millis() * position / WIDTH;
-    let block = |position: i64| {
+    let column = |position: i64| {
         let column = Period { start: edge(position), end: edge(position + 1) };
-        let Some(point) = track.point_within(curve, column) else { return NO_READING };
-        let value = if curve.style().is_mean { point.mean } else { point.peak };
-        BLOCKS[((f64::from(value) / top * BLOCKS.len() as f64) as usize).min(BLOCKS.len() - 1)]
+        let point = track.point_within(curve, column);
+        point.map_or(NO_READING, |point| block(f64::from(curve.style().value(&point)) / top))
     };
-    if top > 0.0 { Some((0..WIDTH).map(block).collect()) } else { None }
+    if top > 0.0 { Some((0..WIDTH).map(column).collect()) } else { None }
 }

@@ -6,11 +6,11 @@ use super::advice::Adviser;
 use super::entries::{Entry, UserEntries, by_culprit, entries};
 use super::phrases;
 use super::review::{headline_columns, headlines, left_out, user_columns};
-use super::sparkline::sparkline;
+use super::sparkline::charted;
 use super::tables::{event_columns, neighbour_columns, neighbours_title, shown_events, shown_gpus};
 use super::verdict::{caveat, extent, failing_gpu, title, verdict};
 use crate::explain::{Explanation, GpuUse, HostUse, MOST_GPUS_CHARTED_IN_REVIEW, Scope};
-use crate::plot::{Curve, Track};
+use crate::plot::Curve;
 use crate::report::print::grid::{self, GridColumn};
 use model::zone::Zone;
 
@@ -211,10 +211,9 @@ fn gpus(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let column = |title, cell: &dyn Fn(&GpuUse) -> String| {
         GridColumn::text(title, WIDEST_CELL, gpus.iter().copied().map(cell))
     };
-    let charted =
-        |gpu: &GpuUse, curve, top, figure| charted(explanation, &gpu.chart, curve, top, figure);
-    // The clocks are drawn to one scale, so that a slow GPU stands out.
     let span = explanation.span.unwrap_or_default();
+    let charted = |gpu: &GpuUse, curve, top, figure| charted(&gpu.chart, curve, span, top, figure);
+    // The clocks are drawn to one scale, so that a slow GPU stands out.
     let clocks = gpus.iter().filter_map(|gpu| gpu.chart.point_within(Curve::Clock, span));
     let top_mhz = clocks.map(|point| f64::from(point.peak)).reduce(f64::max);
     let mut columns = vec![
@@ -244,22 +243,6 @@ fn gpus(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     grid::write(columns, out)
 }
 
-/// A small chart over the explanation's time, and a figure beside it.
-fn charted(
-    all: &Explanation,
-    track: &Track,
-    curve: Curve,
-    top: Option<f64>,
-    figure: Option<String>,
-) -> String {
-    // Without a limit, a level line at the top would look like one.
-    let is_unbounded = top.is_none() && matches!(curve, Curve::Cpu | Curve::Ram);
-    let peak = all.span.and_then(|span| track.point_within(curve, span)).filter(|_| is_unbounded);
-    let top = top.or(peak.map(|point| 1.6 * f64::from(point.peak)));
-    let chart = all.span.and_then(|span| sparkline(track, curve, span, top));
-    chart.into_iter().chain(figure).collect::<Vec<_>>().join(" ")
-}
-
 fn hosts(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let all = &explanation.hosts;
     let shown = &all[all.len().saturating_sub(MOST_GPUS)..];
@@ -267,7 +250,7 @@ fn hosts(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
         return Ok(());
     }
     let mut heading = "CPU and RAM".to_owned();
-    if shown.iter().all(|host| host.is_of_gpu_processes) {
+    if shown.iter().all(|host| !host.usage.is_from_runs) {
         heading += " of the processes on the GPUs";
     }
     if shown.len() < all.len() {
@@ -277,28 +260,17 @@ fn hosts(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let column = |title, cell: &dyn Fn(&HostUse) -> String| {
         GridColumn::text(title, WIDEST_CELL, shown.iter().map(cell))
     };
+    let span = explanation.span.unwrap_or_default();
     let columns = vec![
         column("Run", &|host| {
             if explanation.runs.len() > 1 { phrases::run(&host.run) } else { String::new() }
         }),
         column("Host", &|host| host.host.to_string()),
-        column("CPU, mean", &|host| {
-            charted(
-                explanation,
-                &host.chart,
-                Curve::Cpu,
-                host.cpu_limit_pct,
-                phrases::cpu_use(host),
-            )
+        column("CPU, mean", &|HostUse { chart, usage, .. }| {
+            charted(chart, Curve::Cpu, span, usage.cpu_limit_pct, phrases::cpu_use(usage))
         }),
-        column("RAM, peak", &|host| {
-            charted(
-                explanation,
-                &host.chart,
-                Curve::Ram,
-                host.ram_limit_mib,
-                phrases::ram_use(host),
-            )
+        column("RAM, peak", &|HostUse { chart, usage, .. }| {
+            charted(chart, Curve::Ram, span, usage.ram_limit_mib, phrases::ram_use(usage))
         }),
     ];
     grid::write(columns, out)

@@ -1,5 +1,6 @@
 //! What a rule is given.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use crate::explain::alarm::{Alarm, AlarmCause};
@@ -154,6 +155,12 @@ impl Case<'_> {
             when: sharer.together.span().unwrap_or_default(),
             peak_memory_mib: sharer.visit.figures.peak.at_least_mib,
         }
+    }
+
+    /// At most `most` of them, by falling memory.
+    pub fn largest(&self, mut sharers: Vec<&Sharer>, most: usize) -> Vec<Neighbour> {
+        sharers.sort_by_key(|it| Reverse(it.visit.figures.peak.at_least_mib.map(|mib| mib as i64)));
+        sharers.into_iter().take(most).map(|sharer| self.neighbour(sharer)).collect()
     }
 
     /// When it left the GPU. Where the logs end with it still there, nothing says that it did.

@@ -102,22 +102,11 @@ fn out_of_memory(case: &Case, run: &RunCase, is_explained: bool) -> Option<Findi
     let is_only_its_own =
         !there.is_empty() && there.iter().all(|it| it.visit.run == case.visit.run);
     there.retain(|sharer| sharer.visit.run != case.visit.run);
-    there.sort_by_key(|it| Reverse(it.visit.figures.peak.at_least_mib.map(|mib| mib as i64)));
-    let others = match memory.crowding_mib() {
-        Some(_) if !is_only_its_own => {
-            Some(there.into_iter().take(MOST_NAMED).map(|it| case.neighbour(it)).collect())
-        }
-        _ => None,
-    };
+    let is_crowded = memory.crowding_mib().is_some() && !is_only_its_own;
+    let others = is_crowded.then(|| case.largest(there, MOST_NAMED));
     let host = run.hosts.iter().find(|host| host.position == case.visit.host)?;
-    let finding = run.finding(
-        Facts::OutOfMemory { memory, others, outcome },
-        host.part,
-        Period {
-            start: (memory.at - case.visit.figures.longest_row).max(run.run.span.start),
-            end: left,
-        },
-    );
+    let when = Period { start: last_row.start.max(run.run.span.start), end: left };
+    let finding = run.finding(Facts::OutOfMemory { memory, others, outcome }, host.part, when);
     let (gpu, mig_uuid) = (case.gpu.clone(), case.visit.mig_uuid.clone());
     Some(Finding { run: Some(case.visit.who()), gpu, mig_uuid, ..finding })
 }

@@ -36,13 +36,8 @@ pub fn spinning(case: &Case) -> Periods {
 }
 
 fn hung(case: &Case) -> Periods {
-    let mut hung = Periods::default();
-    for stretch in spinning(case).iter() {
-        if stretch.widened(ROW_JITTER / 2).seconds() >= HANG_S {
-            hung.add(stretch);
-        }
-    }
-    hung
+    let is_long = |stretch: &Period| stretch.widened(ROW_JITTER / 2).seconds() >= HANG_S;
+    spinning(case).iter().filter(is_long).collect()
 }
 
 pub fn hangs<'a>(run: &'a RunCase<'a>) -> Hangs<'a> {

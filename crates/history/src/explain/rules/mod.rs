@@ -12,7 +12,7 @@ mod waste;
 pub use self::case::{Case, HostCase, RunCase};
 pub use self::memory::memory_full;
 pub use self::speed::throttled;
-pub use self::surroundings::{fault, no_data_outside_runs};
+pub use self::surroundings::{fault, holes};
 pub use self::waste::LEAST_JUDGED;
 use super::finding::Finding;
 
@@ -21,12 +21,8 @@ pub fn findings(run: &RunCase) -> Vec<Finding> {
     let (hangs, slowdowns) = (hang::hangs(run), speed::slowdowns(run));
     let mut findings = Vec::new();
     for case in run.chosen() {
-        let its_own = |all: &[Finding]| -> Vec<Finding> {
-            let is_its_own =
-                |it: &&Finding| it.gpu == *case.gpu && it.mig_uuid == case.visit.mig_uuid;
-            all.iter().filter(is_its_own).cloned().collect()
-        };
-        findings.extend(its_own(&slowdowns));
+        let is_its_own = |it: &&Finding| it.gpu == *case.gpu && it.mig_uuid == case.visit.mig_uuid;
+        findings.extend(slowdowns.iter().filter(is_its_own).cloned());
         findings.extend(hang::findings(case, run, &hangs));
         findings.extend(waste::findings(case, run, &hangs));
         let others = [

@@ -59,8 +59,8 @@ fn slowed_by_hardware(case: &Case) -> Option<Finding> {
 const CUT_RATIO: f64 = 0.7;
 
 fn slowed_by_lowered_limit(case: &Case) -> Option<Finding> {
-    let (limits, all) = (&case.readings.power_limits, case.readings.unslowed_clock_mhz);
-    let (capped, from_w) = (limits.capped.as_ref()?, limits.highest_w?);
+    let (capped, from_w) = (case.readings.capped.as_ref()?, case.readings.highest_limit_w?);
+    let all = case.readings.unslowed_clock_mhz;
     let (mhz, seconds) = (capped.clock_mhz.get()?, capped.clock_mhz.seconds());
     let other_s = all.seconds() - seconds;
     if capped.limit_w >= CUT_RATIO * from_w || seconds.min(other_s) < LONG_SLOWDOWN_S {
@@ -128,8 +128,8 @@ fn straggler((case, clocks): &Clocks, all: &[Clocks], run: &RunCase) -> Option<F
 }
 
 fn has_lower_limit(case: &Case, peers: &[&Clocks]) -> bool {
-    let others = peers.iter().filter_map(|(peer, _)| peer.readings.power_limits.lowest_w());
-    match (case.readings.power_limits.lowest_w(), upper_quartile(others.collect())) {
+    let others = peers.iter().filter_map(|(peer, _)| peer.readings.lowest_limit_w());
+    match (case.readings.lowest_limit_w(), upper_quartile(others.collect())) {
         (Some(own_w), Some(others_w)) => own_w < LOWER_LIMIT_RATIO * others_w,
         _ => false,
     }

@@ -43,10 +43,7 @@ pub fn neighbour(case: &Case) -> Option<Finding> {
     if others.is_empty() {
         return None;
     }
-    others
-        .sort_by_key(|other| Reverse(other.visit.figures.peak.at_least_mib.map(|mib| mib as i64)));
-    let count = others.len();
-    let others = others.into_iter().take(MOST_NAMED).map(|other| case.neighbour(other)).collect();
+    let (count, others) = (others.len(), case.largest(others, MOST_NAMED));
     Some(case.finding(Facts::Neighbour { others, count }, shared.span(), shared.seconds()))
 }
 
@@ -57,28 +54,17 @@ pub fn no_data(case: &Case) -> Option<Finding> {
     let span = Period { start: span.start.max(logged.start), end: span.end.min(logged.end) };
     // A job that was queued again is not missing from the time between its runs.
     let is_during_a_run = |hole: Period| presence.meet(hole.widened(ROW_JITTER));
-    holes_finding(case, &holes(case, span, is_during_a_run))
+    holes(case, span, is_during_a_run)
 }
 
-/// The holes in `span` that no run's finding tells of.
-pub fn no_data_outside_runs(case: &Case, span: Period, told: &Periods) -> Option<Finding> {
-    holes_finding(case, &holes(case, span, |hole| !told.meet(hole)))
-}
-
-fn holes(case: &Case, span: Period, counts: impl Fn(Period) -> bool) -> Periods {
-    let mut holes = Periods::default();
+/// The holes in the GPU's readings within `span`, if `counts` says so of any.
+pub fn holes(case: &Case, span: Period, counts: impl Fn(Period) -> bool) -> Option<Finding> {
     if span.millis() <= 0 {
-        return holes;
+        return None;
     }
-    for hole in Periods::from(span).without(&case.device.covered).iter() {
-        if hole.millis() >= SHORTEST_HOLE && counts(hole) {
-            holes.add(hole);
-        }
-    }
-    holes
-}
-
-fn holes_finding(case: &Case, holes: &Periods) -> Option<Finding> {
+    let all = Periods::from(span).without(&case.device.covered);
+    let holes: Periods =
+        all.iter().filter(|it| it.millis() >= SHORTEST_HOLE && counts(*it)).collect();
     let facts = Facts::NoData { holes: holes.iter().count() };
     Some(case.finding(facts, Some(holes.span()?), holes.seconds()))
 }

@@ -75,8 +75,7 @@ pub fn findings(case: &Case, run: &RunCase, hangs: &Hangs) -> Vec<Finding> {
         told.add(stop);
     }
     let judged = case.after_loading.without(&told);
-    let mut long_pauses = Periods::default();
-    pauses.iter().filter(|it| it.millis() >= SHORTEST_PAUSE).for_each(|it| long_pauses.add(it));
+    let long_pauses = pauses.iter().filter(|it| it.millis() >= SHORTEST_PAUSE).collect();
     let working = judged.without(&long_pauses);
     let with_pauses = load(case, judged).filter(|load| load.time.millis() >= LEAST_WITH_PAUSES);
     let working = load(case, working);
@@ -220,10 +219,8 @@ fn low_activity(case: &Case, Loads { working, with_pauses, spinning }: &Loads) -
         let spinning_s = (spun as f64 > SOME_SPINNING_SHARE * load.time.millis() as f64)
             .then_some(spun as f64 / 1e3);
         let util_pct = load.util_pct;
-        Some(load.finding(
-            case,
-            Facts::LowActivity { util_pct, low_sm_active_pct, spinning_s, has_pauses },
-        ))
+        let facts = Facts::LowActivity { util_pct, low_sm_active_pct, spinning_s, has_pauses };
+        Some(load.finding(case, facts))
     };
     (working.and_then(|load| low(load, false)))
         .or_else(|| low(with_pauses.as_ref()?, true))
