@@ -9,8 +9,8 @@ use model::rows::{AnyRow, Table, with_row};
 use rayon::prelude::*;
 
 use super::columns::ColumnSet;
-use super::file::{Form, LogFile};
-use super::import::{self, Hints, ImportFile, Refusal, Survey};
+use super::file::LogFile;
+use super::import::{self, Hints, Survey};
 use super::log_lines::{Damage, LogLines};
 use super::open::{self, Counted, ReadAt};
 use super::parquet::{self, ParquetFile, RowGroupReader};
@@ -53,16 +53,16 @@ impl Decoder<'_> {
         wanted: &ColumnSet,
         keep: &(impl Fn(Block) -> Result<T> + Sync),
     ) -> Result<Decoded<T>> {
-        if file.form != Form::Text {
+        if file.is_parquet() {
             return self.read_parquet(file, wanted, keep);
         }
-        if let Some(survey) = file.survey.as_ref().filter(|survey| survey.recipe.is_some()) {
+        if let Some(survey) = &file.survey {
             return Ok(self.import(file, survey, wanted, keep)?.into());
         }
         if let Some(kept) = self.read_recorded(file, wanted, keep)? {
             return Ok(kept.into());
         }
-        Ok(self.import(file, &survey_import(file, self.hints)?, wanted, keep)?.into())
+        Ok(self.import(file, &import::survey(file, self.hints)?, wanted, keep)?.into())
     }
 
     /// `None` if some line is not as the recorder writes them.
@@ -113,7 +113,6 @@ impl Decoder<'_> {
         wanted: &ColumnSet,
         keep: &impl Fn(Block) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let Some(recipe) = &survey.recipe else { return Ok(Vec::new()) };
         let (mut builders, mut kept) = (Table::ALL.map(BlockBuilder::new), Vec::new());
         let mut visit = |row: AnyRow<'_>| {
             let (table, builder) = (row.table(), &mut builders[row.table() as usize]);
@@ -124,16 +123,9 @@ impl Decoder<'_> {
                 kept.push(keep(builder.take()));
             }
         };
-        let open = || file.lines(self.progress);
-        let (damage, mut notes) =
-            import::read(&input(file, &open), self.hints, recipe, *wanted, &mut visit)?;
+        import::read(self, file, survey, *wanted, &mut visit)?;
         kept.extend(builders.iter_mut().filter(|it| it.rows() > 0).map(|it| keep(it.take())));
-        if let (Some(Refusal::Because(why)), 1..) = (&survey.refusal, damage.holes) {
-            notes.push(why.clone());
-        }
         file.learn_tables(survey.tables.clone());
-        self.warnings.damage(&file.path, &damage);
-        notes.into_iter().for_each(|note| self.warnings.note(&file.path, note));
         kept.into_iter().collect()
     }
 
@@ -199,23 +191,9 @@ impl Decoder<'_> {
     }
 }
 
-/// Finds out what a text holds whose name and first lines do not tell.
-pub fn survey(file: &LogFile, hints: &Hints) -> Result<Survey> {
-    let (warnings, progress) = &Default::default();
-    let decoder = Decoder { hints, filter: &Filter::default(), warnings, progress };
-    match decoder.read_recorded(file, &ColumnSet::default(), &|_| Ok(()))? {
-        Some(_) => Ok(Survey { tables: file.learned_tables().to_vec(), ..Survey::default() }),
-        None => survey_import(file, hints),
-    }
-}
-
-fn survey_import(file: &LogFile, hints: &Hints) -> Result<Survey> {
-    let unwatched = AtomicU64::new(0);
-    let open = || file.lines(&unwatched);
-    import::survey(&input(file, &open), hints)
-}
-
-fn input<'a>(file: &'a LogFile, open: &'a import::OpenLines<'a>) -> ImportFile<'a> {
-    let LogFile { path, name, named, host, .. } = file;
-    ImportFile { path, name: name.as_ref(), named: *named, host, open }
+/// Whether every line of a text is as the recorder writes them. If so, its tables are then known.
+pub fn is_as_recorded(file: &LogFile) -> Result<bool> {
+    let (hints, filter, warnings, progress) = &Default::default();
+    let decoder = Decoder { hints, filter, warnings, progress };
+    Ok(decoder.read_recorded(file, &ColumnSet::default(), &|_| Ok(()))?.is_some())
 }

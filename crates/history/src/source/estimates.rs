@@ -3,8 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::file::Form;
-use super::find;
-use super::{LogFile, Logs, decode};
+use super::{LogFile, Logs, decode, find, open};
 use crate::filter::Filter;
 use crate::frames::Extent;
 use crate::source::ColumnSet;
@@ -17,7 +16,7 @@ impl Logs {
     pub fn estimated_rows(&self, wanted: ColumnSet) -> u64 {
         const BYTES_PER_PLAIN_ROW: u64 = 300;
         const BYTES_PER_PACKED_ROW: u64 = 22;
-        let rows = |file: &LogFile| match file.is_compressed() {
+        let rows = |file: &LogFile| match file.is_parquet() || open::is_gz(&file.path) {
             true => file.size / BYTES_PER_PACKED_ROW,
             false => file.size / BYTES_PER_PLAIN_ROW,
         };
@@ -26,11 +25,8 @@ impl Logs {
 
     /// Whether no file to read has been resaved or is another tool's. It may read them all.
     pub fn are_as_recorded(&self) -> bool {
-        let mut texts = self.files.iter().filter(|file| file.form == Form::Text);
-        texts.all(|file| match &file.survey {
-            Some(survey) => survey.recipe.is_none(),
-            None => decode::survey(file, &self.options.hints).is_ok_and(|s| s.recipe.is_none()),
-        })
+        let mut texts = self.files.iter().filter(|file| !file.is_parquet());
+        texts.all(|file| file.survey.is_none() && decode::is_as_recorded(file).unwrap_or(false))
     }
 
     /// Whether the range and the hosts leave most of the rows in the files to read.

@@ -10,12 +10,13 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use memchr::memmem;
 
-use super::open::{self, ReadAt};
+use super::open::{self, Counted, ReadAt};
 use super::parquet::paths::Dataset;
 use super::recorded;
 use crate::source::import::{OpenTo, Survey};
 use crate::source::log_lines::LogLines;
 use model::file_name::FileName;
+use model::range::Range;
 use model::rows::Table;
 
 /// Enough for a header and a row.
@@ -42,7 +43,7 @@ pub struct LogFile {
     pub(crate) named: bool,
     /// What a pipe gave, since that cannot be read twice.
     pub(super) spool: Option<Arc<File>>,
-    /// Left until the file is read, if its name or its first lines are the recorder's.
+    /// How `import` reads it. None is made while its name or its lines are the recorder's.
     pub(super) survey: Option<Arc<Survey>>,
     /// The tables under all its headers, once it has been read to its end.
     pub(super) headers: Arc<OnceLock<Vec<Table>>>,
@@ -68,7 +69,7 @@ impl Form {
 impl LogFile {
     /// The host of all its rows, where its name or its footer tells.
     pub fn only_host(&self) -> Option<&str> {
-        let is_told = self.name.is_some() || self.form != Form::Text && !self.host.is_empty();
+        let is_told = self.name.is_some() || self.is_parquet() && !self.host.is_empty();
         if is_told { Some(&self.host) } else { None }
     }
 
@@ -77,13 +78,9 @@ impl LogFile {
         self.form == Form::UnlistedDay
     }
 
-    pub(super) fn is_compressed(&self) -> bool {
-        self.form != Form::Text || open::is_gz(&self.path)
-    }
-
-    /// It stays the same when the file is gzipped.
-    pub fn plain_path(&self) -> PathBuf {
-        open::without_gz(&self.path)
+    /// False if its times show that none of its rows is in the range.
+    pub(super) fn may_meet(&self, range: Range) -> bool {
+        self.earliest.zip(self.latest).is_none_or(|(first, last)| range.meets(first, last))
     }
 
     pub(crate) fn dataset(&self) -> Option<Dataset> {
@@ -100,8 +97,7 @@ impl LogFile {
     /// Whether it is text in the recorder's form under another name, of which only the first lines
     /// are known. It may have any hosts and times, and further tables may have been joined to it.
     pub fn is_export(&self) -> bool {
-        let is_surveyed = self.survey.as_ref().is_some_and(|survey| survey.recipe.is_some());
-        self.form == Form::Text && self.name.is_none() && !is_surveyed
+        !self.is_parquet() && self.name.is_none() && self.survey.is_none()
     }
 
     pub fn may_have(&self, table: Table) -> bool {
@@ -187,7 +183,7 @@ impl LogFile {
         opened: &Arc<File>,
         progress: &'a AtomicU64,
     ) -> Result<Box<dyn Read + 'a>> {
-        let text = open::text(ReadAt::new(opened, 0), progress);
+        let text = open::text(Counted { raw: ReadAt::new(opened, 0), progress });
         text.map_err(|error| open::cannot_read(&self.path, &error))
     }
 }

@@ -4,7 +4,6 @@
 //! reads one: as Parquet, as the recorder wrote it, or else through [`import`], which knows other
 //! tools' logs and what spreadsheets do to ours. Nothing here looks at two files' rows together.
 
-mod accounts;
 mod columns;
 mod cuts;
 mod decode;
@@ -32,11 +31,11 @@ use model::range::Range;
 use model::rows::Table;
 use model::zone::Zone;
 
-pub use self::accounts::account_map;
 pub use self::columns::ColumnSet;
 pub(crate) use self::decode::{Decoded, Decoder};
 pub use self::file::LogFile;
 use self::import::Hints;
+pub use self::import::account_map;
 pub(crate) use self::open::cannot_read;
 pub(crate) use self::warning::Warnings;
 pub use self::warning::{Warning, WarningKind};
@@ -103,11 +102,7 @@ impl Logs {
 
     /// The files of a table that may have rows in `range`, even if the filter rules them out.
     pub fn files_of(&self, table: Table, range: Range) -> Result<Vec<LogFile>> {
-        let is_needed = |file: &&LogFile| match (file.earliest, file.latest) {
-            _ if !file.may_have(table) => false,
-            (Some(first), Some(last)) => range.meets(first, last),
-            _ => true,
-        };
+        let is_needed = |file: &&LogFile| file.may_have(table) && file.may_meet(range);
         find::listed(self.all_files().filter(is_needed), &self.options)
     }
 

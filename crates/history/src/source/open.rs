@@ -61,9 +61,9 @@ pub fn cannot_read(path: &Path, error: &io::Error) -> anyhow::Error {
     anyhow!("cannot read {}: permission denied; {remedy}", path.display())
 }
 
-/// Unpacks `raw` and follows its byte-order mark, adding the bytes taken from it to `progress`.
-pub fn text<'a>(raw: impl Read + 'a, progress: &'a AtomicU64) -> io::Result<Box<dyn Read + 'a>> {
-    let mut raw = BufReader::with_capacity(32 << 10, Counted { raw, progress });
+/// Unpacks `raw` and follows its byte-order mark.
+pub fn text<'a>(raw: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut raw = BufReader::with_capacity(32 << 10, raw);
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.utf8_passthru(true).strip_bom(true);
     if raw.fill_buf()?.starts_with(&GZIP_MAGIC) {

@@ -8,7 +8,6 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
 use model::block::Block;
@@ -44,11 +43,10 @@ pub struct Window {
 pub fn intervals(path: &Path, window: Window) -> Result<VecDeque<Interval>> {
     let Some(file) = open::file(path)?.map(Arc::new) else { return Ok(VecDeque::new()) };
     let read = || {
-        let unwatched = AtomicU64::new(0);
         // It may have been gzipped since it was listed, so its name does not tell.
         let mut start = [0; 10];
         if file.read_exact_at(&mut start, 0).is_err() || start != *b"timestamp," {
-            return Ok(scan(open::text(ReadAt::new(&file, 0), &unwatched)?, window)?.0);
+            return Ok(scan(open::text(ReadAt::new(&file, 0))?, window)?.0);
         }
         let end = offset_before(&file, window.until)?;
         let mut length = INTERVAL_BYTES * (window.count as u64 + 1);
@@ -131,9 +129,9 @@ fn scan(text: Box<dyn Read + '_>, window: Window) -> io::Result<(VecDeque<Interv
 
 /// The events of these kinds in a whole file.
 pub fn events(path: &Path, kinds: &[EventKind]) -> Result<Block> {
-    let (unwatched, mut kept) = (AtomicU64::new(0), Vec::new());
+    let mut kept = Vec::new();
     let mut read = |file: File| {
-        let mut lines = LogLines::new(open::text(file, &unwatched)?);
+        let mut lines = LogLines::new(open::text(file)?);
         lines.impatient = false;
         while lines.advance()? && !lines.unterminated {
             let name = lines.line().split(|byte| *byte == b',').nth(3);

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::source::file::LogFile;
+use crate::source::open::without_gz;
 use model::rows::Table;
 
 /// Gives each such log its file's name for a host, unless they all continue one another.
@@ -16,7 +17,7 @@ pub fn name(files: &mut [LogFile]) {
     if tables.into_iter().all(|table| are_one_machine(of_table(table).collect())) {
         return;
     }
-    let stem = |file: &LogFile| file.plain_path().with_extension("");
+    let stem = |file: &LogFile| without_gz(&file.path).with_extension("");
     let short = |file: &LogFile| stem(file).file_name().map(PathBuf::from).unwrap_or_default();
     let short_will_do = tables.into_iter().all(|table| {
         of_table(table).map(short).collect::<HashSet<_>>().len() == of_table(table).count()

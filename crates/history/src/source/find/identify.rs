@@ -2,16 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail};
-use chrono::{DateTime, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
+use anyhow::Result;
+use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use rayon::prelude::*;
 
 use crate::filter::Filter;
 use crate::source::ColumnSet;
 use crate::source::file::{Form, LogFile};
-use crate::source::import::Hints;
+use crate::source::parquet::ParquetFile;
 use crate::source::parquet::paths::{self, TreeFile};
-use crate::source::parquet::{ParquetFile, Unusable};
 use crate::source::warning::Warnings;
 use crate::source::{Decoder, parquet};
 use model::block::Block;
@@ -40,10 +39,7 @@ pub fn parquet(files: Vec<LogFile>, filter: &Filter, warnings: &Warnings) -> Res
 /// Where the rows under `date=<day>` start, in whichever time zone the day was taken.
 pub fn around(day: NaiveDate) -> Span {
     let (first, last) = starts_on(day);
-    (
-        first.checked_sub_days(Days::new(1)).unwrap_or(first),
-        last.checked_add_days(Days::new(1)).unwrap_or(last),
-    )
+    (first - TimeDelta::days(1), last + TimeDelta::days(1))
 }
 
 fn starts_on(day: NaiveDate) -> Span {
@@ -96,10 +92,7 @@ fn by_path(file: LogFile, place: &TreeFile) -> LogFile {
 }
 
 fn by_footer(mut file: LogFile, warnings: &Warnings) -> Result<Option<LogFile>> {
-    let Some(parquet) = parquet::open(&file, warnings)? else {
-        refuse_if_named(&file)?;
-        return Ok(None);
-    };
+    let Some(parquet) = parquet::open(&file, warnings)? else { return Ok(None) };
     file.tables = vec![parquet.table];
     file.host = parquet.only_host().unwrap_or_default().to_owned();
     // Spark's footers say nothing of times.
@@ -124,20 +117,8 @@ fn starts_in(parquet: &ParquetFile, (first, last): Span) -> bool {
     parquet.first_start().is_none_or(|start| (first..=last).contains(&start))
 }
 
-fn refuse_if_named(file: &LogFile) -> Result<()> {
-    if file.named
-        && let Some(opened) = file.open()?
-        && let Err(why @ (Unusable::NotALog | Unusable::Untimed)) =
-            ParquetFile::open(opened, &file.path)
-    {
-        bail!("cannot read {}: {why}; Parquet must come from gpulogd export", file.path.display());
-    }
-    Ok(())
-}
-
 fn span_of_rows(file: &LogFile) -> Result<Option<Span>> {
-    let (hints, filter) = (&Hints::default(), &Filter::default());
-    let (warnings, progress) = &Default::default();
+    let (hints, filter, warnings, progress) = &Default::default();
     let span = |block: Block| Ok(block.rows().filter_map(|it| it.period()).reduce(Period::joined));
     let spans =
         Decoder { hints, filter, warnings, progress }.read(file, &ColumnSet::times(), &span)?;

@@ -25,7 +25,7 @@ use super::warning::Warnings;
 use super::{HOW_TO_START, decode, open, parquet, recorded};
 use crate::filter::Filter;
 use crate::source::Options;
-use crate::source::import::{Hints, KNOWN_FORMATS, Refusal, Survey};
+use crate::source::import::{self, Hints, KNOWN_FORMATS, Refusal};
 
 /// The files to read, earliest first, and those that the filter rules out.
 pub fn files(
@@ -75,7 +75,7 @@ fn measured(mut files: Vec<LogFile>) -> Vec<LogFile> {
 /// Splits files that have been found into those that a narrower filter needs, and the rest.
 pub fn narrowed(mut files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
     let recorded = files.extract_if(.., |file| file.name.is_some()).collect();
-    let archive = files.extract_if(.., |file| file.form != Form::Text).collect();
+    let archive = files.extract_if(.., |file| file.is_parquet()).collect();
     let (mut needed, mut passed_over) = skip::recorded(recorded, filter);
     let (archive, outside) = skip::parquet(archive, filter);
     needed.extend(archive.into_iter().chain(files));
@@ -107,14 +107,22 @@ fn is_parquet(file: &mut LogFile) -> bool {
     {
         file.form = Form::UNOPENED_PARQUET;
     }
-    file.form != Form::Text
+    file.is_parquet()
 }
 
-fn survey(file: &LogFile, hints: &Hints) -> Result<Survey> {
-    match recorded::table_of_start(&file.head()?) {
-        Some(table) => Ok(Survey { tables: vec![table], ..Survey::default() }),
-        None => decode::survey(file, hints),
+/// With the tables and times that its content shows.
+fn examined(mut file: LogFile, hints: &Hints) -> Result<LogFile> {
+    if let Some(table) = recorded::table_of_start(&file.head()?) {
+        file.tables = vec![table];
+    } else if decode::is_as_recorded(&file)? {
+        file.tables = file.learned_tables().to_vec();
+    } else {
+        let survey = import::survey(&file, hints)?;
+        file.tables.clone_from(&survey.tables);
+        (file.earliest, file.latest) = (survey.earliest, survey.latest);
+        file.survey = Some(Arc::new(survey));
     }
+    Ok(file)
 }
 
 /// Keeps the files whose content is a log.
@@ -122,16 +130,12 @@ fn recognise(files: Vec<LogFile>, options: &Options, warnings: &Warnings) -> Res
     if files.is_empty() {
         return Ok(files);
     }
-    let surveys: Vec<_> = files.par_iter().map(|file| survey(file, &options.hints)).collect();
+    let files: Vec<_> = files.into_par_iter().map(|file| examined(file, &options.hints)).collect();
     let (mut logs, mut of_unknown_tables) = (Vec::new(), Vec::new());
-    for (file, survey) in files.into_iter().zip(surveys) {
-        let survey = survey?;
-        match &survey.refusal {
-            None => {
-                let Survey { tables, earliest, latest, .. } = survey.clone();
-                let survey = survey.recipe.is_some().then(|| Arc::new(survey));
-                logs.push(LogFile { tables, earliest, latest, survey, ..file });
-            }
+    for file in files {
+        let file = file?;
+        match file.survey.as_ref().and_then(|survey| survey.refusal.as_ref()) {
+            None => logs.push(file),
             // Even by name, since a shell's `*.csv` names them all.
             Some(Refusal::UnknownTable) => of_unknown_tables.push(file.path),
             Some(Refusal::Because(why)) if file.named => {

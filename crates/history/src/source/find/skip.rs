@@ -85,11 +85,7 @@ fn last_time(file: &LogFile) -> Option<DateTime<Utc>> {
 /// Splits Parquet files.
 pub fn parquet(files: Vec<LogFile>, filter: &Filter) -> (Vec<LogFile>, Vec<LogFile>) {
     files.into_iter().partition(|file| {
-        let is_in_range = match (file.earliest, file.latest) {
-            (Some(first), Some(last)) => filter.range.meets(first, last),
-            _ => true,
-        };
-        is_in_range && file.only_host().is_none_or(|host| filter.accepts_host(host))
+        file.may_meet(filter.range) && file.only_host().is_none_or(|host| filter.accepts_host(host))
     })
 }
 
@@ -99,20 +95,13 @@ pub fn surveyed(
     filter: &Filter,
     warnings: &Warnings,
 ) -> (Vec<LogFile>, Vec<LogFile>) {
-    let range = filter.range;
     files.into_iter().partition(|file| {
-        let latest = file.latest;
-        if file.is_another_tools() && latest.is_none() && !range.is_all() {
-            warnings.note(
-                &file.path,
-                "skipped: it has no dates for --since or --until to go by".to_owned(),
-            );
+        if file.is_another_tools() && file.latest.is_none() && !filter.range.is_all() {
+            let note = "skipped: it has no dates for --since or --until to go by";
+            warnings.note(&file.path, note.to_owned());
+            return false;
         }
         // An export's times are not known, and a file without rows is read for its warnings.
-        !file.is_another_tools() && latest.is_none()
-            || range.since.is_none_or(|since| latest >= Some(since))
-                && range
-                    .until
-                    .is_none_or(|until| file.earliest.is_some_and(|earliest| earliest < until))
+        file.may_meet(filter.range)
     })
 }

@@ -1,8 +1,16 @@
 //! The file of `--account-map`: a table of users and their accounts.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
 use super::text::cells::{LineCells, Separator};
 use super::text::encoding::EncodingClues;
 use crate::frames::AccountMap;
+use crate::source::open;
+use model::UsageError;
 use model::block::Name;
 use model::text::{clean, strip_formula_guard};
 
@@ -11,6 +19,7 @@ const USER_HEADINGS: [&str; 5] = ["user", "username", "login", "owner", "users"]
 const ACCOUNT_HEADINGS: [&str; 5] = ["account", "accountname", "accounts", "project", "group"];
 /// A title and notes may stand above the header.
 const MOST_LINES_ABOVE: usize = 20;
+const MOST_MIB: u64 = 16;
 
 const EXPECTED: &str = "expected the header user,account and then a line for each user";
 
@@ -24,8 +33,20 @@ struct MapLayout {
     lines_above: usize,
 }
 
+pub fn account_map(path: &Path) -> Result<AccountMap> {
+    let mut bytes = Vec::new();
+    let text = File::open(path).and_then(open::text);
+    text.and_then(|text| text.take((MOST_MIB << 20) + 1).read_to_end(&mut bytes))
+        .map_err(|error| open::cannot_read(path, &error))?;
+    let refusal = |why| UsageError(format!("cannot use --account-map {}: {why}", path.display()));
+    if bytes.len() as u64 > MOST_MIB << 20 {
+        bail!(refusal(format!("it is over {MOST_MIB} MiB, too large for a list of users")));
+    }
+    Ok(parse(&bytes).map_err(refusal)?)
+}
+
 /// The error names the line and the remedy.
-pub fn account_map(bytes: &[u8]) -> Result<AccountMap, String> {
+fn parse(bytes: &[u8]) -> Result<AccountMap, String> {
     if bytes.contains(&0) {
         return Err("it is not text: save it as CSV".to_owned());
     }

@@ -1,12 +1,12 @@
 //! What a format has to do, and what it has to work with.
 
+use super::Hints;
 use super::cell::spelling::Spelling;
 use super::columns::tally::Tallies;
-use super::input::{Hints, ImportFile};
 use super::series::observation::{Observation, SharedTexts};
 use super::text::TextLine;
 use super::text::clock::LineClock;
-use crate::source::ColumnSet;
+use crate::source::{ColumnSet, LogFile};
 use model::rows::{AnyRow, Table};
 
 /// Reads the lines below one header. Titles, `date` lines, rules, colour codes and the encoding are
@@ -14,23 +14,12 @@ use model::rows::{AnyRow, Table};
 pub trait Format {
     fn tables(&self) -> Vec<Table>;
 
-    /// Gives `out` whatever the line completes. An error says why the line is no row; it counts as
-    /// damage only if the line is nothing else either, such as a header or a date.
-    fn read(
-        &mut self,
-        line: TextLine<'_>,
-        file: &mut FileState<'_>,
-        out: &mut ParsedSink<'_>,
-    ) -> Result<(), String>;
+    /// Gives `file.out` whatever the line completes. An error says why the line is no row; it
+    /// counts as damage only if the line is nothing else either, such as a header or a date.
+    fn read(&mut self, line: TextLine<'_>, file: &mut FileState<'_>) -> Result<(), String>;
 
     /// Sees the line that it was recognised by, and each repeat of that line that `read` refuses.
-    fn start(
-        &mut self,
-        _header: TextLine<'_>,
-        _file: &mut FileState<'_>,
-        _out: &mut ParsedSink<'_>,
-    ) {
-    }
+    fn start(&mut self, _header: TextLine<'_>, _file: &mut FileState<'_>) {}
 
     /// Whether a line that `read` refused is damage for sure, whatever else it resembles.
     fn claims(&self, _line: TextLine<'_>) -> bool {
@@ -42,8 +31,8 @@ pub trait Format {
         OtherLine::Unexplained
     }
 
-    /// Gives `out` what it has held back, when the file ends or another header comes.
-    fn finish(&mut self, _out: &mut ParsedSink<'_>) {}
+    /// Gives `file.out` what it has held back, when the file ends or another header comes.
+    fn finish(&mut self, _file: &mut FileState<'_>) {}
 }
 
 /// What a format makes of a line that may be its header.
@@ -83,9 +72,10 @@ pub type ParsedSink<'a> = dyn FnMut(Parsed<'_>) + 'a;
 
 /// What lasts from the first line of a file to its last, whatever its headers.
 pub struct FileState<'a> {
-    pub input: &'a ImportFile<'a>,
+    pub input: &'a LogFile,
     pub hints: &'a Hints,
     pub wanted: ColumnSet,
+    pub out: &'a mut ParsedSink<'a>,
     pub spelling: Spelling,
     pub clock: LineClock,
     pub tallies: Tallies,

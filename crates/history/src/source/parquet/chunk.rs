@@ -67,6 +67,7 @@ pub fn decoder(
         };
     }
     let divisor = decimal_divisor(column);
+    let nulls = chunk.statistics().and_then(Statistics::null_count_opt);
     let decoder = match (column.physical_type(), time_unit(column)) {
         (Physical::BYTE_ARRAY, _) => {
             let decoder = match dictionary::as_codes(column, pages()?)? {
@@ -95,14 +96,10 @@ pub fn decoder(
         {
             numbers(values!(FixedLenByteArrayType), move |n| big_endian(n.data()) / divisor)
         }
-        _ if nulls(chunk) == Some(rows as u64) => return Ok((coerce::constant(""), Stored::Texts)),
+        _ if nulls == Some(rows as u64) => return Ok((coerce::constant(""), Stored::Texts)),
         (other, _) => bail!("its type is {other}: cast it to a number, a time or text"),
     };
     Ok((decoder, Stored::Numbers))
-}
-
-pub fn nulls(chunk: &ColumnChunkMetaData) -> Option<u64> {
-    chunk.statistics()?.null_count_opt()
 }
 
 /// In two's complement.

@@ -11,7 +11,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use chrono::{DateTime, Utc};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
@@ -33,7 +33,7 @@ pub const UNKNOWN_TABLE: &str = "not a table that this release knows";
 
 /// Why a Parquet file gives no rows.
 #[derive(Debug, thiserror::Error)]
-pub enum Unusable {
+enum Unusable {
     #[error("{0}")]
     Damaged(String),
     #[error("it lacks the column timestamp or interval_start")]
@@ -44,11 +44,15 @@ pub enum Unusable {
     NotALog,
 }
 
-/// `None`, with a warning, if it gives no rows.
+/// `None`, with a warning, if it gives no rows. An error if the user named one that is no log.
 pub fn open(file: &LogFile, warnings: &Warnings) -> Result<Option<ParquetFile>> {
     let Some(opened) = file.open()? else { return Ok(None) };
     match ParquetFile::open(opened, &file.path) {
         Ok(parquet) => return Ok(Some(parquet)),
+        Err(why @ (Unusable::NotALog | Unusable::Untimed)) if file.named => {
+            let path = file.path.display();
+            bail!("cannot read {path}: {why}; Parquet must come from gpulogd export");
+        }
         Err(why @ (Unusable::Damaged(_) | Unusable::Untimed)) => {
             warnings.loss(&file.path, format!("skipped: {why}"));
         }
@@ -67,7 +71,7 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn open(file: Arc<File>, path: &Path) -> Result<Self, Unusable> {
+    fn open(file: Arc<File>, path: &Path) -> Result<Self, Unusable> {
         let source = Source::new(file).map_err(|error| Unusable::Damaged(error.to_string()))?;
         let footer = guarded(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&source)?));
         let footer = footer.map_err(|_| {
@@ -96,13 +100,10 @@ impl ParquetFile {
         self.footer.num_row_groups()
     }
 
-    fn rows(&self) -> i64 {
-        self.footer.file_metadata().num_rows()
-    }
-
     /// A row group's share of the file's bytes.
     pub fn size_of(&self, group: usize) -> u64 {
-        let share = self.footer.row_group(group).num_rows() as f64 / self.rows().max(1) as f64;
+        let rows = self.footer.file_metadata().num_rows().max(1);
+        let share = self.footer.row_group(group).num_rows() as f64 / rows as f64;
         (self.source.size as f64 * share.min(1.0)) as u64
     }
 

@@ -2,6 +2,8 @@
 
 use anyhow::{Result, bail};
 
+use crate::source::import::text::cells::Separator;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum DateOrder {
     /// Day first
@@ -18,7 +20,7 @@ pub enum DecimalMark {
     Comma,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Spelling {
     pub date_order: Choice<DateOrder>,
     pub decimal_mark: Choice<DecimalMark>,
@@ -29,9 +31,11 @@ impl Spelling {
         Self { date_order: Choice::new(date_order), decimal_mark: Choice::new(decimal_mark) }
     }
 
-    /// For a file whose separator leaves no room for decimal commas.
-    pub fn expect_points(&mut self) {
-        self.decimal_mark.fallback.get_or_insert(DecimalMark::Point);
+    /// Some separators leave decimal commas to quoted cells, which then show it.
+    pub fn heed(&mut self, separator: Separator) {
+        if matches!(separator, Separator::Byte(b',') | Separator::Blanks) {
+            self.decimal_mark.fallback.get_or_insert(DecimalMark::Point);
+        }
     }
 
     /// Whether the cells read so far have to be read again. An error if there is no telling how.
@@ -63,6 +67,12 @@ pub struct Choice<T> {
     usual: Option<T>,
     /// The first ambiguous cell, and how it was read.
     doubt: Option<(String, Option<T>)>,
+}
+
+impl<T: Copy + PartialEq> Default for Choice<T> {
+    fn default() -> Self {
+        Self::new(None)
+    }
 }
 
 impl<T: Copy + PartialEq> Choice<T> {

@@ -68,8 +68,8 @@ pub fn read_cell(
             let hexadecimal = cell.strip_prefix("0x").or(cell.strip_prefix("0X"));
             let mask =
                 hexadecimal.map_or_else(|| cell.parse(), |digits| u64::from_str_radix(digits, 16));
-            draft.reasons |= Reasons(mask.map_err(|_| Unreadable)?);
-            draft.known_reasons = Reasons(u64::MAX);
+            draft.values.reasons |= Reasons(mask.map_err(|_| Unreadable)?);
+            draft.values.known_reasons = Reasons(u64::MAX);
         }
         Content::Reason(reason) => {
             let active = match cell.to_lowercase().replace('\u{a0}', " ").as_str() {
@@ -78,9 +78,9 @@ pub fn read_cell(
                 _ => read(cell, Quantity::Percent)? > Some(0.0),
             };
             if active {
-                draft.reasons |= reason;
+                draft.values.reasons |= reason;
             }
-            draft.known_reasons |= reason;
+            draft.values.known_reasons |= reason;
         }
     }
     Ok(())

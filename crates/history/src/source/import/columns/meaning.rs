@@ -53,10 +53,6 @@ pub fn are_the_monitors(names: &[String]) -> bool {
         && (known >= 5 || known * 2 > names.len())
 }
 
-pub fn is_known(name: &str) -> bool {
-    of_name(name).is_some()
-}
-
 /// `None` for a name that is not obvious, or whose unit does not fit it.
 pub fn of_name(name: &str) -> Option<Meaning> {
     of_spaced_name(name).or_else(|| of_spaced_name(&part_camel_case(name)))

@@ -4,18 +4,16 @@ use super::map::ColumnMap;
 use super::meaning::Origin;
 use super::vocabulary::Content;
 use crate::source::import::cell;
-use crate::source::import::cell::spelling::Spelling;
 use crate::source::import::cell::time::{self, Stamp};
+use crate::source::import::format::FileState;
 use crate::source::import::series::observation::{LineTime, TimeSource};
 use crate::source::import::text::cells::LineCells;
-use crate::source::import::text::clock::LineClock;
 use model::zone::Zone;
 
 pub fn own_time(
     map: &ColumnMap,
     cells: &LineCells,
-    clock: &mut LineClock,
-    spelling: &mut Spelling,
+    FileState { clock, spelling, .. }: &mut FileState<'_>,
 ) -> Result<Option<LineTime>, String> {
     let preferred = [Content::Time, Content::Date, Content::Elapsed];
     let Some(column) = preferred.into_iter().find_map(|content| map.column(content)) else {

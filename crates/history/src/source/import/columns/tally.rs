@@ -1,7 +1,5 @@
 //! Finds the columns that do not hold what their names say, so that they cost only themselves.
 
-use std::fmt;
-
 use super::meaning::{Meaning, Origin};
 use super::vocabulary::Content;
 use crate::source::import::cell;
@@ -16,16 +14,11 @@ const MOST_COLUMNS: usize = 1024;
 #[derive(Clone, Debug)]
 pub struct LeftOut {
     name: String,
-    reason: String,
-}
-
-impl fmt::Display for LeftOut {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ignored the column {}, since {}", self.name, self.reason)
-    }
+    pub note: String,
 }
 
 /// How often each column of a file could be read.
+#[derive(Default)]
 pub struct Tallies {
     columns: Vec<ColumnTally>,
     left_out: Vec<LeftOut>,
@@ -43,7 +36,7 @@ struct ColumnTally {
 
 impl Tallies {
     pub fn new(left_out: Vec<LeftOut>) -> Self {
-        Self { columns: Vec::new(), left_out, has_miscounts: false }
+        Self { left_out, ..Self::default() }
     }
 
     pub fn leaves_out(&self, name: &str) -> bool {
@@ -85,11 +78,12 @@ impl Tallies {
         let mut left_out = Vec::new();
         for tally in used() {
             let reason = match misnamed.iter().find(|misnamed| tally.is(**misnamed)) {
-                Some(misnamed) => misnamed.reason().to_owned(),
-                None if tally.is_bad() => tally.first_bad.clone(),
+                Some(misnamed) => misnamed.reason(),
+                None if tally.is_bad() => &tally.first_bad,
                 None => continue,
             };
-            left_out.push(LeftOut { name: tally.name.clone(), reason });
+            let note = format!("ignored the column {}, since {reason}", tally.name);
+            left_out.push(LeftOut { name: tally.name.clone(), note });
         }
         left_out
     }

@@ -7,7 +7,7 @@ use crate::source::import::columns::cell_value::read_cell;
 use crate::source::import::columns::map::{ColumnMap, Dialect, MappedColumn};
 use crate::source::import::columns::own_time::own_time;
 use crate::source::import::columns::vocabulary::Content;
-use crate::source::import::format::{FileState, Format, OtherLine, Parsed, ParsedSink};
+use crate::source::import::format::{FileState, Format, OtherLine, Parsed};
 use crate::source::import::series::observation::{Draft, LineTime, Observation};
 use crate::source::import::text::TextLine;
 use crate::source::import::text::cells::{LineCells, Separator};
@@ -49,9 +49,7 @@ impl ColumnLog {
         } else if !names.is_empty() {
             given = Some(Self::of_given(header.separator, file).map);
         }
-        if header.separator.rules_out_decimal_commas() {
-            file.spelling.expect_points();
-        }
+        file.spelling.heed(header.separator);
         Self { given, ..Self::new(map, file) }
     }
 
@@ -102,9 +100,7 @@ impl ColumnLog {
         let readings = self.read_columns(&mut draft, line, file);
         let time = match alignment {
             Alignment::WithoutTime => file.clock.inherited(),
-            _ if self.map.has_times() => {
-                own_time(&self.map, &self.cells, &mut file.clock, &mut file.spelling)?
-            }
+            _ if self.map.has_times() => own_time(&self.map, &self.cells, file)?,
             Alignment::AfterTime(_, time) => time,
             Alignment::Exact => file.clock.inherited(),
         };
@@ -197,12 +193,7 @@ impl Format for ColumnLog {
         maps.flat_map(|map| map.about.tables()).collect()
     }
 
-    fn read(
-        &mut self,
-        line: TextLine<'_>,
-        file: &mut FileState<'_>,
-        out: &mut ParsedSink<'_>,
-    ) -> Result<(), String> {
+    fn read(&mut self, line: TextLine<'_>, file: &mut FileState<'_>) -> Result<(), String> {
         self.cells.cut(line.text)?;
         if noise::is_total(line.text) || noise::is_decoration(line.text) {
             return Err(String::new());
@@ -214,16 +205,14 @@ impl Format for ColumnLog {
             Err(_) if line.unterminated => return Err(CUT_SHORT.to_owned()),
             observed => observed?,
         };
-        if let Some(note) = self.last_cells.check(self.cells.last(), line)? {
-            file.note(note);
-        }
+        self.last_cells.check(self.cells.last(), line, file)?;
         self.tell_notes(file);
-        out(Parsed::Observation(observation));
+        (file.out)(Parsed::Observation(observation));
         Ok(())
     }
 
     /// `echo "$(date), $(nvidia-smi …)"` puts the time of a whole block on its header.
-    fn start(&mut self, header: TextLine<'_>, file: &mut FileState<'_>, _: &mut ParsedSink<'_>) {
+    fn start(&mut self, header: TextLine<'_>, file: &mut FileState<'_>) {
         self.header_line = header.number;
         if self.map.prefix > 0 && self.cells.cut(header.text).is_ok() {
             file.clock.take_date_line(&self.cells.first(self.map.prefix), &mut file.spelling);

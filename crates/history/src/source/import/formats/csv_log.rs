@@ -3,7 +3,7 @@
 
 use super::column_log::ColumnLog;
 use crate::source::import::columns::map::{ColumnMap, Dialect};
-use crate::source::import::columns::meaning::{self, Origin};
+use crate::source::import::columns::meaning::Origin;
 use crate::source::import::columns::vocabulary::Content;
 use crate::source::import::format::{FileState, Recognition};
 use crate::source::import::series::observation::Measure;
@@ -13,7 +13,7 @@ use crate::source::import::text::header::Header;
 pub fn recognise(headers: &[Header], file: &mut FileState<'_>) -> Recognition {
     let mut best: Option<(Header, ColumnMap)> = None;
     for header in headers {
-        let Some(header) = header.without_prefix(meaning::is_known) else { continue };
+        let Some(header) = header.clone().without_prefix() else { continue };
         if header.separator == Separator::Blanks {
             continue;
         }

@@ -1,7 +1,7 @@
 //! A log with no header that gpulogd knows, whose cells `--columns` names.
 
 use super::column_log::ColumnLog;
-use crate::source::import::format::{FileState, Format, ParsedSink};
+use crate::source::import::format::{FileState, Format};
 use crate::source::import::text::TextLine;
 use crate::source::import::text::cells::Separator;
 
@@ -10,7 +10,6 @@ pub fn read_first_row(
     line: TextLine<'_>,
     cells: usize,
     file: &mut FileState<'_>,
-    out: &mut ParsedSink<'_>,
 ) -> Result<Box<dyn Format>, String> {
     let count = file.hints.columns.len();
     if count == 0 {
@@ -19,11 +18,9 @@ pub fn read_first_row(
     let mut flaw = format!("{cells} cells, where --columns names {count}");
     for separator in Separator::ALL {
         let mut log = ColumnLog::of_given(separator, file);
-        match log.read(TextLine { unterminated: false, ..line }, file, out) {
+        match log.read(TextLine { unterminated: false, ..line }, file) {
             Ok(()) => {
-                if separator.rules_out_decimal_commas() {
-                    file.spelling.expect_points();
-                }
+                file.spelling.heed(separator);
                 return Ok(Box::new(log));
             }
             Err(reason) if log.cells_in_last_line() == count => flaw = reason,

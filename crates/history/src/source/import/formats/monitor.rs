@@ -8,7 +8,7 @@ use crate::source::import::text::header::Header;
 
 pub fn recognise(headers: &[Header], file: &mut FileState<'_>) -> Recognition {
     for header in headers {
-        let Some(header) = header.without_prefix(meaning::is_known) else { continue };
+        let Some(header) = header.clone().without_prefix() else { continue };
         if !meaning::are_the_monitors(&header.names) {
             continue;
         }

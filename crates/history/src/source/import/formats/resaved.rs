@@ -7,9 +7,7 @@ use crate::source::import::cell::spelling::Spelling;
 use crate::source::import::cell::time::{self, Stamp};
 use crate::source::import::cell::unit::Quantity;
 use crate::source::import::cell::{self, Unreadable, number};
-use crate::source::import::format::{
-    FileState, Format, OtherLine, Parsed, ParsedSink, Recognition, Refusal,
-};
+use crate::source::import::format::{FileState, Format, OtherLine, Parsed, Recognition, Refusal};
 use crate::source::import::text::TextLine;
 use crate::source::import::text::cells::{LineCells, Separator};
 use crate::source::import::text::header::{Header, squash};
@@ -20,12 +18,12 @@ use model::rows::{self, Row, Table, with_row_type};
 use model::text::strip_formula_guard;
 
 pub fn recognise(headers: &[Header], file: &mut FileState<'_>) -> Recognition {
-    let named = file.input.name.map(|name| name.table);
+    let named = file.input.name.as_ref().map(|name| name.table);
     for header in headers {
         if header.separator == Separator::Blanks || header.has_numbers() {
             continue;
         }
-        match which_table::of_header(&header.names, file.input.path, named) {
+        match which_table::of_header(&header.names, &file.input.path, named) {
             HeaderOf::Known(table) => {
                 return with_row_type!(table, R => {
                     Recognition::Yes(Box::new(Resaved::<R>::new(header, file)))
@@ -73,10 +71,8 @@ impl<R: Row> Resaved<R> {
             }
         }
         let mut row = R::default();
-        row.set(rows::column("host"), Cell::Text(file.input.host));
-        if header.separator.rules_out_decimal_commas() {
-            file.spelling.expect_points();
-        }
+        row.set(rows::column("host"), Cell::Text(&file.input.host));
+        file.spelling.heed(header.separator);
         Self {
             row,
             columns,
@@ -117,24 +113,17 @@ impl<R: Row> Format for Resaved<R> {
         vec![R::TABLE]
     }
 
-    fn read(
-        &mut self,
-        line: TextLine<'_>,
-        file: &mut FileState<'_>,
-        out: &mut ParsedSink<'_>,
-    ) -> Result<(), String> {
+    fn read(&mut self, line: TextLine<'_>, file: &mut FileState<'_>) -> Result<(), String> {
         self.cells.cut(line.text)?;
         match self.fill(&mut file.spelling) {
             Err(_) if line.unterminated => return Err(CUT_SHORT.to_owned()),
             filled => filled?,
         }
-        if let Some(note) = self.last_cells.check(self.cells.last(), line)? {
-            file.note(note);
-        }
+        self.last_cells.check(self.cells.last(), line, file)?;
         if !self.missing.is_empty() {
             file.note(format!("missing columns: {}", std::mem::take(&mut self.missing).join(", ")));
         }
-        out(Parsed::Row(self.row.as_any()));
+        (file.out)(Parsed::Row(self.row.as_any()));
         Ok(())
     }
 
@@ -159,19 +148,12 @@ fn read_cell<'a, R>(
             Ok(Cell::Unknown)
         }
         Kind::Time => read_time(text.trim(), spelling).map(Cell::Time).ok_or(Unreadable),
-        Kind::Decimal | Kind::Integer => {
-            match (
-                number::read(text.trim(), quantity, 1.0, &mut spelling.decimal_mark)?,
-                column.kind,
-            ) {
-                (None, _) => Ok(Cell::Unknown),
-                (Some(value), Kind::Integer) if value.fract() == 0.0 => {
-                    Ok(Cell::Integer(value as i64))
-                }
-                (Some(value), Kind::Decimal) if value >= 0.0 => Ok(Cell::Decimal(value)),
-                _ => Err(Unreadable),
-            }
-        }
+        kind => match number::read(text.trim(), quantity, 1.0, &mut spelling.decimal_mark)? {
+            None => Ok(Cell::Unknown),
+            Some(it) if kind == Kind::Integer && it.fract() == 0.0 => Ok(Cell::Integer(it as i64)),
+            Some(it) if kind == Kind::Decimal && it >= 0.0 => Ok(Cell::Decimal(it)),
+            Some(_) => Err(Unreadable),
+        },
     }
 }
 

@@ -9,7 +9,7 @@ use crate::source::import::cell::unit::Quantity;
 use crate::source::import::text::header::squash;
 use model::column::{Kind, Merge};
 use model::file_name::FileName;
-use model::rows::{ABSENT, Row, Table, with_row_type};
+use model::rows::{ABSENT, Table};
 
 /// They say when and where a row belongs, so they tell nothing of what it holds.
 const PLACE_COLUMNS: [&str; 7] =
@@ -39,12 +39,15 @@ pub fn of_header(names: &[String], path: &Path, named: Option<Table>) -> HeaderO
     if unknown_in_name(path).is_some() && ["timestamp", "host", "gpu_uuid"].into_iter().all(has) {
         return HeaderOf::UnknownTable;
     }
-    let matches = Table::ALL.map(|table| with_row_type!(table, R => Likeness::to::<R>(names, has)));
-    let best = matches.iter().filter(|likeness| likeness.is_enough(named)).max_by_key(|likeness| {
-        (Some(likeness.table) == named, likeness.columns, Reverse(likeness.missing_keys))
-    });
-    match best {
-        Some(likeness) => HeaderOf::Known(likeness.table),
+    let likeness = |table: &Table| {
+        let columns = || table.columns().iter();
+        let found = columns().filter(|it| has(it.name)).count();
+        let missing_keys = columns().filter(|it| it.merge == Merge::Key && !has(it.name)).count();
+        (Some(*table) == named, found, Reverse(missing_keys))
+    };
+    let candidates = Table::ALL.into_iter().filter(|table| may_be_of(*table, names, has, named));
+    match candidates.max_by_key(likeness) {
+        Some(table) => HeaderOf::Known(table),
         None if has("interval_start") && (has("gpu_uuid") || has("host")) => HeaderOf::UnknownTable,
         None => HeaderOf::SomethingElse,
     }
@@ -59,78 +62,48 @@ pub fn unknown_in_name(path: &Path) -> Option<&str> {
     if is_word && fits_the_scheme && FileName::parse(name).is_none() { Some(table) } else { None }
 }
 
-/// How much of one table a header has.
-struct Likeness {
+/// Whether a header has enough of a table. `named` is the table in the file's name.
+fn may_be_of(
     table: Table,
-    /// The table's columns that the header has.
-    columns: usize,
-    /// Those of them that are not [`PLACE_COLUMNS`], and how many of that sort the table has.
-    content: usize,
-    all_content: usize,
-    /// Those of the content that are measured, rather than names and numbers of things.
-    figures: usize,
-    /// Names that end in a unit, as gpulogd's figures do, and that the table lacks.
-    other_figures: usize,
-    other_names: usize,
-    missing_keys: usize,
-    /// Whether the header has what sets the table apart from another tool's samples.
-    is_ours: bool,
-}
+    names: &[String],
+    has: impl Fn(&str) -> bool,
+    named: Option<Table>,
+) -> bool {
+    let is_content = |name: &str| !PLACE_COLUMNS.contains(&name);
+    let found: Vec<_> = table.columns().iter().filter(|column| has(column.name)).collect();
+    let content: Vec<_> = found.iter().filter(|column| is_content(column.name)).collect();
+    let is_known = |name: &str| found.iter().any(|column| squash(column.name) == squash(name));
+    let others: Vec<_> = names.iter().filter(|name| !is_known(name)).collect();
 
-impl Likeness {
-    fn to<R: Row>(names: &[String], has: impl Fn(&str) -> bool) -> Self {
-        let is_content = |name: &str| !PLACE_COLUMNS.contains(&name);
-        let (found, missing): (Vec<_>, Vec<_>) = R::COLUMNS.iter().partition(|c| has(c.name));
-        let content: Vec<_> = found.iter().filter(|column| is_content(column.name)).collect();
-        let figures = content.iter().filter(|column| {
-            column.kind == Kind::Decimal
-                || matches!(column.merge, Merge::Sum | Merge::Mean | Merge::Max)
-                || Quantity::of_column(column.name) != Quantity::Count
-        });
-        let is_known = |name: &str| found.iter().any(|column| squash(column.name) == squash(name));
-        let others: Vec<_> = names.iter().filter(|name| !is_known(name)).collect();
-        let other_figures =
-            others.iter().filter(|name| Quantity::of_column(name) != Quantity::Count);
-
-        let names_a_gpu = has("gpu_uuid") || has("gpu_index");
-        let has_place = names_a_gpu || R::TABLE.common().gpu_uuid == ABSENT && has("host");
-        let is_ours = if R::TABLE.has_intervals() {
-            // No tool's samples have a length, or a share of one.
-            let has_share = content.iter().any(|column| column.name.ends_with("_time_s"));
-            let is_mostly_known =
-                found.len() >= 8 || found.len() >= 3 && found.len() > others.len();
-            has("interval_start")
-                || is_mostly_known && (has_share || has("duration_s") && has_place)
-        } else {
-            let only_here = content.iter().filter(|column| tables_with(column.name) == 1);
-            has("timestamp") && only_here.count() >= 2 && (names_a_gpu || others.is_empty())
-        };
-        Self {
-            table: R::TABLE,
-            columns: found.len(),
-            content: content.len(),
-            all_content: R::COLUMNS.iter().filter(|column| is_content(column.name)).count(),
-            figures: figures.count(),
-            other_figures: other_figures.count(),
-            other_names: others.len(),
-            missing_keys: missing.iter().filter(|column| column.merge == Merge::Key).count(),
-            is_ours,
-        }
+    // It needs what sets the table apart from another tool's samples.
+    let names_a_gpu = has("gpu_uuid") || has("gpu_index");
+    let has_place = names_a_gpu || table.common().gpu_uuid == ABSENT && has("host");
+    let is_ours = if table.has_intervals() {
+        // No tool's samples have a length, or a share of one.
+        let has_share = content.iter().any(|column| column.name.ends_with("_time_s"));
+        let is_mostly_known = found.len() >= 8 || found.len() >= 3 && found.len() > others.len();
+        has("interval_start") || is_mostly_known && (has_share || has("duration_s") && has_place)
+    } else {
+        let only_here = content.iter().filter(|column| tables_with(column.name) == 1);
+        has("timestamp") && only_here.count() >= 2 && (names_a_gpu || others.is_empty())
+    };
+    if !is_ours {
+        return false;
     }
-
-    /// `named` is the table in the file's name.
-    fn is_enough(&self, named: Option<Table>) -> bool {
-        if !self.is_ours {
-            return false;
-        }
-        // With most of the table there, whatever else the header has was added to it.
-        if self.content * 3 >= self.all_content * 2 {
-            return true;
-        }
-        if self.figures + self.other_figures > 0 {
-            return self.figures > self.other_figures;
-        }
-        self.content > self.other_names || named == Some(self.table)
+    // With most of the table there, whatever else the header has was added to it.
+    if content.len() * 3 >= table.columns().iter().filter(|it| is_content(it.name)).count() * 2 {
+        return true;
+    }
+    // Figures are what is measured, rather than names and numbers of things.
+    let has_unit = |name: &str| Quantity::of_column(name) != Quantity::Count;
+    let figures = content.iter().filter(|column| {
+        column.kind == Kind::Decimal
+            || matches!(column.merge, Merge::Sum | Merge::Mean | Merge::Max)
+            || has_unit(column.name)
+    });
+    match (figures.count(), others.iter().filter(|name| has_unit(name)).count()) {
+        (0, 0) => content.len() > others.len() || named == Some(table),
+        (figures, other_figures) => figures > other_figures,
     }
 }
 

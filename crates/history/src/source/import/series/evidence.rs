@@ -12,7 +12,7 @@ use super::bursts::{self, Rhythm};
 use super::contradictions::{Contradictions, Misnamed};
 use super::observation::{About, LoggedGpu, Measure, Observation, TimeSource};
 use super::spacing::{GAP_FACTOR, Spacing};
-use crate::source::import::input::Hints;
+use crate::source::import::Hints;
 
 /// A log of this many samples, more than a spreadsheet holds, is sorted if any is out of order.
 const SORTED_AT_MOST: u64 = 1_100_000;
@@ -28,6 +28,8 @@ pub type LocalGpu = (Option<i64>, String);
 #[derive(Default)]
 pub struct SeriesEvidence {
     pub count: u64,
+    pub earliest: Option<DateTime<Utc>>,
+    pub latest: Option<DateTime<Utc>>,
     untimed: u64,
     /// Each GPU's model, and the time of its last line.
     gpus: BTreeMap<Arc<LoggedGpu>, (String, Option<DateTime<Utc>>)>,
@@ -45,8 +47,15 @@ pub struct SeriesEvidence {
 }
 
 impl SeriesEvidence {
+    /// Widens its span of time.
+    pub fn include(&mut self, start: Option<DateTime<Utc>>, end: Option<DateTime<Utc>>) {
+        self.earliest = self.earliest.into_iter().chain(start).min();
+        self.latest = self.latest.max(end);
+    }
+
     pub fn add(&mut self, observation: &Observation) {
         self.count += 1;
+        self.include(observation.date_time(), observation.date_time());
         self.untimed += u64::from(observation.time.is_none());
         if bursts::is_anonymous(observation) && self.points.len() < MOST_POINTS {
             self.points.push(bursts::point(observation));

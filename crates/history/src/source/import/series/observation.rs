@@ -174,9 +174,6 @@ pub struct Observation {
     pub names: Arc<Names>,
     /// None on the line that `pmon` writes for a GPU with no process.
     pub pid: Option<i64>,
-    pub reasons: Reasons,
-    /// The reasons that the line speaks of, active or not.
-    pub known_reasons: Reasons,
     pub values: Measurements,
     /// Where a log lists them beside their GPU's readings.
     pub processes: Option<Box<[Observation]>>,
@@ -210,8 +207,6 @@ pub struct Draft {
     pub gpu: LoggedGpu,
     pub names: Names,
     pub pid: Option<i64>,
-    pub reasons: Reasons,
-    pub known_reasons: Reasons,
     pub values: Measurements,
 }
 
@@ -224,25 +219,12 @@ impl Draft {
         block: u32,
         texts: &mut SharedTexts,
     ) -> Observation {
-        let Self { mut gpu, names, pid, reasons, known_reasons, values } = self;
+        let Self { mut gpu, names, pid, values } = self;
         if gpu.index.is_some() && gpu.uuid.is_empty() && gpu.bus.is_empty() {
             gpu.model.clone_from(&names.gpu);
         }
         let (gpu, names) = (share(&mut texts.gpus, gpu), share(&mut texts.names, names));
-        let processes = None;
-        Observation {
-            line,
-            block,
-            about,
-            time,
-            gpu,
-            names,
-            pid,
-            reasons,
-            known_reasons,
-            values,
-            processes,
-        }
+        Observation { line, block, about, time, gpu, names, pid, values, processes: None }
     }
 }
 
@@ -266,28 +248,33 @@ fn share<T: Eq + Hash>(known: &mut HashSet<Arc<T>>, value: T) -> Arc<T> {
     value
 }
 
-/// NaN stands for unknown here, which halves a log that has to be sorted in memory.
 #[derive(Clone, Debug)]
-pub struct Measurements([f64; Measure::COUNT]);
+pub struct Measurements {
+    /// NaN stands for unknown here, which halves a log that has to be sorted in memory.
+    numbers: [f64; Measure::COUNT],
+    pub reasons: Reasons,
+    /// The reasons that the line speaks of, active or not.
+    pub known_reasons: Reasons,
+}
 
 impl Default for Measurements {
     fn default() -> Self {
-        Self([f64::NAN; Measure::COUNT])
+        Self { numbers: [f64::NAN; _], reasons: Reasons(0), known_reasons: Reasons(0) }
     }
 }
 
 impl Measurements {
     pub fn get(&self, measure: Measure) -> Option<f64> {
-        let value = self.0[measure as usize];
+        let value = self.numbers[measure as usize];
         if value.is_nan() { None } else { Some(value) }
     }
 
     pub fn forget(&mut self, measure: Measure) {
-        self.0[measure as usize] = f64::NAN;
+        self.numbers[measure as usize] = f64::NAN;
     }
 
     /// Of columns that measure the same, the first that is known counts.
     pub fn offer(&mut self, measure: Measure, value: f64) {
-        self.0[measure as usize] = self.get(measure).unwrap_or(value);
+        self.numbers[measure as usize] = self.get(measure).unwrap_or(value);
     }
 }

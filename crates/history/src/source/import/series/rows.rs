@@ -47,18 +47,18 @@ pub fn gpu(observation: &Observation, interval: &SinceLast, host: &str) -> GpuRo
     let under = Reasons::TIMED.map(|reason| {
         let share = match capped {
             Some(share) if reason == Reasons::SW_POWER_CAP => share,
-            _ if observation.known_reasons.contains(reason) => {
-                f64::from(observation.reasons.contains(reason))
+            _ if observation.values.known_reasons.contains(reason) => {
+                f64::from(observation.values.reasons.contains(reason))
             }
             _ => return None,
         };
         interval.seconds.map(|seconds| share * seconds)
     });
-    let mut reasons = observation.reasons;
+    let mut reasons = observation.values.reasons;
     if capped > Some(0.0) {
         reasons |= Reasons::SW_POWER_CAP;
     }
-    let reasons_known = capped.is_some() || !observation.known_reasons.is_empty();
+    let reasons_known = capped.is_some() || !observation.values.known_reasons.is_empty();
     // nvidia-smi pads the PCI domain to eight digits.
     let bus = observation.gpu.bus.strip_prefix("0000").filter(|rest| rest.find(':') == Some(4));
     GpuRow {

@@ -19,11 +19,6 @@ impl Separator {
     /// Commas come late, since they may be decimal marks.
     pub const ALL: [Self; 5] =
         [Self::Byte(b';'), Self::Byte(b'\t'), Self::Byte(b','), Self::Byte(b'|'), Self::Blanks];
-
-    /// Or leaves them to quoted cells, which then show it.
-    pub fn rules_out_decimal_commas(self) -> bool {
-        matches!(self, Self::Byte(b',') | Self::Blanks)
-    }
 }
 
 /// The cells of the line that was cut last.

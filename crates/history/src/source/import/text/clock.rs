@@ -67,7 +67,10 @@ impl LineClock {
         let (instant, dated) = match stamp {
             Stamp::Exact(instant) => (instant, true),
             Stamp::Zoneless(clock) => (self.in_zone(clock, zone), true),
-            Stamp::TimeOfDay(time) => (self.on_the_nearest_day(time), false),
+            Stamp::TimeOfDay(time) => {
+                let previous = self.previous.unwrap_or(DateTime::UNIX_EPOCH);
+                (next_after(previous.naive_utc(), time).and_utc(), false)
+            }
             Stamp::Number(seconds) => {
                 (DateTime::from_timestamp_micros((seconds * 1e6).round() as i64)?, false)
             }
@@ -88,13 +91,6 @@ impl LineClock {
             }
             _ => zone.first_instant(clock),
         }
-    }
-
-    fn on_the_nearest_day(&self, time: NaiveTime) -> DateTime<Utc> {
-        let Some(previous) = self.previous else {
-            return DateTime::UNIX_EPOCH.date_naive().and_time(time).and_utc();
-        };
-        next_after(previous.naive_utc(), time).and_utc()
     }
 }
 

@@ -3,6 +3,7 @@
 use super::cells::{LineCells, Separator, is_a_jobs_output};
 use crate::source::import::cell::number::is_numeric;
 use crate::source::import::cell::time;
+use crate::source::import::columns::meaning;
 
 #[derive(Clone)]
 pub struct Header {
@@ -35,11 +36,7 @@ impl Header {
     }
 
     /// Without the time or label that a script put before it. `None` if the rest is no header.
-    pub fn without_prefix(&self, is_known: fn(&str) -> bool) -> Option<Self> {
-        self.clone().strip_prefix(is_known)
-    }
-
-    fn strip_prefix(mut self, is_known: fn(&str) -> bool) -> Option<Self> {
+    pub fn without_prefix(mut self) -> Option<Self> {
         let first = self.names.first()?;
         self.prefix = match self.separator {
             Separator::Blanks => self.names.iter().position(|n| n.starts_with('#')).unwrap_or(0),
@@ -58,7 +55,7 @@ impl Header {
             return None;
         }
         if let Some((_, name)) = self.names.first()?.rsplit_once(": ")
-            && is_known(name)
+            && meaning::of_name(name).is_some()
         {
             (self.names[0], self.labelled) = (name.to_owned(), true);
         }

@@ -5,9 +5,7 @@ mod box_line;
 use std::collections::BTreeMap;
 
 use self::box_line::{BoxLine, ProcessLine};
-use crate::source::import::format::{
-    FileState, Format, OtherLine, Parsed, ParsedSink, Recognition,
-};
+use crate::source::import::format::{FileState, Format, OtherLine, Parsed, Recognition};
 use crate::source::import::series::intervals::MOST_PROCESSES;
 use crate::source::import::series::observation::{
     About, Draft, LineTime, Measure, Measurements, Observation, TimeSource, is_graphics,
@@ -66,12 +64,7 @@ impl Format for BoxedLog {
         About::Both.tables()
     }
 
-    fn read(
-        &mut self,
-        line: TextLine<'_>,
-        file: &mut FileState<'_>,
-        out: &mut ParsedSink<'_>,
-    ) -> Result<(), String> {
+    fn read(&mut self, line: TextLine<'_>, file: &mut FileState<'_>) -> Result<(), String> {
         if line.text.contains('\x1b') {
             // It comes back without them.
             return Err("it has a terminal's codes".to_owned());
@@ -83,13 +76,13 @@ impl Format for BoxedLog {
             return Err(CUT_SHORT.to_owned());
         }
         if self.tables.len() > MOST_HOSTS {
-            self.finish(out);
+            self.finish(file);
         }
         let host = label(before);
         let table = self.tables.entry(host.to_owned()).or_default();
         match parsed {
             BoxLine::Banner { driver } => {
-                table.close(out);
+                table.close(file);
                 table.driver = clean(driver);
                 if self.block_at_banner.replace(file.clock.block) != Some(file.clock.block) {
                     let dated = |time| LineTime { source: TimeSource::Stated, ..time };
@@ -99,7 +92,7 @@ impl Format for BoxedLog {
             BoxLine::Gpu { index, name, bus } => {
                 self.names_its_gpus = true;
                 if table.gpu(index).is_some() {
-                    table.close(out);
+                    table.close(file);
                 }
                 let mut draft = Draft::default();
                 draft.gpu.index = Some(index);
@@ -119,7 +112,7 @@ impl Format for BoxedLog {
                 table.add_gpu(*values, host, line.number, file);
                 // Nothing ties a process to a GPU that has no index.
                 if !self.names_its_gpus {
-                    table.close(out);
+                    table.close(file);
                 }
             }
             BoxLine::ListStarts => {
@@ -142,9 +135,9 @@ impl Format for BoxedLog {
         Ok(())
     }
 
-    fn start(&mut self, first: TextLine<'_>, file: &mut FileState<'_>, out: &mut ParsedSink<'_>) {
+    fn start(&mut self, first: TextLine<'_>, file: &mut FileState<'_>) {
         // It cannot fail, since it was recognised.
-        let _ = self.read(first, file, out);
+        let _ = self.read(first, file);
     }
 
     fn claims(&self, line: TextLine<'_>) -> bool {
@@ -159,8 +152,8 @@ impl Format for BoxedLog {
         OtherLine::Harmless
     }
 
-    fn finish(&mut self, out: &mut ParsedSink<'_>) {
-        std::mem::take(&mut self.tables).into_values().for_each(|mut table| table.close(out));
+    fn finish(&mut self, file: &mut FileState<'_>) {
+        std::mem::take(&mut self.tables).into_values().for_each(|mut table| table.close(file));
     }
 }
 
@@ -199,11 +192,11 @@ impl OpenTable {
         }
     }
 
-    fn close(&mut self, out: &mut ParsedSink<'_>) {
+    fn close(&mut self, file: &mut FileState<'_>) {
         self.time = None;
         for (gpu, listed) in self.gpus.drain(..) {
             let processes = listed.map(Vec::into_boxed_slice);
-            out(Parsed::Observation(Observation { processes, ..gpu }));
+            (file.out)(Parsed::Observation(Observation { processes, ..gpu }));
         }
     }
 }
