@@ -16,7 +16,7 @@ use model::UsageError;
 use model::csv_line;
 use model::rows::{EventRow, Table};
 
-use super::listing::{Listing, with_events};
+use super::listing::{self, Listing};
 use crate::cli::events::EventsArgs;
 use crate::cmd::{logs, warn};
 
@@ -94,9 +94,7 @@ impl Follower<'_> {
             is_new
         };
         let mut out = BufWriter::new(io::stdout().lock());
-        let written = with_events(self.args, &logs, |chunks| {
-            Ok(self.listing.write(chunks, is_new, &mut out))
-        })?;
+        let written = self.listing.write(&listing::read(self.args, &logs)?, is_new, &mut out);
         self.sizes.extend(changed.into_iter().map(|file| (file.path, file.size)));
         logs.warnings().iter().for_each(|warning| self.warn_once(warning.to_string()));
         Ok(written)

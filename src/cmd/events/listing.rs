@@ -5,7 +5,7 @@ use std::mem;
 
 use anyhow::Result;
 use history::events::EventColumns;
-use history::export::chunks::{Chunks, Gathering};
+use history::export::chunks::{Chunk, Chunks, Gathering};
 use history::export::merge::{merged, typed_rows};
 use history::source::Logs;
 use history::spool::scratch;
@@ -18,23 +18,19 @@ use model::rows::{EventRow, Table};
 use crate::cli::events::{EventsArgs, EventsFormat};
 use crate::cmd::logs;
 
-/// Reads the events that pass the filters, for `write` to go through as often as it likes.
-pub fn with_events<T>(
-    args: &EventsArgs,
-    logs: &Logs,
-    write: impl FnOnce(&Chunks<'_>) -> Result<T>,
-) -> Result<T> {
+/// The events that pass the filters.
+pub fn read(args: &EventsArgs, logs: &Logs) -> Result<Vec<Chunk>> {
     let keeps = &|row: View<'_>| {
         let event = row.typed::<EventRow>();
         let is_named = args.event.is_empty() || args.event.iter().any(|it| **it == **event.event());
         is_named && Severity::of_cell(event.severity()) >= args.severity
     };
     let gathering = Gathering { keeps, ..Gathering::new(&[Table::Events], logs, &scratch(None)) };
-    write(&logs::fold(logs, || Chunks::new(&gathering))?)
+    Ok(logs::fold(logs, || Chunks::new(&gathering))?.all)
 }
 
-pub fn in_order(chunks: &Chunks<'_>) -> impl Iterator<Item = Result<EventRow>> {
-    typed_rows(merged(chunks.of(Table::Events)))
+pub fn in_order(chunks: &[Chunk]) -> impl Iterator<Item = Result<EventRow>> {
+    typed_rows(merged(chunks.iter()))
 }
 
 pub struct Listing {
@@ -55,7 +51,7 @@ impl Listing {
     /// Leaves out those for which `is_new` does not hold.
     pub fn write(
         &mut self,
-        chunks: &Chunks<'_>,
+        chunks: &[Chunk],
         mut is_new: impl FnMut(&EventRow) -> bool,
         out: &mut impl Write,
     ) -> Result<()> {

@@ -9,12 +9,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use self::listing::{Listing, in_order, with_events};
+use self::listing::{Listing, in_order};
 use super::logs::{self, remarks};
 use super::{say, warn};
 use crate::cli::events::{EventsArgs, EventsFormat};
-use history::export::chunks::Chunks;
-use history::source::Logs;
+use history::export::chunks::Chunk;
 use model::json_line::json_row;
 use model::rows::Table;
 use model::text::escape_controls;
@@ -24,31 +23,27 @@ pub fn run(args: &EventsArgs) -> Result<ExitCode> {
         return follow::run(args);
     }
     let logs = logs::find(&args.logs)?;
-    with_events(args, &logs, |chunks| write(args, &logs, chunks))?;
-    logs::finish(&logs, &args.logs)
-}
-
-fn write(args: &EventsArgs, logs: &Logs, chunks: &Chunks<'_>) -> Result<()> {
-    let mut remarks = remarks::idle_flags(logs, &args.logs);
-    remarks.extend(remarks::unmatched_values(logs));
+    let chunks = listing::read(args, &logs)?;
+    let mut remarks = remarks::idle_flags(&logs, &args.logs);
+    remarks.extend(remarks::unmatched_values(&logs));
     if !logs.has_table(Table::Events) {
         remarks.push("these logs have no events table, which only gpulogd writes".to_owned());
     }
     let mut out = BufWriter::new(io::stdout().lock());
     if args.format == EventsFormat::Json {
         let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
-        write_json(chunks, &of_files.chain(remarks.clone()).collect::<Vec<_>>(), &mut out)?;
+        write_json(&chunks, &of_files.chain(remarks.clone()).collect::<Vec<_>>(), &mut out)?;
     } else {
-        Listing::new(args).write(chunks, |_| true, &mut out)?;
+        Listing::new(args).write(&chunks, |_| true, &mut out)?;
     }
     remarks.iter().for_each(warn);
-    if chunks.all.is_empty() && remarks.is_empty() {
+    if chunks.is_empty() && remarks.is_empty() {
         say("no events match");
     }
-    Ok(())
+    logs::finish(&logs, &args.logs)
 }
 
-fn write_json(chunks: &Chunks<'_>, warnings: &[String], out: &mut impl Write) -> Result<()> {
+fn write_json(chunks: &[Chunk], warnings: &[String], out: &mut impl Write) -> Result<()> {
     write!(out, "{{\"rows\": [")?;
     for (number, event) in in_order(chunks).enumerate() {
         write!(out, "{}\n  {}", if number == 0 { "" } else { "," }, json_row(&event?))?;

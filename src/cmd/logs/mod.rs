@@ -124,11 +124,6 @@ pub fn inputs(logs: &Logs, args: &LogArgs) -> Inputs {
     Inputs::of(logs.all_files().map(|file| &file.path).chain(&args.paths))
 }
 
-/// [`Logs::fold`], with a progress bar.
-pub fn fold<F: Fold>(logs: &Logs, start: impl Fn() -> F + Sync) -> Result<F> {
-    with_progress(logs, logs.size(start().wanted()), || logs.fold(&start))
-}
-
 /// Has `coverage` measured against the range that was asked for, and every host that it concerns.
 pub fn cover_the_range(logs: &Logs, args: &LogArgs, coverage: &mut Coverage) -> Result<()> {
     if coverage.gpus == 0 {
@@ -159,13 +154,12 @@ fn silent_hosts(logs: &Logs, present: &BTreeSet<Name>) -> Result<Vec<EarlierHost
     Ok(hosts)
 }
 
-/// Runs `work`, with a bar on a terminal if it takes long. `total_bytes` is [`Logs::size`] of what
-/// it will read.
-pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T) -> T {
+/// [`Logs::fold`], with a bar on a terminal if it takes long.
+pub fn fold<F: Fold>(logs: &Logs, start: impl Fn() -> F + Sync) -> Result<F> {
     if !io::stderr().is_terminal() {
-        return work();
+        return logs.fold(start);
     }
-    let before = logs.bytes_read();
+    let (before, total_bytes) = (logs.bytes_read(), logs.size(start().wanted()));
     let (working, done) = mpsc::channel::<()>();
     let is_working = move |wait| done.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
     thread::scope(|scope| {
@@ -184,7 +178,7 @@ pub fn with_progress<T>(logs: &Logs, total_bytes: u64, work: impl FnOnce() -> T)
             }
             bar.finish_and_clear();
         });
-        work()
+        logs.fold(start)
     })
 }
 

@@ -86,11 +86,10 @@ pub fn unmatched_values(logs: &Logs) -> Vec<String> {
     let place = if logs.filter().range.is_all() { "" } else { " in that range" };
     let mut remarks = Vec::new();
     let filter = logs.filter();
-    let seen = || Table::ALL.into_iter().filter(|it| it.has_intervals() && filter.has_seen(*it));
-    if !filter.gpus.is_empty() && seen().all(|table| table.common().gpu_uuid == ABSENT) {
+    if !filter.gpus.is_empty() && tables_read(logs).all(|table| table.common().gpu_uuid == ABSENT) {
         let unnarrowed =
             |it: Table| format!("--gpus does not narrow {}, which has no GPU column", it.name());
-        remarks.extend(seen().map(unnarrowed));
+        remarks.extend(tables_read(logs).map(unnarrowed));
     }
     for flag in flags_put_to_the_test(logs) {
         for value in &flag.unmatched {
@@ -104,12 +103,16 @@ pub fn unmatched_values(logs: &Logs) -> Vec<String> {
 /// After a reading of events only: lets the rows of `gpus` match the `--gpus` that no event did.
 pub fn look_for_unmatched_gpus(logs: &Logs) -> Result<()> {
     let filter = logs.filter();
-    let has_read_more =
-        Table::ALL.into_iter().any(|table| table.has_intervals() && filter.has_seen(table));
-    if !has_read_more && !filter.gpus.as_flag("gpus").unmatched.is_empty() {
+    if tables_read(logs).next().is_none() && !filter.gpus.as_flag("gpus").unmatched.is_empty() {
         logs.subset(logs.files_to_read().to_vec(), filter.clone()).fold(LastRows::default)?;
     }
     Ok(())
+}
+
+/// Those that had rows in the range, but for events, which are too few to show that a GPU or a user
+/// does not exist.
+fn tables_read(logs: &Logs) -> impl Iterator<Item = Table> {
+    Table::ALL.into_iter().filter(|table| table.has_intervals() && logs.filter().has_seen(*table))
 }
 
 /// The flags that the rows which were read could have matched.
@@ -122,13 +125,10 @@ fn flags_put_to_the_test(logs: &Logs) -> Vec<FlagValues> {
         }
     }
     let mut flags = vec![filter.hosts.as_flag("host")];
-    // Events are too few to show that a GPU or a user does not exist.
-    let is_read = |table: &Table| table.has_intervals() && filter.has_seen(*table);
-    let read: Vec<_> = Table::ALL.into_iter().filter(is_read).collect();
-    if read.iter().any(|table| table.common().gpu_uuid != ABSENT) {
+    if tables_read(logs).any(|table| table.common().gpu_uuid != ABSENT) {
         flags.extend([filter.gpus.as_flag("gpus"), filter.models.as_flag("model")]);
     }
-    if read.iter().any(|table| table.has_owners()) {
+    if tables_read(logs).any(|table| table.has_owners()) {
         flags.extend(filter.processes.flags());
     }
     flags
