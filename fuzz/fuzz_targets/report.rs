@@ -39,9 +39,9 @@ libfuzzer_sys::fuzz_target!(|log: &[u8]| {
     let report = logs.fold(|| Report::new(&questions, &prices, &logs));
     let mut out = Vec::new();
     for totals in report.and_then(Report::finish).unwrap_or_default() {
-        print::table(&totals, &prices, logs.zone(), &mut out).unwrap();
-        print::csv(&totals, &prices, &mut out).unwrap();
-        print::json(&totals, &prices, &[], &mut out).unwrap();
+        print::table(&totals, &mut out).unwrap();
+        print::csv(&totals, &mut out).unwrap();
+        print::json(&totals, &[], &mut out).unwrap();
     }
     assert!(!String::from_utf8(out).unwrap().contains(|c: char| c.is_control() && c != '\n'));
 });

@@ -18,7 +18,7 @@ use history::output::{Output, cannot_write};
 use history::report::figure::Figure;
 use history::report::prices::Prices;
 use history::report::totals::{By, Question, Totals};
-use history::report::{Report, TooManyLines};
+use history::report::{Report, TooManyLines, is_of_processes};
 use history::source::{ColumnSet, Logs};
 use history::spool::scratch;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -111,11 +111,9 @@ fn read<'a>(
     if plan.shape != Shape::Xlsx {
         return Ok((logs::fold(logs, || Chunks::new(gathering))?, Vec::new()));
     }
-    let (prices, is_filtered) = (Prices::default(), logs.filter().picks_processes());
-    let questions = [By::Gpu, By::User].map(|by| Question {
-        by: vec![by],
-        figures: Figure::basic(is_filtered || by.is_of_processes()),
-    });
+    let prices = Prices::default();
+    let questions = [By::Gpu, By::User]
+        .map(|by| Question { by: vec![by], figures: Figure::basic(is_of_processes(&[by], logs)) });
     let read = |questions| {
         let report =
             || Report::new(questions, &prices, logs).with_most_lines(MOST_USERS_IN_A_WORKBOOK);

@@ -5,16 +5,13 @@ use clap::ValueEnum;
 use crate::cli::report::{FigureChoice, ReportArgs};
 use history::frames::NO_KEY;
 use history::report::figure::Figure;
+use history::report::is_of_processes;
 use history::report::labels::Labels;
 use history::report::prices::Prices;
 use history::report::totals::{By, Totals};
 use history::source::Logs;
 use model::UsageError;
 use model::rows::Table;
-
-pub fn is_of_processes(by: &[By], logs: &Logs) -> bool {
-    logs.filter().picks_processes() || by.iter().any(|by| by.is_of_processes())
-}
 
 /// Those of `--figures`, or else `usual`, and the one of `--sort`.
 pub fn chosen(
@@ -49,10 +46,6 @@ fn all(of_processes: bool, prices: &Prices) -> Vec<Figure> {
     let mut all = Figure::value_variants().to_vec();
     all.retain(|it| *it != other_name_of_hours && it.obstacle(of_processes, prices).is_none());
     all
-}
-
-pub fn for_programs(of_processes: bool, prices: &Prices) -> Vec<Figure> {
-    [Figure::basic(of_processes), Figure::implied_by(prices)].concat()
 }
 
 /// `extra` are shown where the logs have their table.
@@ -101,17 +94,15 @@ pub fn of_interest(by: &[By], logs: &Logs) -> &'static [Figure] {
 
 /// Whether any line has a job, say, which none has on a machine without a scheduler.
 pub fn names_any(totals: &Totals, label: fn(&Labels) -> &str) -> bool {
-    let mut charged = totals.lines.iter().filter(|line| !line.uncharged);
-    charged.any(|line| !["", &**NO_KEY].contains(&label(&line.labels)))
+    totals.charged_lines().any(|line| !["", &**NO_KEY].contains(&label(&line.labels)))
 }
 
 /// Takes out of a table for people the columns that no one asked for and that say nothing.
-pub fn drop_blank(totals: &mut Totals, prices: &Prices) {
+pub fn drop_blank(Totals { figures, total, of_processes, prices, .. }: &mut Totals) {
     use Figure::*;
-    let (total, of_processes) = (&totals.total, totals.of_processes);
-    totals.figures.retain(|figure| match figure {
+    figures.retain(|figure| match figure {
         Down => figure.value(total, prices) > Some(0.0),
-        Util if !of_processes => true,
+        Util if !*of_processes => true,
         Util | SmActive | TensorActive | Reserved | Unused | PeakGpus | CpuHours | PeakRam
         | Coverage => figure.value(total, prices).is_some(),
         _ => true,

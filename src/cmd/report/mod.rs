@@ -11,106 +11,81 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use super::logs;
+use super::{logs, warn};
 use crate::cli::report::{ReportArgs, ReportFormat};
-use history::output::{Inputs, Output, cannot_write};
-use history::report::Report;
-use history::report::prices::Prices;
+use history::output::{Output, cannot_write};
 use history::report::print::{self, Screen};
-use history::report::totals::{NO_PROCESS, Overview, Totals};
+use history::report::totals::Totals;
 use history::source::Logs;
-use model::rows::Table;
+use model::UsageError;
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
     let (format, prices) = (args.format()?, args.prices()?);
-    if format == ReportFormat::Html {
-        if args.shapes_a_table() {
-            super::warn(
-                "the page has tables of its own, so --by does not change it, nor do --figures, --sort and --top",
-            );
-        }
-        return page::run(args, &prices);
+    if format == ReportFormat::Html && args.shapes_a_table() {
+        warn(
+            "the page has tables of its own, so --by does not change it, nor do --figures, --sort and --top",
+        );
     }
-    if format == ReportFormat::Xlsx {
-        return workbook::run(args, &prices);
+    if format == ReportFormat::Xlsx && args.shapes_a_table() && args.by.is_empty() {
+        let remedy = "add --by, which gives the workbook a sheet for them";
+        bail!(UsageError(format!("--figures, --sort and --top shape one table: {remedy}")));
     }
     let logs = logs::find(&args.logs)?;
     let path = args.output.as_deref().unwrap_or(Path::new("-"));
-    let inputs = match args.output {
-        Some(_) => logs::inputs(&logs, &args.logs),
-        // Standard output is not compared with the inputs, which spares a look at each.
-        None => Inputs::default(),
+    let mut out = Output::create(path, &logs::inputs(&logs, &args.logs))?;
+    let failed = || cannot_write(path);
+    let finish = |warnings: &[String]| {
+        warnings.iter().for_each(warn);
+        logs::finish(&logs, &args.logs)
     };
-    let mut out = Output::create(path, &inputs)?;
-    let answer = read(args, format, &prices, &logs)?;
-    write(format, &prices, &answer, &logs, &mut out).context(cannot_write(path))?;
-    answer.warnings().iter().for_each(super::warn);
-    let status = logs::finish(&logs, &args.logs)?;
-    out.commit().context(cannot_write(path))?;
+    // Text has its warnings below it. A page or a workbook is written only once --strict has passed.
+    let status;
+    match format {
+        ReportFormat::Html if out.is_terminal() => {
+            bail!(UsageError("a page is for a browser: add -o report.html".to_owned()))
+        }
+        ReportFormat::Xlsx if out.is_terminal() => {
+            bail!(UsageError("a workbook is for a spreadsheet: add -o bill.xlsx".to_owned()))
+        }
+        ReportFormat::Html => {
+            let page = page::read(args, &prices, &logs)?;
+            status = logs::finish(&logs, &args.logs)?;
+            out.write_all(page.as_bytes()).with_context(failed)?;
+        }
+        ReportFormat::Xlsx => {
+            let bill = workbook::read(args, &prices, &logs)?;
+            status = finish(&bill.accounts.warnings)?;
+            bill.write(&mut out).with_context(failed)?;
+        }
+        ReportFormat::Table if !args.shapes_a_table() => {
+            let overview = overview::read(args, &prices, &logs)?;
+            if !overview.owners.lines.is_empty() || !overview.faults.is_empty() {
+                let written = print::overview(&overview, screen(&out), &mut out);
+                written.and_then(|()| out.flush()).with_context(failed)?;
+            }
+            status = finish(&overview.owners.warnings)?;
+        }
+        ReportFormat::Table | ReportFormat::Csv | ReportFormat::Json => {
+            let totals = table::read(args, &prices, &logs)?;
+            write(format, &totals, &logs, &mut out).with_context(failed)?;
+            status = finish(&totals.warnings)?;
+        }
+    }
+    out.commit().with_context(failed)?;
     Ok(status)
 }
 
-enum Answer {
-    Overview(Box<Overview>),
-    Totals(Box<Totals>),
-}
-
-impl Answer {
-    /// Those that concern no one file.
-    fn warnings(&self) -> &[String] {
-        match self {
-            Self::Overview(overview) => &overview.owners.warnings,
-            Self::Totals(totals) => &totals.warnings,
-        }
-    }
-}
-
-fn read(args: &ReportArgs, format: ReportFormat, prices: &Prices, logs: &Logs) -> Result<Answer> {
-    if format == ReportFormat::Table && !args.shapes_a_table() {
-        let questions = overview::questions(logs, prices);
-        let folds = logs::fold(logs, || overview::start(&questions, prices, logs))?;
-        let (mut overview, _) = overview::finish(folds, prices)?;
-        remarks::add(&mut overview.owners, args, prices, logs)?;
-        let is_blank = overview.owners.lines.is_empty() && overview.faults.is_empty();
-        return Ok(match is_blank {
-            true => Answer::Totals(overview.owners.into()),
-            false => Answer::Overview(overview.into()),
-        });
-    }
-    let question = [table::question(args, prices, logs)?];
-    let mut totals = logs::fold(logs, || Report::new(&question, prices, logs))?.finish()?.remove(0);
-    remarks::add(&mut totals, args, prices, logs)?;
-    if totals.of_processes && !totals.lines.is_empty() && !logs.has_table(Table::Processes) {
-        totals.warnings.push(format!("these logs list no processes: {NO_PROCESS} has it all"));
-    }
-    if format == ReportFormat::Table && args.figures.is_empty() && args.sort.is_none() {
-        figures::drop_blank(&mut totals, prices);
-    }
-    table::rank(&mut totals, args, prices);
-    Ok(Answer::Totals(totals.into()))
-}
-
-fn write(
-    format: ReportFormat,
-    prices: &Prices,
-    answer: &Answer,
-    logs: &Logs,
-    out: &mut Output,
-) -> io::Result<()> {
-    match (answer, format) {
-        (Answer::Overview(overview), _) => {
-            print::overview(overview, prices, logs.zone(), screen(out), out)?
-        }
-        (Answer::Totals(totals), ReportFormat::Csv) => print::csv(totals, prices, out)?,
-        (Answer::Totals(totals), ReportFormat::Json) => {
+fn write(format: ReportFormat, totals: &Totals, logs: &Logs, out: &mut Output) -> io::Result<()> {
+    match format {
+        ReportFormat::Csv => print::csv(totals, out)?,
+        ReportFormat::Json => {
             let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
-            let warnings: Vec<_> = of_files.chain(totals.warnings.clone()).collect();
-            print::json(totals, prices, &warnings, logs.zone(), out)?;
+            print::json(totals, &Vec::from_iter(of_files.chain(totals.warnings.clone())), out)?;
         }
-        (Answer::Totals(totals), _) if totals.lines.is_empty() => {}
-        (Answer::Totals(totals), _) => print::table(totals, prices, logs.zone(), out)?,
+        _ if totals.lines.is_empty() => {}
+        _ => print::table(totals, out)?,
     }
     out.flush()
 }

@@ -9,9 +9,18 @@ use history::report::{Faults, IdleHolders, Report};
 use history::source::{LogFile, Logs};
 use model::rows::Table;
 
-use super::figures;
+use super::{figures, remarks};
+use crate::cli::report::ReportArgs;
+use crate::cmd::logs;
 
 type Folds<'a> = (Report<'a>, (IdleHolders, Faults));
+
+pub fn read(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<Overview> {
+    let questions = questions(logs, prices);
+    let (mut overview, _) = finish(logs::fold(logs, || start(&questions, prices, logs))?)?;
+    remarks::add(&mut overview.owners, args, logs)?;
+    Ok(overview)
+}
 
 /// `questions` begin with those of [`questions`].
 pub fn start<'a>(questions: &'a [Question], prices: &'a Prices, logs: &'a Logs) -> Folds<'a> {
@@ -19,14 +28,11 @@ pub fn start<'a>(questions: &'a [Question], prices: &'a Prices, logs: &'a Logs) 
 }
 
 /// Also returns the answers to any further questions.
-pub fn finish(
-    (report, (idle, faults)): Folds<'_>,
-    prices: &Prices,
-) -> Result<(Overview, Vec<Totals>)> {
+pub fn finish((report, (idle, faults)): Folds<'_>) -> Result<(Overview, Vec<Totals>)> {
     let mut totals = report.finish()?;
     let [gpus, hosts, mut owners] = std::array::from_fn(|_| {
         let mut next = totals.remove(0);
-        figures::drop_blank(&mut next, prices);
+        figures::drop_blank(&mut next);
         next
     });
     if !figures::names_any(&owners, Labels::job) {

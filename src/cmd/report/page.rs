@@ -1,24 +1,18 @@
 //! `gpulogd report --format html`.
 
-use std::io::Write;
-use std::path::Path;
-use std::process::ExitCode;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{figures, overview, remarks};
 use crate::cli::report::ReportArgs;
 use crate::cmd::{logs, warn};
 use history::frames::Extent;
-use history::output::{Output, cannot_write};
-use history::page::{MOST_GPUS_UNFOLDED, Page, Plan};
+use history::page::{MOST_GPUS_UNFOLDED, Page};
 use history::plot::History;
 use history::plot::drawing::Detail;
 use history::report::figure::Figure;
 use history::report::prices::Prices;
 use history::report::totals::{By, Question};
 use history::source::Logs;
-use model::UsageError;
 use model::rows::Table;
 
 const MOST_BYTES: usize = 3_000_000;
@@ -35,21 +29,7 @@ const BY_MODEL_AND_HOUR: [By; 3] = [By::Model, By::Day, By::Hour];
 const BY_RUN_AND_MODEL: [By; 2] = [By::Run, By::Model];
 const FIGURES_OF_GPUS: [Figure; 4] = [Figure::Held, Figure::Idle, Figure::Unused, Figure::PeakGpus];
 
-pub fn run(args: &ReportArgs, prices: &Prices) -> Result<ExitCode> {
-    let logs = logs::find(&args.logs)?;
-    let inputs = logs::inputs(&logs, &args.logs);
-    let path = args.output.as_deref().unwrap_or(Path::new("-"));
-    let mut out = Output::create(path, &inputs)?;
-    if out.is_terminal() {
-        return Err(UsageError("a page is for a browser: add -o report.html".to_owned()).into());
-    }
-    let page = page(args, prices, &logs)?;
-    let status = logs::finish(&logs, &args.logs)?;
-    out.write_all(page.as_bytes()).and_then(|()| out.commit()).context(cannot_write(path))?;
-    Ok(status)
-}
-
-fn page(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
+pub fn read(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
     let (zone, filter) = (logs.zone(), logs.filter());
     let questions = [&overview::questions(logs, prices)[..], &questions(prices, logs)].concat();
     // The charts' bins have to fit the time in which the chosen processes ran.
@@ -62,9 +42,9 @@ fn page(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
     let start =
         || (overview::start(&questions, prices, logs), History::new(args.show_commands, focus));
     let (folds, history) = logs::fold(logs, start)?;
-    let (overview, mut totals) = overview::finish(folds, prices)?;
+    let (overview, mut totals) = overview::finish(folds)?;
     let (mut users, jobs, models) = (totals.remove(0), totals.remove(0), totals.remove(0));
-    remarks::add(&mut users, args, prices, logs)?;
+    remarks::add(&mut users, args, logs)?;
     let is_fleet = overview.gpus.lines.len() > MOST_GPUS_UNFOLDED;
 
     users.warnings.iter().for_each(warn);
@@ -77,9 +57,8 @@ fn page(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
         models: &models,
         accounts: by(&[By::Account]),
         hourly: by(&BY_HOUR).filter(|_| is_fleet),
-        plan: by(&BY_MODEL_AND_HOUR)
-            .zip(by(&BY_RUN_AND_MODEL))
-            .map(|(hourly, runs)| Plan { hourly, runs }),
+        models_hourly: by(&BY_MODEL_AND_HOUR),
+        runs: by(&BY_RUN_AND_MODEL),
         timeline: None,
         has_every_chart: true,
         hosts_charted: usize::MAX,
@@ -88,7 +67,7 @@ fn page(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
         may_have_had_processes: history.may_have_had_processes,
         warnings: &warnings,
         filter,
-        prices: prices.clone(),
+        prices,
         zone,
         show_commands: args.show_commands,
     };

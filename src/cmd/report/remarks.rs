@@ -1,33 +1,36 @@
 //! What a reader of a report has to know, so as not to be misled by it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use crate::cli::report::{ReportArgs, ReportFormat};
 use crate::cmd::logs::{self, earlier, remarks};
 use history::report::figure::Figure;
-use history::report::prices::{Bill, Prices};
+use history::report::prices::Bill;
 use history::report::totals::{By, Totals};
 use history::source::{LogFile, Logs};
+use model::block::Name;
 use model::rows::Table;
 use model::text::list_some;
 
 /// Measures the coverage against the range asked for, and adds the warnings.
-pub fn add(totals: &mut Totals, args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<()> {
+pub fn add(totals: &mut Totals, args: &ReportArgs, logs: &Logs) -> Result<()> {
     logs::cover_the_range(logs, &args.logs, &mut totals.span)?;
     // Only a bill tells of them, and finding them looks through all the older files.
-    if prices.is_set() || args.format()? == ReportFormat::Xlsx {
+    if totals.prices.is_set() || args.format()? == ReportFormat::Xlsx {
         totals.span.newcomers = earlier::newcomers(logs, totals.span.late(), &totals.span.hosts)?;
     }
     if totals.figures.contains(&Figure::Coverage) {
-        totals.measure_coverage(logs.zone());
+        totals.measure_coverage();
     }
     let mut warnings = idle_flags(args, logs)?;
     if totals.lines.is_empty() {
         warnings.push(why_empty(totals, logs)?);
     } else {
         warnings.extend(remarks::unmatched_values(logs));
-        warnings.extend(unpriced_energy(totals, prices));
-        warnings.extend(on_the_bill(totals, args, prices, logs));
+        warnings.extend(unpriced_energy(totals));
+        warnings.extend(on_the_bill(totals, args, logs));
     }
     if totals.by.contains(&By::Hour) && totals.span.has_rows_over_an_hour() {
         warnings.push(
@@ -65,8 +68,8 @@ fn idle_flags(args: &ReportArgs, logs: &Logs) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-fn on_the_bill(totals: &Totals, args: &ReportArgs, prices: &Prices, logs: &Logs) -> Vec<String> {
-    let mut warnings = Vec::new();
+fn on_the_bill(totals: &Totals, args: &ReportArgs, logs: &Logs) -> Vec<String> {
+    let (prices, mut warnings) = (&totals.prices, Vec::new());
     let (filter, has_reservations) =
         (&logs.filter().processes, logs.has_table(Table::Reservations));
     if prices.bill == Bill::Reserved && !has_reservations {
@@ -82,9 +85,7 @@ fn on_the_bill(totals: &Totals, args: &ReportArgs, prices: &Prices, logs: &Logs)
         let remedy = "give each user one with --account-map";
         warnings.push(format!("these logs have no reservations, and so no accounts: {remedy}"));
     }
-    let uses_energy = totals.figures.contains(&Figure::BilledEnergy)
-        || prices.per_kwh.is_some()
-        || prices.co2_grams_per_kwh.is_some();
+    let uses_energy = prices.uses_energy() || totals.figures.contains(&Figure::BilledEnergy);
     if prices.pue.is_some() && !uses_energy {
         warnings.push("--pue has no effect without --price-per-kwh or --co2-per-kwh".to_owned());
     }
@@ -103,11 +104,11 @@ fn why_empty(totals: &Totals, logs: &Logs) -> Result<String> {
     remarks::no_rows(logs)
 }
 
-fn single_readings(hosts: &[String]) -> String {
+fn single_readings(hosts: &BTreeSet<Name>) -> String {
     const MOST_NAMED: usize = 10;
-    let whose = match hosts {
-        [host] if host.is_empty() => String::new(),
-        hosts => format!(" of {}", list_some(hosts.iter().cloned(), MOST_NAMED)),
+    let whose = match list_some(hosts.iter().map(|host| host.to_string()), MOST_NAMED) {
+        names if names.is_empty() => names,
+        names => format!(" of {names}"),
     };
     format!(
         "the rows{whose} are single readings, so their hours and energy are unknown: if gpulogd has \
@@ -116,10 +117,9 @@ fn single_readings(hosts: &[String]) -> String {
     )
 }
 
-fn unpriced_energy(totals: &Totals, prices: &Prices) -> Option<String> {
-    let hours = totals.unmetered_hours?;
-    let prices_energy = prices.per_kwh.is_some() || prices.co2_grams_per_kwh.is_some();
-    if !prices_energy || hours < 0.001 || prices.billed_kwh(&totals.total).is_none() {
+fn unpriced_energy(totals: &Totals) -> Option<String> {
+    let (hours, prices) = (totals.unmetered_hours?, &totals.prices);
+    if !prices.uses_energy() || hours < 0.001 || prices.billed_kwh(&totals.total).is_none() {
         return None;
     }
     Some(format!(

@@ -1,6 +1,6 @@
 //! Rows in other programs' formats.
 //!
-//! [`runs`] gathers each host's rows, [`merge`] gives them back in time order a batch at a time, and
+//! [`chunks`] gathers each host's rows, [`merge`] gives them back in time order a batch at a time, and
 //! each format's writer streams what it is given.
 
 pub mod chunks;

@@ -17,6 +17,7 @@ pub static NO_KEY: LazyLock<Name> = LazyLock::new(|| Name::new("(none)"));
 pub type AccountMap = HashMap<Name, Name>;
 
 /// What one host's reservations and runs have said so far. Two clusters may use the same job numbers.
+#[derive(Default)]
 pub struct Accounts {
     by_user: Arc<AccountMap>,
     /// The latest reservation of each job or pod.
@@ -46,11 +47,7 @@ impl Accounts {
     }
 
     pub(super) fn new(by_user: &Arc<AccountMap>) -> Self {
-        Self {
-            by_user: Arc::clone(by_user),
-            latest: HashMap::default(),
-            runs: KnownRuns::default(),
-        }
+        Self { by_user: Arc::clone(by_user), ..Self::default() }
     }
 
     #[inline]

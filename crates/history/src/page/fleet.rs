@@ -13,9 +13,7 @@ use super::usage::{HoursByUse, PARTS};
 use crate::plot::chart::{Ink, Look, Xy, axes};
 use crate::report::totals::{Line, Totals};
 use crate::words::counted;
-use model::periods::HOUR;
-use model::periods::Period;
-use model::zone::Zone;
+use model::periods::{HOUR, Period};
 
 /// In hours. The first that gives few enough steps is taken.
 const STEPS: [i64; 8] = [1, 2, 3, 6, 12, 24, 7 * 24, 28 * 24];
@@ -39,9 +37,9 @@ impl TimeStep {
 }
 
 /// `hourly` is by day and hour. `None` if there is too little to draw.
-pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
-    let (steps, span, step_hours) = steps_of(hourly, |_| true, zone)?;
-    let axis = Axis::new(span, zone);
+pub fn use_over_time(hourly: &Totals) -> Option<Markup> {
+    let (steps, span, step_hours) = steps_of(hourly, |_| true)?;
+    let axis = Axis::new(span, hourly.zone);
     let top = steps.iter().map(|step| step.gpus(PARTS.len()).max(step.peak_gpus as f32));
     let top = top.fold(1.0, f32::max).min(1e9) * 1.04;
     let unbroken = || steps.chunk_by(|one, next| one.span.end == next.span.start);
@@ -82,7 +80,6 @@ pub fn use_over_time(hourly: &Totals, zone: Zone) -> Option<Markup> {
 pub fn steps_of(
     hourly: &Totals,
     is_wanted: impl Fn(&Line) -> bool,
-    zone: Zone,
 ) -> Option<(Vec<TimeStep>, Period, i64)> {
     hourly.total.held.hours()?;
     let whole = Period {
@@ -95,7 +92,7 @@ pub fn steps_of(
     let step_hours = STEPS.into_iter().find(fits)?;
     // So that weeks start on Mondays.
     let monday = DateTime::UNIX_EPOCH.naive_utc() - TimeDelta::days(3);
-    let instant = |clock: NaiveDateTime| zone.first_instant(clock).timestamp_millis();
+    let instant = |clock: NaiveDateTime| hourly.zone.first_instant(clock).timestamp_millis();
     let mut steps = BTreeMap::new();
     for line in hourly.lines.iter().filter(|line| is_wanted(line)) {
         let Some(clock) = line.labels.clock else { continue };
@@ -122,7 +119,7 @@ pub fn staircase(steps: &[TimeStep], height: impl Fn(&TimeStep) -> f32) -> Vec<X
 }
 
 /// `None` for less than a day, or for rows that are longer than an hour.
-pub fn week(hourly: &Totals, zone: Zone) -> Option<Markup> {
+pub fn week(hourly: &Totals) -> Option<Markup> {
     hourly.total.held.hours()?;
     if hourly.span.has_rows_over_an_hour() || hourly.lines.len() < 24 {
         return None;
@@ -144,7 +141,7 @@ pub fn week(hourly: &Totals, zone: Zone) -> Option<Markup> {
     let highest = known().fold(NARROWEST_RANGE, f64::max);
     let lowest = known().fold(highest - NARROWEST_RANGE, f64::min);
     Some(html! {
-        p.note { "The share of the GPUs that processes held, in percent, by weekday and hour (" (zone) ")." }
+        p.note { "The share of the GPUs that processes held, in percent, by weekday and hour (" (hourly.zone) ")." }
         ul.legend {
             li { i class=(colour_class(0.0)) {} (lowest) "\u{a0}%" }
             li { i class=(colour_class(1.0)) {} (highest) "\u{a0}%" }

@@ -17,12 +17,12 @@ use crate::words::{counted, figure, percent, shortened};
 use model::units::show_duration;
 
 pub struct Gpus<'a> {
+    page: &'a Page<'a>,
     timeline: &'a Timeline,
     palette: &'a Palette,
     axis: Axis,
     /// By position among the hosts.
     has_charts: Vec<bool>,
-    has_every_chart: bool,
     /// By host, and then UUID or index for a GPU.
     figures: HashMap<(&'a str, String), &'a Sums>,
 }
@@ -42,14 +42,7 @@ impl<'a> Gpus<'a> {
         let gpus = gpus.map(|line| (line, identity(line.labels.gpu_uuid(), line.labels.gpu_index)));
         let figures = hosts.chain(gpus).map(|(line, gpu)| ((line.labels.host(), gpu), &*line.sums));
         let axis = Axis::new(timeline.span, page.zone);
-        Self {
-            timeline,
-            palette,
-            axis,
-            has_charts,
-            has_every_chart: page.has_every_chart,
-            figures: figures.collect(),
-        }
+        Self { page, timeline, palette, axis, has_charts, figures: figures.collect() }
     }
 
     fn is_fleet(&self) -> bool {
@@ -103,7 +96,7 @@ impl<'a> Gpus<'a> {
             p.note {
                 "A point stands for up to " (step) ". Memory and temperature are its highest; the "
                 "others are its mean, in a band from lowest to highest."
-                @if !self.has_every_chart { " There is no room for clocks and activity: use --host to see them." }
+                @if !self.page.has_every_chart { " There is no room for clocks and activity: use --host to see them." }
                 @if left_out > 0 {
                     " There is no room for " (counted(left_out as u64, "host"))
                     " with fewer faults: use --host to see them."

@@ -103,12 +103,12 @@ pub fn headline(page: &Page) -> Markup {
             }
             @if let Some(cost) = page.prices.cost(&users.total) {
                 @let amount = |cost: f64| grouped(&format!("{cost:.2}"));
-                @if let Some(owed) = users.owed(&page.prices) {
+                @if let Some(owed) = users.owed() {
                     p.total { "Owed at the prices given: " b { (amount(owed)) } @if cost > owed + 0.005 { ", of a total cost of " (amount(cost)) } }
                 } @else {
                     p.total { "Cost at the prices given: " b { (amount(cost)) } }
                 }
-                p.note { (cost_notes(users, &page.prices, page.zone).join(" ")) }
+                p.note { (cost_notes(users).join(" ")) }
             }
         }
     }

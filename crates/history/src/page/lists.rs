@@ -10,7 +10,7 @@ use crate::frames::NO_KEY;
 use crate::plot::drawing::process_label;
 use crate::report::prices::Bill;
 use crate::report::print::grid::GridColumn;
-use crate::report::totals::{By, Line, Totals};
+use crate::report::totals::{By, Line};
 use crate::words::counted;
 use model::rows::{EventRow, UNKNOWN_USER};
 
@@ -20,7 +20,7 @@ const ABOUT_THE_GPU: [&str; 2] = ["xid", "ecc_error"];
 pub fn users(page: &Page, palette: &Palette) -> Option<Markup> {
     let lines: Vec<_> = page.users.lines.iter().collect();
     let is_named = |line: &Line| !["", UNKNOWN_USER, &NO_KEY].contains(&line.labels.user());
-    if !charged(page.users).any(is_named) {
+    if !page.users.charged_lines().any(is_named) {
         return None;
     }
     let swatch = |line: &&Line| match line.uncharged {
@@ -33,7 +33,8 @@ pub fn users(page: &Page, palette: &Palette) -> Option<Markup> {
 }
 
 pub fn jobs(page: &Page) -> Option<Markup> {
-    let lines: Vec<_> = charged(page.jobs).filter(|line| line.labels.job() != &**NO_KEY).collect();
+    let lines: Vec<_> =
+        page.jobs.charged_lines().filter(|line| line.labels.job() != &**NO_KEY).collect();
     let mut columns = vec![
         text("Job", &lines, |line| line.labels.job().to_owned()),
         text("User", &lines, |line| line.labels.user().to_owned()),
@@ -48,7 +49,7 @@ pub fn processes(page: &Page) -> Option<Markup> {
     if owners.by != [By::Process] {
         return None;
     }
-    let lines: Vec<_> = charged(owners).collect();
+    let lines: Vec<_> = owners.charged_lines().collect();
     let mut columns = process_columns(page, &lines);
     columns.extend(shares(page, &lines));
     table_unless_empty(columns, lines.len())
@@ -99,12 +100,8 @@ fn event_columns(page: &Page, time_title: &str, events: &[&EventRow]) -> Vec<Gri
             || event.pid.is_some() && !ABOUT_THE_GPU.contains(&event.event.as_str());
         if of_process && !page.show_commands {
             let pid = event.pid.map(|pid| format!("PID {pid}")).unwrap_or_default();
-            let parts = [&pid, &event.user, &event.job].map(String::as_str);
-            return parts
-                .into_iter()
-                .filter(|part| !part.is_empty())
-                .collect::<Vec<_>>()
-                .join(", ");
+            let parts = [&pid, &event.user, &event.job].map(String::as_str).into_iter();
+            return parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
         }
         event.message.clone()
     };
@@ -151,10 +148,6 @@ pub fn shares(page: &Page, lines: &[&Line]) -> Vec<GridColumn> {
         figures("Billed GPU-hours", 1, lines, billed),
         figures("Cost", 2, lines, |line| page.prices.cost(&line.sums)),
     ]
-}
-
-fn charged(totals: &Totals) -> impl Iterator<Item = &Line> {
-    totals.lines.iter().filter(|line| !line.uncharged)
 }
 
 fn number(value: Option<i64>) -> String {

@@ -22,7 +22,6 @@ use self::document::document;
 pub use self::explanation::explanation_page;
 use self::gpus::Gpus;
 use self::holders::Palette;
-pub use self::plan::Plan;
 use crate::filter::Filter;
 use crate::plot::drawing::{Events, Timeline};
 use crate::report::prices::Prices;
@@ -44,8 +43,9 @@ pub struct Page<'a> {
     pub accounts: Option<&'a Totals>,
     /// By day and hour. Only for a whole fleet.
     pub hourly: Option<&'a Totals>,
-    /// `None` under a filter on processes.
-    pub plan: Option<Plan<'a>>,
+    /// By model, day and hour, and by run and model. `None` under a filter on processes.
+    pub models_hourly: Option<&'a Totals>,
+    pub runs: Option<&'a Totals>,
     /// `None` for logs without times.
     pub timeline: Option<Timeline>,
     /// How many hosts get charts.
@@ -58,22 +58,22 @@ pub struct Page<'a> {
     pub may_have_had_processes: bool,
     pub warnings: &'a [String],
     pub filter: &'a Filter,
-    pub prices: Prices,
+    pub prices: &'a Prices,
     pub zone: Zone,
     pub show_commands: bool,
 }
 
 pub fn render(page: &Page) -> String {
-    let users = page.users.lines.iter().filter(|line| !line.uncharged);
-    let palette = Palette::new(users.map(|line| line.labels.user()), page.filter.picks_processes());
+    let users = page.users.charged_lines().map(|line| line.labels.user());
+    let palette = Palette::new(users, page.filter.picks_processes());
     let timeline = page.timeline.as_ref().filter(|timeline| !timeline.hosts.is_empty());
     let gpus = timeline.map(|timeline| Gpus::new(page, timeline, &palette));
     let sections = [
-        ("use", "Use over time", page.hourly.and_then(|it| fleet::use_over_time(it, page.zone))),
+        ("use", "Use over time", page.hourly.and_then(fleet::use_over_time)),
         ("accounts", "Accounts", splits::accounts(page)),
         ("models", "Models", splits::models(page)),
         ("plan", "Should we buy more?", plan::plan(page)),
-        ("week", "Busy hours", page.hourly.and_then(|it| fleet::week(it, page.zone))),
+        ("week", "Busy hours", page.hourly.and_then(fleet::week)),
         ("hosts", "Hosts over time", gpus.as_ref().and_then(Gpus::heat_map)),
         ("holders", "Who held each GPU", gpus.as_ref().and_then(Gpus::holders)),
         ("users", "Users", lists::users(page, &palette)),

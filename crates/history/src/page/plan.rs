@@ -14,21 +14,13 @@ use crate::plot::chart::{Ink, Look, axes};
 use crate::report::figure::Figure;
 use crate::report::totals::{Line, Totals};
 use crate::words::{figure, shortened};
-use model::zone::Zone;
 
 /// A run fits a GPU if its peak leaves this much of the memory to spare.
 const SPARE: f64 = 0.1;
 const MOST_CHARTS: usize = 8;
 
-pub struct Plan<'a> {
-    /// By model, day and hour.
-    pub hourly: &'a Totals,
-    /// By run and model.
-    pub runs: &'a Totals,
-}
-
 pub fn plan(page: &Page) -> Option<Markup> {
-    let (plan, models) = (page.plan.as_ref()?, page.models);
+    let (hourly, runs, models) = (page.models_hourly?, page.runs?, page.models);
     models.total.held.hours()?;
     let lines: Vec<_> = models.lines.iter().collect();
     if lines.len() == 1 && page.hourly.is_none() {
@@ -37,7 +29,7 @@ pub fn plan(page: &Page) -> Option<Markup> {
     let of_recorded = |hours: Option<f64>, line: &Line| {
         Some(100.0 * hours? / line.sums.hours().filter(|all| *all > 0.0)?)
     };
-    let full_hours = |line: &Line| Figure::FullHours.value(&line.sums, &page.prices);
+    let full_hours = |line: &Line| Figure::FullHours.value(&line.sums, page.prices);
     let smaller = |line: &Line| next_smaller(line, &lines);
     let columns = vec![
         text("Model", &lines, |line| line.labels.model().to_owned()),
@@ -47,7 +39,7 @@ pub fn plan(page: &Page) -> Option<Markup> {
         }),
         figures("Hours with none free", 1, &lines, full_hours),
         figures("GPU-hours that would fit", 1, &lines, |line| {
-            Some(hours_that_fit(plan.runs, line, smaller(line)?))
+            Some(hours_that_fit(runs, line, smaller(line)?))
         }),
         text("The smaller model", &lines, |line| {
             smaller(line).map_or("", |it| it.labels.model()).to_owned()
@@ -76,7 +68,7 @@ pub fn plan(page: &Page) -> Option<Markup> {
             @if has_reservations { li { i.c1 {} "reserved" } }
         }
         @for line in lines.iter().take(MOST_CHARTS) {
-            @if let Some(chart) = over_time(plan.hourly, line, has_reservations, page.zone) { (chart) }
+            @if let Some(chart) = over_time(hourly, line, has_reservations) { (chart) }
         }
     })
 }
@@ -91,18 +83,18 @@ fn next_smaller<'a>(model: &Line, all: &[&'a Line]) -> Option<&'a Line> {
 
 fn hours_that_fit(runs: &Totals, model: &Line, smaller: &Line) -> f64 {
     let room_mib = smaller.sums.memory_total_mib.0.unwrap_or(0.0) * (1.0 - SPARE);
-    let is_a_run = |run: &&Line| !run.uncharged && run.labels.run_id() != &**NO_KEY;
-    let own =
-        runs.lines.iter().filter(is_a_run).filter(|run| run.labels.model() == model.labels.model());
+    let is_a_run = |run: &&Line| run.labels.run_id() != &**NO_KEY;
+    let own = runs.charged_lines().filter(is_a_run);
+    let own = own.filter(|run| run.labels.model() == model.labels.model());
     let fitting =
         own.filter(|run| run.sums.joint_memory_mib.0.is_some_and(|peak| peak <= room_mib));
     fitting.filter_map(|run| run.sums.hours()).fold(0.0, |sum, hours| sum + hours)
 }
 
-fn over_time(hourly: &Totals, model: &Line, has_reservations: bool, zone: Zone) -> Option<Markup> {
+fn over_time(hourly: &Totals, model: &Line, has_reservations: bool) -> Option<Markup> {
     let name = model.labels.model();
-    let (steps, span, _) = steps_of(hourly, |line| line.labels.model() == name, zone)?;
-    let (axis, look) = (Axis::new(span, zone), Look { y_ticks: 3, ..LOOK });
+    let (steps, span, _) = steps_of(hourly, |line| line.labels.model() == name)?;
+    let (axis, look) = (Axis::new(span, hourly.zone), Look { y_ticks: 3, ..LOOK });
     let hours: [fn(&TimeStep) -> f64; 2] = [|step| step.hours.used(), |step| step.reserved_hours];
     let drawing = canvas(|area| {
         let mut chart = axes(area, &axis, 0.0..104.0, "", &look)?;

@@ -10,7 +10,7 @@ use model::rows::{
     ReservationRow, Row, Table,
 };
 
-use super::exact::{Amount, Sum, Total};
+use super::exact::{Amount, Sum, Total, totals};
 use super::prices::Bill;
 use crate::frames::{Entry, Frame, WHOLE_HOST};
 use crate::source::ColumnSet;
@@ -36,20 +36,23 @@ pub struct Charge<'a> {
     pub holder_rows: u64,
 }
 
-/// Where the charges may be wrong, in seconds.
-#[derive(Clone, Copy, Default)]
-pub struct Doubts {
-    /// Processes' time for which their GPUs' rows have no room.
-    pub overcharged: Sum,
-    /// Processes' time on GPUs that cannot be matched with those that have readings.
-    pub unmatched: Sum,
-    /// Others' use that coarse rows do not place inside or outside a reservation.
-    pub unplaced: Sum,
-    /// Down time in coarse rows in which the recorder was also paused.
-    pub maybe_paused: Sum,
+totals! {
+    /// Where the charges may be wrong, in seconds.
+    #[derive(Clone, Copy, Default)]
+    pub struct Doubts {
+        /// Processes' time for which their GPUs' rows have no room.
+        pub overcharged: Sum,
+        /// Processes' time on GPUs that cannot be matched with those that have readings.
+        pub unmatched: Sum,
+        /// Others' use that coarse rows do not place inside or outside a reservation.
+        pub unplaced: Sum,
+        /// Down time in coarse rows in which the recorder was also paused.
+        pub maybe_paused: Sum,
+    }
 }
 
 /// One host's.
+#[derive(Default)]
 pub struct Ledger {
     bill: Bill,
     /// By GPU.
@@ -135,13 +138,7 @@ fn has_pause(frame: &Frame<'_>) -> bool {
 
 impl Ledger {
     pub fn new(bill: Bill) -> Self {
-        Self {
-            bill,
-            books: Vec::new(),
-            uses: Vec::new(),
-            debt: Sum::ZERO,
-            doubts: Doubts::default(),
-        }
+        Self { bill, ..Self::default() }
     }
 
     /// Adds what it takes to tell when a reserved GPU was down, and what a reservation covers.
@@ -359,15 +356,6 @@ impl<'a> Charge<'a> {
             down: Sum::UNKNOWN,
             holder_rows: 0,
         }
-    }
-}
-
-impl Total for Doubts {
-    fn merge(&mut self, other: &Self) {
-        self.overcharged.merge(&other.overcharged);
-        self.unmatched.merge(&other.unmatched);
-        self.unplaced.merge(&other.unplaced);
-        self.maybe_paused.merge(&other.maybe_paused);
     }
 }
 

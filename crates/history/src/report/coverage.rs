@@ -9,9 +9,8 @@ use model::block::Name;
 use model::periods::{MINUTE, Period};
 use model::range::Range;
 use model::rows::{GpuRow, Table};
-use model::zone::Zone;
 
-use super::exact::{Amount, SECONDS_PER_HOUR, Sum, Total};
+use super::exact::{Amount, SECONDS_PER_HOUR, Sum, Total, totals};
 use super::keys::ordinal;
 use super::lines::model_of;
 use super::totals::{By, Totals};
@@ -172,8 +171,8 @@ impl Coverage {
 
 impl Totals {
     /// Gives each line of GPUs the time that they could have had, once its `span` has the range.
-    pub fn measure_coverage(&mut self, zone: Zone) -> Option<()> {
-        let Self { by, span, lines, total, .. } = self;
+    pub fn measure_coverage(&mut self) -> Option<()> {
+        let Self { by, span, lines, total, zone, .. } = self;
         let start = span.start()?.timestamp_millis();
         let whole = Period { start, end: start + span.length_asked()?.as_millis() as i64 };
         let of_calendar = |clock: Option<NaiveDateTime>| -> Vec<i32> {
@@ -270,26 +269,20 @@ pub struct Recorded {
     doubled: Option<(Name, Sum, Period)>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct GpuTime {
-    pub rows: u64,
-    pub amount: Amount,
-    pub span: Option<Period>,
-    has_intervals: bool,
+totals! {
+    #[derive(Clone, Copy, Default)]
+    pub struct GpuTime {
+        pub rows: u64,
+        pub amount: Amount,
+        pub span: Option<Period>,
+        has_intervals: bool,
+    }
 }
 
 impl GpuTime {
     /// Rows without times can have a length too.
     pub fn covers_time(&self) -> bool {
         self.has_intervals || self.amount.seconds.is_positive()
-    }
-
-    #[inline]
-    fn merge(&mut self, other: &Self) {
-        self.rows += other.rows;
-        self.amount.merge(&other.amount);
-        self.span.merge(&other.span);
-        self.has_intervals |= other.has_intervals;
     }
 }
 

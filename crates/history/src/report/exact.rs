@@ -9,6 +9,26 @@ pub trait Total {
     fn merge(&mut self, other: &Self);
 }
 
+/// Declares a struct of totals, which merge field by field.
+macro_rules! totals {
+    ($(#[$outer:meta])* pub struct $struct:ident {
+        $($(#[$doc:meta])* $visibility:vis $name:ident: $type:ty,)+
+    }) => {
+        $(#[$outer])*
+        pub struct $struct {
+            $($(#[$doc])* $visibility $name: $type,)+
+        }
+
+        impl Total for $struct {
+            #[inline]
+            fn merge(&mut self, other: &Self) {
+                $(self.$name.merge(&other.$name);)+
+            }
+        }
+    };
+}
+pub(super) use totals;
+
 impl Total for u64 {
     fn merge(&mut self, other: &Self) {
         *self += other;
@@ -201,13 +221,15 @@ impl Total for Peak {
     }
 }
 
-/// Weighted by time, or plain where no row has any.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ExactMean {
-    weighted: Sum,
-    seconds: Sum,
-    plain: Sum,
-    count: u64,
+totals! {
+    /// Weighted by time, or plain where no row has any.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct ExactMean {
+        weighted: Sum,
+        seconds: Sum,
+        plain: Sum,
+        count: u64,
+    }
 }
 
 impl ExactMean {
@@ -225,15 +247,6 @@ impl ExactMean {
             return Some(self.weighted.millionths()? as f64 / self.seconds.millionths()? as f64);
         }
         Some(self.plain.value()? / self.count as f64)
-    }
-}
-
-impl Total for ExactMean {
-    fn merge(&mut self, other: &Self) {
-        self.weighted.merge(&other.weighted);
-        self.seconds.merge(&other.seconds);
-        self.plain.merge(&other.plain);
-        self.count += other.count;
     }
 }
 

@@ -23,10 +23,17 @@ macro_rules! figures {
                 }
             }
 
-            /// For people, with the decimals that they are shown.
-            pub fn title(self) -> (&'static str, usize) {
+            /// For people.
+            pub fn title(self) -> &'static str {
                 match self {
-                    $(Self::$figure => ($title, $decimals),)+
+                    $(Self::$figure => $title,)+
+                }
+            }
+
+            /// How many people are shown.
+            pub fn decimals(self) -> usize {
+                match self {
+                    $(Self::$figure => $decimals,)+
                 }
             }
 
@@ -138,8 +145,7 @@ impl Figure {
         if prices.bill == Bill::Reserved {
             figures.extend([Self::Reserved, Self::Unused, Self::Down, Self::BilledHours]);
         }
-        let uses_energy = prices.per_kwh.is_some() || prices.co2_grams_per_kwh.is_some();
-        if uses_energy && (prices.bill == Bill::Reserved || prices.pue.is_some()) {
+        if prices.uses_energy() && (prices.bill == Bill::Reserved || prices.pue.is_some()) {
             figures.push(Self::BilledEnergy);
         }
         if prices.co2_grams_per_kwh.is_some() {

@@ -176,7 +176,8 @@ impl Groups {
     }
 
     pub fn add_run_share(&mut self, share: &RunShare<'_>, frame: &Frame<'_>) {
-        let sums = &mut self.group_of(Subject::Charges(share.table), share.entry, frame).sums;
+        let subject = Subject::Charges(share.entry.table());
+        let sums = &mut self.group_of(subject, share.entry, frame).sums;
         sums.reach(frame.span.and(Some(share.entry.period)));
         sums.cpu_time.add(share.cpu_time_s);
         sums.ram_mib.reach(share.ram_mib);

@@ -9,6 +9,7 @@ use model::block::Name;
 use model::rows::Table;
 
 use super::exact::{Peak, Sum, Total};
+use super::figure::Figure;
 use super::groups::{Group, Subject};
 use super::keys::{mix, ordinal};
 use super::labels::{Label, Labels};
@@ -28,7 +29,8 @@ pub struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(question: &'a Question, of_processes: bool, columns: ColumnSet) -> Self {
+    pub fn new(question: &'a Question, of_processes: bool, bill: Bill) -> Self {
+        let columns = Figure::columns(&question.figures, of_processes, bill);
         Self { question, of_processes, columns, lines: HashMap::default() }
     }
 

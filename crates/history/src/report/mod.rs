@@ -42,7 +42,7 @@ use self::keys::Keys;
 use self::lines::{Lines, model_of};
 use self::prices::{Bill, Prices};
 use self::run_shares::{RunDoubts, RunShares};
-use self::totals::{NO_PROCESS, Question, Totals};
+use self::totals::{By, NO_PROCESS, Question, Totals};
 use crate::frames::{Fold, Frame, Roster};
 use crate::source::{ColumnSet, Logs};
 
@@ -57,6 +57,11 @@ const MOST_GROUPS: usize = 2048;
      fewer or coarser keys; gpulogd export has no such limit"
 )]
 pub struct TooManyLines(usize);
+
+/// Whether a table by these keys has the processes' figures, rather than the GPUs'.
+pub fn is_of_processes(by: &[By], logs: &Logs) -> bool {
+    logs.filter().picks_processes() || by.iter().any(|by| by.is_of_processes())
+}
 
 /// Answers some questions in one reading. Its size depends on the number of lines, not of rows.
 pub struct Report<'a> {
@@ -86,14 +91,8 @@ enum RangeEnd {
 
 impl<'a> Report<'a> {
     pub fn new(questions: &'a [Question], prices: &'a Prices, logs: &'a Logs) -> Self {
-        let whole_gpus = !logs.filter().picks_processes();
         let lines = |question: &'a Question| {
-            let of_processes = !whole_gpus || question.by.iter().any(|by| by.is_of_processes());
-            Lines::new(
-                question,
-                of_processes,
-                Figure::columns(&question.figures, of_processes, prices.bill),
-            )
+            Lines::new(question, is_of_processes(&question.by, logs), prices.bill)
         };
         // What a line's processes held together cannot be added up from finer groups.
         let stands_apart = |it: &Question| it.figures.contains(&Figure::PeakGpuMemory);
@@ -110,7 +109,7 @@ impl<'a> Report<'a> {
         Self {
             logs,
             prices,
-            whole_gpus,
+            whole_gpus: !logs.filter().picks_processes(),
             ledger: Ledger::new(prices.bill),
             run_shares: (questions.iter().flat_map(|it| &it.figures))
                 .any(|it| matches!(it, Figure::CpuHours | Figure::PeakRam))
@@ -133,6 +132,10 @@ impl<'a> Report<'a> {
 
     fn tables(&self) -> impl Iterator<Item = &Lines<'a>> {
         self.groupings.iter().flat_map(|(_, tables)| tables)
+    }
+
+    fn tables_mut(&mut self) -> impl Iterator<Item = &mut Lines<'a>> {
+        self.groupings.iter_mut().flat_map(|(_, tables)| tables)
     }
 
     fn check_size(&self) -> Result<()> {
@@ -176,8 +179,8 @@ impl<'a> Report<'a> {
 
     fn completed(&self, mut totals: Totals) -> Totals {
         let (Recorded { all, .. }, mut span) = (&self.recorded, totals.total.span);
+        (totals.prices, totals.zone) = (self.prices.clone(), self.logs.zone());
         totals.unmetered_hours = self.prices.bill.of(&totals.total).unmetered.hours();
-        let mut hosts_without_intervals = BTreeSet::new();
         if self.whole_gpus {
             span.merge(&all.span);
             totals.unmetered_hours = all.amount.unmetered.hours();
@@ -188,21 +191,19 @@ impl<'a> Report<'a> {
                 rows: all.rows,
                 ..Coverage::default()
             };
-            hosts_without_intervals.clone_from(&self.recorded.hosts_without_intervals);
+            totals.hosts_without_intervals.clone_from(&self.recorded.hosts_without_intervals);
         }
         totals.span.by_host.clone_from(&self.recorded.by_host);
         totals.span.from = span.and_then(|span| DateTime::from_timestamp_millis(span.start));
         totals.span.to = span.and_then(|span| DateTime::from_timestamp_millis(span.end));
         if totals.span.gpus == 0 && totals.total.rows > 0 && !totals.total.covers_time() {
-            hosts_without_intervals.insert(Name::default());
+            totals.hosts_without_intervals.insert(Name::default());
         }
         // Beside a recorder's later rows, its first is truly 0 s long.
-        if !hosts_without_intervals.is_empty() {
+        if !totals.hosts_without_intervals.is_empty() {
             totals.lines.iter_mut().for_each(|line| line.sums.forget_single_readings());
             totals.total.forget_single_readings();
         }
-        totals.hosts_without_intervals =
-            hosts_without_intervals.into_iter().map(String::from).collect();
         totals.warnings = self.warnings(&totals);
         totals
     }
@@ -391,10 +392,8 @@ impl Fold for Report<'_> {
 
     fn end(&mut self, roster: &Roster) -> Result<()> {
         self.add_groups_to_lines(roster)?;
-        self.groupings
-            .iter_mut()
-            .flat_map(|(_, tables)| tables)
-            .for_each(|table| table.end(roster, !self.logs.filter().picks_gpus()));
+        let has_all_gpus = !self.logs.filter().picks_gpus();
+        self.tables_mut().for_each(|table| table.end(roster, has_all_gpus));
         for model in roster.gpus().iter().map(model_of) {
             self.models.entry(model.clone()).or_insert((Ok(0.0), false));
         }
@@ -405,11 +404,7 @@ impl Fold for Report<'_> {
 
     fn merge(&mut self, other: Self) -> Result<()> {
         let theirs = other.groupings.into_iter().flat_map(|(_, tables)| tables);
-        self.groupings
-            .iter_mut()
-            .flat_map(|(_, tables)| tables)
-            .zip(theirs)
-            .for_each(|(own, other)| own.merge(other));
+        self.tables_mut().zip(theirs).for_each(|(own, other)| own.merge(other));
         self.recorded.merge(other.recorded);
         self.ledger.doubts.merge(&other.ledger.doubts);
         if let (Some(own), Some(other)) = (&mut self.run_shares, &other.run_shares) {

@@ -100,6 +100,10 @@ impl Prices {
         self.per_kwh.is_some() || self.prices_time()
     }
 
+    pub fn uses_energy(&self) -> bool {
+        self.per_kwh.is_some() || self.co2_grams_per_kwh.is_some()
+    }
+
     pub fn prices_time(&self) -> bool {
         self.per_gpu_hour.is_some() || !self.by_model.is_empty()
     }

@@ -2,33 +2,27 @@
 //! keys give one total.
 
 use foldhash::HashMap;
-use model::rows::{ProcessColumn, ProcessRow, RunColumn, RunRow, Table};
+use model::rows::{ProcessColumn, ProcessRow, RunColumn, RunRow};
 use model::run::RamSource;
 
-use super::exact::{Sum, Total};
+use super::exact::{Sum, Total, totals};
 use crate::frames::{Entry, Frame, KnownRuns, WHOLE_HOST};
 use crate::source::ColumnSet;
 
 pub struct RunShare<'a> {
     /// One of its processes or, while it has none on a GPU, the run's own row.
     pub entry: Entry<'a>,
-    pub table: Table,
     pub cpu_time_s: Option<f64>,
     /// The whole run's.
     pub ram_mib: Option<f64>,
 }
 
-/// The GPU time of processes whose runs' figures are in doubt, in seconds.
-#[derive(Clone, Copy, Default)]
-pub struct RunDoubts {
-    pub unmeasured: Sum,
-    pub ram_is_lower_bound: Sum,
-}
-
-impl Total for RunDoubts {
-    fn merge(&mut self, other: &Self) {
-        self.unmeasured.merge(&other.unmeasured);
-        self.ram_is_lower_bound.merge(&other.ram_is_lower_bound);
+totals! {
+    /// The GPU time of processes whose runs' figures are in doubt, in seconds.
+    #[derive(Clone, Copy, Default)]
+    pub struct RunDoubts {
+        pub unmeasured: Sum,
+        pub ram_is_lower_bound: Sum,
     }
 }
 
@@ -83,12 +77,7 @@ impl RunShares {
             let own = &own[..own.partition_point(|(other, _)| *other == id)];
             let cpu_time_s = run.cpu_time_s().map(|seconds| seconds / own.len().max(1) as f64);
             for (_, process) in own.iter().filter(|(_, process)| process.is_chosen) {
-                give(RunShare {
-                    entry: process.typed(),
-                    table: Table::Processes,
-                    cpu_time_s,
-                    ram_mib,
-                });
+                give(RunShare { entry: process.typed(), cpu_time_s, ram_mib });
             }
             if let Some((_, process)) = own.first() {
                 self.last_gpus.insert(id, process.gpu);
@@ -96,12 +85,7 @@ impl RunShares {
             }
             let gpu = self.last_gpus.get(&id).copied().unwrap_or(WHOLE_HOST);
             if run.is_chosen && (has_all_gpus || gpu != WHOLE_HOST) {
-                give(RunShare {
-                    entry: Entry { gpu, ..run.typed() },
-                    table: Table::Runs,
-                    cpu_time_s,
-                    ram_mib,
-                });
+                give(RunShare { entry: Entry { gpu, ..run.typed() }, cpu_time_s, ram_mib });
             }
         }
     }

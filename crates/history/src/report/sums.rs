@@ -5,71 +5,59 @@ use model::periods::{Period, Periods};
 use model::rows::{GpuRow, ProcessRow, ReservationRow, Table};
 
 use super::charges::Charge;
-use super::exact::{Amount, ExactMean, MinutesInUse, Peak, Sum, Total};
+use super::exact::{Amount, ExactMean, MinutesInUse, Peak, Sum, Total, totals};
 use crate::frames::Entry;
 
-macro_rules! sums {
-    ($($(#[$doc:meta])* $name:ident: $type:ty,)+) => {
-        /// Of the GPUs themselves, or of what processes were charged.
-        #[derive(Clone, Debug, Default)]
-        pub struct Sums {
-            $($(#[$doc])* pub $name: $type,)+
-        }
-
-        impl Total for Sums {
-            fn merge(&mut self, other: &Self) {
-                $(self.$name.merge(&other.$name);)+
-            }
-        }
-    };
-}
-
-sums! {
-    rows: u64,
-    /// The rows of processes and reservations on the GPUs that it is about, where it has none of
-    /// its own.
-    holder_rows: u64,
-    span: Option<Period>,
-    /// Whether any of its rows is an interval, rather than a single reading.
-    has_intervals: bool,
-    /// What readings cover, or the processes' shares of that.
-    used: Amount,
-    /// Of GPUs: the part of their time that processes were charged for.
-    held: Sum,
-    idle: Sum,
-    /// The time of which it is unknown whether it was idle, as under MIG.
-    undecided: Sum,
-    /// The highest of one GPU, or of one process on one GPU.
-    memory_mib: Peak,
-    /// The highest of its processes together on one GPU.
-    joint_memory_mib: Peak,
-    /// Of the largest GPU.
-    memory_total_mib: Peak,
-    /// The time that its GPUs could have had readings for. It is set once the range is known.
-    possible: Sum,
-    /// When any of its GPUs was known to be taken, and when any was free.
-    taken: Periods,
-    free: Periods,
-    util_pct: ExactMean,
-    power_w: ExactMean,
-    sm_active_pct: ExactMean,
-    tensor_active_pct: ExactMean,
-    throttled: Sum,
-    /// In the order of `Reasons::TIMED`.
-    throttled_by_reason: [Sum; 5],
-    minutes_in_use: MinutesInUse,
-    /// Takes the place of `minutes_in_use` once the line is complete.
-    gpus_in_use: Peak,
-    /// Its share of its runs' CPU time, and the highest RAM of one of those on one host.
-    cpu_time: Sum,
-    ram_mib: Peak,
-    reserved: Sum,
-    unused: Sum,
-    down: Sum,
-    /// Under `--bill reserved`.
-    billed: Amount,
-    /// Each billed second times the price of an hour of its model.
-    priced: Sum,
+totals! {
+    /// Of the GPUs themselves, or of what processes were charged.
+    #[derive(Clone, Debug, Default)]
+    pub struct Sums {
+        pub rows: u64,
+        /// The rows of processes and reservations on the GPUs that it is about, where it has none of
+        /// its own.
+        pub holder_rows: u64,
+        pub span: Option<Period>,
+        /// Whether any of its rows is an interval, rather than a single reading.
+        pub has_intervals: bool,
+        /// What readings cover, or the processes' shares of that.
+        pub used: Amount,
+        /// Of GPUs: the part of their time that processes were charged for.
+        pub held: Sum,
+        pub idle: Sum,
+        /// The time of which it is unknown whether it was idle, as under MIG.
+        pub undecided: Sum,
+        /// The highest of one GPU, or of one process on one GPU.
+        pub memory_mib: Peak,
+        /// The highest of its processes together on one GPU.
+        pub joint_memory_mib: Peak,
+        /// Of the largest GPU.
+        pub memory_total_mib: Peak,
+        /// The time that its GPUs could have had readings for. It is set once the range is known.
+        pub possible: Sum,
+        /// When any of its GPUs was known to be taken, and when any was free.
+        pub taken: Periods,
+        pub free: Periods,
+        pub util_pct: ExactMean,
+        pub power_w: ExactMean,
+        pub sm_active_pct: ExactMean,
+        pub tensor_active_pct: ExactMean,
+        pub throttled: Sum,
+        /// In the order of `Reasons::TIMED`.
+        pub throttled_by_reason: [Sum; 5],
+        pub minutes_in_use: MinutesInUse,
+        /// Takes the place of `minutes_in_use` once the line is complete.
+        pub gpus_in_use: Peak,
+        /// Its share of its runs' CPU time, and the highest RAM of one of those on one host.
+        pub cpu_time: Sum,
+        pub ram_mib: Peak,
+        pub reserved: Sum,
+        pub unused: Sum,
+        pub down: Sum,
+        /// Under `--bill reserved`.
+        pub billed: Amount,
+        /// Each billed second times the price of an hour of its model.
+        pub priced: Sum,
+    }
 }
 
 impl Sums {

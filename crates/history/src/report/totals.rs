@@ -1,18 +1,24 @@
 //! What a report says: totals by some keys, and the overview.
 
+use std::collections::BTreeSet;
+
+use clap::ValueEnum;
+
 use super::coverage::Coverage;
 use super::figure::Figure;
 use super::labels::Labels;
 use super::prices::Prices;
 pub use super::sums::Sums;
+use model::block::Name;
 use model::rows::EventRow;
+use model::zone::Zone;
 
 /// The container, unit or process of a reservation, which has none of these.
 pub const RESERVED: &str = "(reserved)";
 /// The key of the GPU time and energy that no process was charged for.
 pub const NO_PROCESS: &str = "(no process)";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum By {
     Gpu,
     Host,
@@ -67,6 +73,8 @@ pub struct Totals {
     pub of_processes: bool,
     /// Those to show, in order.
     pub figures: Vec<Figure>,
+    pub prices: Prices,
+    pub zone: Zone,
     pub span: Coverage,
     /// In the order of the keys; the largest first where those are the processes'.
     pub lines: Vec<Line>,
@@ -82,27 +90,37 @@ pub struct Totals {
     /// Signs that the figures are not the whole truth.
     pub warnings: Vec<String>,
     /// The hosts that have a GPU with nothing but single readings.
-    pub hosts_without_intervals: Vec<String>,
+    pub hosts_without_intervals: BTreeSet<Name>,
 }
 
 impl Totals {
+    /// As `--by` takes them.
+    pub fn key_names(&self) -> Vec<String> {
+        self.by.iter().filter_map(|by| Some(by.to_possible_value()?.get_name().into())).collect()
+    }
+
+    /// All but those of [`NO_PROCESS`].
+    pub fn charged_lines(&self) -> impl Iterator<Item = &Line> {
+        self.lines.iter().filter(|line| !line.uncharged)
+    }
+
     /// The total of all lines, as a line without labels.
     pub fn total_line(&self) -> Line {
         Line { sums: self.total.clone().into(), ..Line::default() }
     }
 
     /// The cost without [`NO_PROCESS`]. The GPUs' own totals do not say.
-    pub fn owed(&self, prices: &Prices) -> Option<f64> {
+    pub fn owed(&self) -> Option<f64> {
         match self.charged.span.is_some() || self.charged.rows > 0 {
             _ if !self.of_processes => None,
-            true => prices.cost(&self.charged),
-            false => prices.cost(&self.total).map(|_| 0.0),
+            true => self.prices.cost(&self.charged),
+            false => self.prices.cost(&self.total).map(|_| 0.0),
         }
     }
 
     /// The largest first. Unknown values come after all others, and [`NO_PROCESS`] last.
-    pub fn rank(&mut self, figure: Figure, prices: &Prices) {
-        let value = |line: &Line| figure.value(&line.sums, prices).unwrap_or(f64::MIN);
+    pub fn rank(&mut self, figure: Figure) {
+        let value = |line: &Line| figure.value(&line.sums, &self.prices).unwrap_or(f64::MIN);
         self.lines
             .sort_by(|a, b| a.uncharged.cmp(&b.uncharged).then(value(b).total_cmp(&value(a))));
     }

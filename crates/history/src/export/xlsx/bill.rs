@@ -4,7 +4,6 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use chrono::DateTime;
-use clap::ValueEnum;
 use rust_xlsxwriter::{Format, FormatAlign, FormatBorder, Worksheet};
 
 use super::sheet::{heading, put};
@@ -12,13 +11,12 @@ use super::summary::SummarySheet;
 use super::{SHEET_ROWS, Workbook, surviving_a_full_disk};
 use crate::filter::Filter;
 use crate::report::figure::Figure;
-use crate::report::prices::{Bill, Prices};
-use crate::report::print::columns::{self, ReportColumn, Value};
+use crate::report::prices::Bill;
+use crate::report::print::columns::{self, ReportColumn};
 use crate::report::print::cost_notes;
 use crate::report::totals::{By, Line, Totals};
 use model::column::Cell;
 use model::periods::Period;
-use model::zone::Zone;
 
 /// In characters.
 const LONGEST_SHEET_NAME: usize = 31;
@@ -27,38 +25,33 @@ const WIDEST_COLUMN: usize = 48;
 
 pub struct BillContents<'a> {
     /// The summary's totals, span and coverage come from this one.
-    pub accounts: &'a Totals,
-    pub models: &'a Totals,
+    pub accounts: Totals,
+    pub models: Totals,
     /// A sheet each, those two included.
-    pub sheets: &'a [Totals],
-    pub prices: &'a Prices,
+    pub sheets: Vec<Totals>,
     pub filter: &'a Filter,
-    pub warnings: &'a [String],
+    pub warnings: Vec<String>,
 }
 
-impl Workbook {
-    pub fn finish_as_bill(
-        mut self,
-        bill: &BillContents,
-        out: &mut (dyn Write + Send),
-    ) -> Result<()> {
-        for totals in bill.sheets {
+impl BillContents<'_> {
+    pub fn write(&self, out: &mut (dyn Write + Send)) -> Result<()> {
+        let mut workbook = Workbook::new(&std::env::temp_dir(), self.accounts.zone)?;
+        for totals in &self.sheets {
             let name = sheet_name(totals);
             ensure!(
                 totals.lines.len() + 2 <= SHEET_ROWS,
                 "\"{name}\" has more lines than a sheet holds: shorten the range, or use a .csv"
             );
-            let sheet = self.book.add_worksheet_with_constant_memory()?.set_name(name)?;
-            surviving_a_full_disk(&self.scratch, || table(sheet, totals, bill.prices, self.zone))?;
+            let sheet = workbook.book.add_worksheet_with_constant_memory()?.set_name(name)?;
+            surviving_a_full_disk(&workbook.scratch, || table(sheet, totals))?;
         }
-        summary(self.book.worksheet_from_index(0)?, bill, self.zone)?;
-        self.save(out)
+        summary(workbook.book.worksheet_from_index(0)?, self)?;
+        workbook.save(out)
     }
 }
 
 fn sheet_name(totals: &Totals) -> String {
-    let keys = totals.by.iter().filter_map(ValueEnum::to_possible_value);
-    let mut keys: Vec<_> = keys.map(|key| key.get_name().to_owned()).collect();
+    let mut keys = totals.key_names();
     // These only describe a job.
     if keys == ["job", "user", "account", "model"] {
         keys.truncate(1);
@@ -84,18 +77,16 @@ fn long_title(column: &ReportColumn) -> &'static str {
     }
 }
 
-fn money(amount: Option<f64>) -> Value<'static> {
-    amount.map_or(Value::Unknown, |amount| Value::Decimal(amount, 2))
+fn amount() -> Format {
+    Format::new().set_num_format("#,##0.00")
 }
 
-fn cell<'a>(value: &'a Value) -> (Cell<'a>, Format) {
-    let number = |pattern| Format::new().set_num_format(pattern);
-    match value {
-        Value::Unknown => (Cell::Unknown, Format::new()),
-        Value::Text(text) => (Cell::Text(text), Format::new()),
-        Value::Integer(value) => (Cell::Integer(*value), number("0")),
-        Value::Decimal(value, 0) => (Cell::Decimal(*value), number("#,##0")),
-        Value::Decimal(value, _) => (Cell::Decimal(*value), number("#,##0.00")),
+fn format_of(cell: Cell<'_>, column: &ReportColumn) -> Format {
+    match cell {
+        Cell::Integer(_) => Format::new().set_num_format("0"),
+        Cell::Decimal(_) if column.is_whole() => Format::new().set_num_format("#,##0"),
+        Cell::Decimal(_) => amount(),
+        _ => Format::new(),
     }
 }
 
@@ -109,7 +100,7 @@ enum SheetColumn {
     Owed,
 }
 
-fn sheet_columns(totals: &Totals, prices: &Prices) -> Vec<(&'static str, SheetColumn)> {
+fn sheet_columns(totals: &Totals) -> Vec<(&'static str, SheetColumn)> {
     let shown = columns::of(totals).into_iter().filter(|column| !column.title.is_empty());
     let mut columns: Vec<_> = shown.map(|it| (long_title(&it), SheetColumn::Report(it))).collect();
     if totals.by.first() == Some(&By::Job) {
@@ -118,18 +109,15 @@ fn sheet_columns(totals: &Totals, prices: &Prices) -> Vec<(&'static str, SheetCo
         let at = columns.iter().position(is_figure).unwrap_or(columns.len());
         columns.splice(at..at, [("From", SheetColumn::From), ("To", SheetColumn::To)]);
     }
-    if totals.figures.contains(&Figure::Cost) && totals.owed(prices).is_some() {
+    if totals.figures.contains(&Figure::Cost) && totals.owed().is_some() {
         columns.push(("Owed", SheetColumn::Owed));
     }
     columns
 }
 
 fn time(line: &Line, end: fn(Period) -> i64) -> (Cell<'static>, Format) {
-    let time = line
-        .sums
-        .span
-        .filter(|_| !line.uncharged)
-        .and_then(|it| DateTime::from_timestamp_millis(end(it)));
+    let span = line.sums.span.filter(|_| !line.uncharged);
+    let time = span.and_then(|span| DateTime::from_timestamp_millis(end(span)));
     (time.map_or(Cell::Unknown, Cell::Time), minute())
 }
 
@@ -138,8 +126,8 @@ fn minute() -> Format {
 }
 
 /// The heading is the first row, so that programs can read the sheet too.
-fn table(sheet: &mut Worksheet, totals: &Totals, prices: &Prices, zone: Zone) -> Result<()> {
-    let columns = sheet_columns(totals, prices);
+fn table(sheet: &mut Worksheet, totals: &Totals) -> Result<()> {
+    let (columns, prices) = (sheet_columns(totals), &totals.prices);
     // A total cost has the unallocated time in it, and must not be taken for the amount to invoice.
     let has_cost = totals.figures.contains(&Figure::Cost);
     sheet.set_row_height(0, 32)?;
@@ -156,16 +144,17 @@ fn table(sheet: &mut Worksheet, totals: &Totals, prices: &Prices, zone: Zone) ->
     let last_line = totals.lines.len() as u32;
     for (row, line) in (1..).zip(totals.lines.iter().chain([&total])) {
         for ((position, (_, column)), width) in (0..).zip(&columns).zip(&mut widths) {
-            let value = match column {
-                SheetColumn::Report(column) => column.get(line, prices),
-                SheetColumn::Owed if row > last_line => money(totals.owed(prices)),
-                SheetColumn::Owed if !line.uncharged => money(prices.cost(&line.sums)),
-                _ => Value::Unknown,
-            };
+            let owed = |owed: Option<f64>| (owed.map_or(Cell::Unknown, Cell::Decimal), amount());
+            let value;
             let (mut cell, mut format) = match column {
+                SheetColumn::Report(column) => {
+                    value = column.get(line, prices);
+                    (value.cell(), format_of(value.cell(), column))
+                }
                 SheetColumn::From => time(line, |span| span.start),
                 SheetColumn::To => time(line, |span| span.end),
-                _ => cell(&value),
+                SheetColumn::Owed if row > last_line => owed(totals.owed()),
+                SheetColumn::Owed => owed(prices.cost(&line.sums).filter(|_| !line.uncharged)),
             };
             if row > last_line {
                 format = format.set_border_top(FormatBorder::Thin);
@@ -176,7 +165,7 @@ fn table(sheet: &mut Worksheet, totals: &Totals, prices: &Prices, zone: Zone) ->
                     format = format.set_bold();
                 }
             }
-            *width = put(sheet, (row, position), cell, Some(&format), zone)?.max(*width);
+            *width = put(sheet, (row, position), cell, Some(&format), totals.zone)?.max(*width);
         }
     }
     for (position, width) in (0..).zip(widths) {
@@ -187,15 +176,14 @@ fn table(sheet: &mut Worksheet, totals: &Totals, prices: &Prices, zone: Zone) ->
     Ok(())
 }
 
-fn summary(sheet: &mut Worksheet, bill: &BillContents, zone: Zone) -> Result<()> {
-    let BillContents { accounts, prices, .. } = bill;
-    let mut page = SummarySheet::new(sheet, "GPU bill", zone)?;
+fn summary(sheet: &mut Worksheet, bill: &BillContents) -> Result<()> {
+    let (accounts, prices) = (&bill.accounts, &bill.accounts.prices);
+    let mut page = SummarySheet::new(sheet, "GPU bill", accounts.zone)?;
     page.span(accounts.span.from, accounts.span.to)?;
     scope(&mut page, bill)?;
 
-    if let Some(owed) = accounts.owed(prices) {
+    if let Some(owed) = accounts.owed() {
         page.section("To invoice")?;
-        let amount = || Format::new().set_num_format("#,##0.00");
         page.fact("Owed", Cell::Decimal(owed), amount().set_bold().set_font_size(14))?;
         let unallocated = [
             ("GPU-hours behind that", prices.billed_hours(&accounts.charged)),
@@ -222,10 +210,9 @@ fn summary(sheet: &mut Worksheet, bill: &BillContents, zone: Zone) -> Result<()>
     let total = accounts.total_line();
     for column in columns::of(accounts).iter().filter(|column| column.is_figure()) {
         let value = column.get(&total, prices);
-        let (value, format) = cell(&value);
-        page.fact(long_title(column), value, format)?;
+        page.fact(long_title(column), value.cell(), format_of(value.cell(), column))?;
     }
-    cost_notes(accounts, prices, zone).iter().try_for_each(|note| page.note(note))?;
+    cost_notes(accounts).iter().try_for_each(|note| page.note(note))?;
 
     page.section("Prices")?;
     price_list(&mut page, bill)?;
@@ -253,7 +240,7 @@ fn scope(page: &mut SummarySheet, bill: &BillContents) -> Result<()> {
 }
 
 fn price_list(page: &mut SummarySheet, bill: &BillContents) -> Result<()> {
-    let prices = bill.prices;
+    let prices = &bill.accounts.prices;
     let basis = match prices.bill {
         Bill::Used => "hours used",
         Bill::Reserved => "hours reserved",

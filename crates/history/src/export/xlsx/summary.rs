@@ -8,8 +8,7 @@ use super::Sheet;
 use super::sheet::{heading, put};
 use crate::report::figure::Figure;
 use crate::report::labels::Label;
-use crate::report::prices::Prices;
-use crate::report::print::columns::{self, ReportColumn, Value};
+use crate::report::print::columns::{self, ReportColumn};
 use crate::report::totals::{By, Totals};
 use model::block::Name;
 use model::column::Cell;
@@ -140,7 +139,6 @@ impl<'s> SummarySheet<'s> {
             ..=MOST_LINES => self.section(title)?,
             all => self.section(&format!("{title} (the first {MOST_LINES} of {all})"))?,
         }
-        let prices = Prices::default();
         let mut columns = columns::of(totals);
         columns.retain(|column| column.name != Figure::Samples.name());
         // Tables share their columns' widths, so the one long column goes last.
@@ -157,23 +155,16 @@ impl<'s> SummarySheet<'s> {
         let emphasis = Format::new().set_bold().set_border_top(FormatBorder::Thin);
         let lines = totals.lines.iter().take(MOST_LINES).map(|line| (line, Format::new()));
         for (line, format) in lines.chain([(&total, emphasis)]) {
-            let values: Vec<_> = columns.iter().map(|column| column.get(line, &prices)).collect();
+            let values: Vec<_> = columns.iter().map(|it| it.get(line, &totals.prices)).collect();
             self.line(values.iter().zip(&columns).map(|(value, column)| {
                 let format = aligned(format.clone(), column);
-                match value {
-                    Value::Unknown => (Cell::Unknown, format),
-                    Value::Text(text) => (Cell::Text(text), format),
-                    Value::Integer(value) => (Cell::Integer(*value), format),
-                    Value::Decimal(value, 0) => {
-                        (Cell::Decimal(*value), format.set_num_format("#,##0"))
-                    }
-                    Value::Decimal(value, _) if column.name.ends_with("_pct") => {
-                        (Cell::Decimal(*value), format.set_num_format("0.0"))
-                    }
-                    Value::Decimal(value, _) => {
-                        (Cell::Decimal(*value), format.set_num_format("#,##0.000"))
-                    }
-                }
+                let pattern = match value.cell() {
+                    Cell::Decimal(_) if column.is_whole() => "#,##0",
+                    Cell::Decimal(_) if column.name.ends_with("_pct") => "0.0",
+                    Cell::Decimal(_) => "#,##0.000",
+                    other => return (other, format),
+                };
+                (value.cell(), format.set_num_format(pattern))
             }))?;
         }
         Ok(())

@@ -1,20 +1,26 @@
 //! The columns of a report, declared once for every format.
 
-use std::borrow::Cow;
-
 use chrono::Timelike;
+use model::column::Cell;
 
 use crate::report::figure::Figure;
 use crate::report::labels::Labels;
 use crate::report::prices::Prices;
 use crate::report::totals::{By, Line, Totals};
 
+/// A cell, or the text that had to be made for one.
 pub enum Value<'a> {
-    Unknown,
-    Text(Cow<'a, str>),
-    Integer(i64),
-    /// With the decimals that people are shown.
-    Decimal(f64, usize),
+    Cell(Cell<'a>),
+    Date(String),
+}
+
+impl Value<'_> {
+    pub fn cell(&self) -> Cell<'_> {
+        match self {
+            Self::Cell(cell) => *cell,
+            Self::Date(date) => Cell::Text(date),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +34,10 @@ pub struct ReportColumn {
 
 #[derive(Clone, Copy)]
 enum Content {
-    Label(for<'a> fn(&'a Labels) -> Value<'a>),
+    Text(fn(&Labels) -> &str),
+    Integer(fn(&Labels) -> Option<i64>),
+    /// With its format.
+    Date(&'static str),
     Figure(Figure),
 }
 
@@ -41,92 +50,75 @@ impl ReportColumn {
         self.figure().is_some()
     }
 
+    /// Whether people are shown a figure without decimals.
+    pub fn is_whole(&self) -> bool {
+        self.figure().is_some_and(|figure| figure.decimals() == 0)
+    }
+
     pub fn get<'a>(&self, line: &'a Line, prices: &Prices) -> Value<'a> {
-        let figure = match self.content {
-            Content::Label(get) => return get(&line.labels),
-            Content::Figure(figure) => figure,
+        let labels = &line.labels;
+        let cell = match self.content {
+            Content::Text(get) => Some(get(labels)).filter(|it| !it.is_empty()).map(Cell::Text),
+            Content::Integer(get) => get(labels).map(Cell::Integer),
+            Content::Date(format) => match labels.clock {
+                Some(clock) => return Value::Date(clock.format(format).to_string()),
+                None => None,
+            },
+            Content::Figure(figure) => match figure.value(&line.sums, prices) {
+                Some(count) if figure.is_count() => Some(Cell::Integer(count as i64)),
+                value => value.map(Cell::Decimal),
+            },
         };
-        match figure.value(&line.sums, prices) {
-            None => Value::Unknown,
-            Some(count) if figure.is_count() => Value::Integer(count as i64),
-            Some(value) => Value::Decimal(value, figure.title().1),
-        }
+        Value::Cell(cell.unwrap_or(Cell::Unknown))
     }
 }
 
-fn text(text: &str) -> Value<'_> {
-    if text.is_empty() { Value::Unknown } else { Value::Text(text.into()) }
-}
-
-fn integer(value: Option<i64>) -> Value<'static> {
-    value.map_or(Value::Unknown, Value::Integer)
-}
-
-fn date(labels: &Labels, format: &str) -> Value<'static> {
-    labels
-        .clock
-        .map_or(Value::Unknown, |clock| Value::Text(clock.format(format).to_string().into()))
-}
-
-macro_rules! label_columns {
-    ($($id:ident: $name:literal, $title:literal, $get:expr;)+) => {
-        $(const $id: ReportColumn = ReportColumn { name: $name, title: $title, content: Content::Label($get) };)+
-    };
-}
-
-label_columns! {
-    HOST: "host", "Host", |labels| text(labels.host());
-    GPU_INDEX: "gpu_index", "GPU", |labels| integer(labels.gpu_index);
-    GPU_UUID: "gpu_uuid", "UUID", |labels| text(labels.gpu_uuid());
-    GPU_NAME: "gpu_name", "Model", |labels| text(labels.gpu_name());
-    MODEL: "model", "Model", |labels| text(labels.model());
-    DAY: "day", "Day", |labels| date(labels, "%Y-%m-%d");
-    WEEK: "week", "Week", |labels| date(labels, "%G-W%V");
-    MONTH: "month", "Month", |labels| date(labels, "%Y-%m");
-    WEEKDAY: "weekday", "Weekday", |labels| date(labels, "%a");
-    HOUR: "hour", "Hour", |labels| integer(labels.clock.map(|clock| clock.hour().into()));
-    USER: "user", "User", |labels| text(labels.user());
-    ACCOUNT: "account", "Account", |labels| text(labels.account());
-    PARTITION: "partition", "Partition", |labels| text(labels.partition());
-    JOB: "job", "Job", |labels| text(labels.job());
-    CONTAINER: "container", "Container", |labels| text(labels.container());
-    POD: "pod", "Pod", |labels| text(labels.pod());
-    UNIT: "unit", "Unit", |labels| text(labels.unit());
-    RUN_ID: "run_id", "Run", |labels| text(labels.run_id());
-    RUN_NAME: "name", "Name", |labels| text(labels.run_name());
-    PROCESS_ID: "process_id", "", |labels| text(labels.process_id());
-    PID: "pid", "PID", |labels| integer(labels.pid);
-    COMMAND: "command", "Command", |labels| text(labels.command());
-}
-
-fn of_key(by: By) -> &'static [ReportColumn] {
+fn of_key(by: By) -> Vec<ReportColumn> {
+    use Content::{Date, Integer, Text};
+    let column = |name, title, content| ReportColumn { name, title, content };
+    let host = column("host", "Host", Text(Labels::host));
+    let user = column("user", "User", Text(Labels::user));
     match by {
-        By::Gpu => &[HOST, GPU_INDEX, GPU_UUID, GPU_NAME],
-        By::Host => &[HOST],
-        By::Model => &[MODEL],
-        By::Day => &[DAY],
-        By::Week => &[WEEK],
-        By::Month => &[MONTH],
-        By::Weekday => &[WEEKDAY],
-        By::Hour => &[HOUR],
-        By::User => &[USER],
-        By::Account => &[ACCOUNT],
-        By::Partition => &[PARTITION],
-        By::Job => &[JOB],
-        By::Container => &[CONTAINER],
-        By::Pod => &[POD],
-        By::Unit => &[UNIT],
-        By::Run => &[RUN_ID, RUN_NAME],
-        By::Process => &[HOST, PROCESS_ID, PID, USER, COMMAND],
+        By::Gpu => vec![
+            host,
+            column("gpu_index", "GPU", Integer(|it| it.gpu_index)),
+            column("gpu_uuid", "UUID", Text(Labels::gpu_uuid)),
+            column("gpu_name", "Model", Text(Labels::gpu_name)),
+        ],
+        By::Host => vec![host],
+        By::Model => vec![column("model", "Model", Text(Labels::model))],
+        By::Day => vec![column("day", "Day", Date("%Y-%m-%d"))],
+        By::Week => vec![column("week", "Week", Date("%G-W%V"))],
+        By::Month => vec![column("month", "Month", Date("%Y-%m"))],
+        By::Weekday => vec![column("weekday", "Weekday", Date("%a"))],
+        By::Hour => vec![column("hour", "Hour", Integer(|it| Some(it.clock?.hour().into())))],
+        By::User => vec![user],
+        By::Account => vec![column("account", "Account", Text(Labels::account))],
+        By::Partition => vec![column("partition", "Partition", Text(Labels::partition))],
+        By::Job => vec![column("job", "Job", Text(Labels::job))],
+        By::Container => vec![column("container", "Container", Text(Labels::container))],
+        By::Pod => vec![column("pod", "Pod", Text(Labels::pod))],
+        By::Unit => vec![column("unit", "Unit", Text(Labels::unit))],
+        By::Run => vec![
+            column("run_id", "Run", Text(Labels::run_id)),
+            column("name", "Name", Text(Labels::run_name)),
+        ],
+        By::Process => vec![
+            host,
+            column("process_id", "", Text(Labels::process_id)),
+            column("pid", "PID", Integer(|it| it.pid)),
+            user,
+            column("command", "Command", Text(Labels::command)),
+        ],
     }
 }
 
 fn of_figure(figure: &Figure) -> ReportColumn {
-    ReportColumn { name: figure.name(), title: figure.title().0, content: Content::Figure(*figure) }
+    ReportColumn { name: figure.name(), title: figure.title(), content: Content::Figure(*figure) }
 }
 
 pub fn of(totals: &Totals) -> Vec<ReportColumn> {
-    let keys = totals.by.iter().flat_map(|by| of_key(*by)).copied();
+    let keys = totals.by.iter().flat_map(|by| of_key(*by));
     let mut columns: Vec<ReportColumn> = Vec::new();
     for column in keys.chain(totals.figures.iter().map(of_figure)) {
         if columns.iter().all(|known| known.name != column.name) {

@@ -2,32 +2,25 @@
 
 use std::io::{self, Write};
 
-use crate::report::coverage::Coverage;
-use crate::report::prices::{Bill, Prices};
+use crate::report::prices::Bill;
 use crate::report::print::grid::GridColumn;
 use crate::report::totals::Totals;
 use model::block::Name;
 use model::text::{escape_controls, list_some};
-use model::zone::Zone;
 
 const MOST_HOSTS_NAMED: usize = 5;
 
 /// What follows a table in a terminal.
-pub fn write_costs(
-    out: &mut impl Write,
-    totals: &Totals,
-    prices: &Prices,
-    zone: Zone,
-) -> io::Result<()> {
-    if let Some(owed) = totals.owed(prices).filter(|_| !totals.lines.is_empty()) {
+pub fn write_costs(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
+    if let Some(owed) = totals.owed().filter(|_| !totals.lines.is_empty()) {
         writeln!(out, "Owed: {owed:.2}")?;
     }
-    cost_notes(totals, prices, zone).iter().try_for_each(|note| writeln!(out, "{note}"))
+    cost_notes(totals).iter().try_for_each(|note| writeln!(out, "{note}"))
 }
 
 /// Whole sentences. None without a price.
-pub fn cost_notes(totals: &Totals, prices: &Prices, zone: Zone) -> Vec<String> {
-    let mut notes = Vec::new();
+pub fn cost_notes(totals: &Totals) -> Vec<String> {
+    let (prices, mut notes) = (&totals.prices, Vec::new());
     if !prices.is_set() || totals.lines.is_empty() {
         return notes;
     }
@@ -40,7 +33,7 @@ pub fn cost_notes(totals: &Totals, prices: &Prices, zone: Zone) -> Vec<String> {
         let state = if is_reserved { "no one reserved" } else { "no process held" };
         notes.push(format!("The total cost includes {cost}{hours} unused GPU-hours that {state}."));
     }
-    notes.extend(on_the_logs(&totals.span, zone));
+    notes.extend(on_the_logs(totals));
     if !is_reserved {
         return notes;
     }
@@ -58,7 +51,7 @@ pub fn cost_notes(totals: &Totals, prices: &Prices, zone: Zone) -> Vec<String> {
 }
 
 /// Why hosts have fewer hours than the range.
-fn on_the_logs(span: &Coverage, zone: Zone) -> impl Iterator<Item = String> {
+fn on_the_logs(Totals { span, zone, .. }: &Totals) -> impl Iterator<Item = String> {
     let of_host = |(host, amount): (&Name, f64)| {
         Some(format!("{} of {}", hours(Some(amount))?, escape_controls(host)))
     };

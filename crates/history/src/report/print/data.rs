@@ -3,34 +3,30 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use chrono::{DateTime, SecondsFormat, Utc};
-use clap::ValueEnum;
+use chrono::{DateTime, Utc};
 use serde_json::json;
 
-use super::columns::{self, Value};
+use super::columns;
 use super::cost_notes::cost_notes;
-use crate::report::prices::Prices;
 use crate::report::totals::Totals;
 use model::column::{Cell, Kind};
 use model::csv_line::CsvWriter;
+use model::json_line::{json_object, json_value};
 use model::text::escape_controls;
-use model::zone::Zone;
 
-pub fn csv(totals: &Totals, prices: &Prices, out: &mut impl Write) -> io::Result<()> {
+pub fn csv(totals: &Totals, out: &mut impl Write) -> io::Result<()> {
     let columns = columns::of(totals);
     let mut writer = CsvWriter::new(out);
     writer.header(columns.iter().map(|column| column.name))?;
     for line in &totals.lines {
         for column in &columns {
-            match column.get(line, prices) {
-                Value::Unknown => writer.cell(Cell::Unknown, Kind::Text),
-                Value::Text(text) => writer.cell(Cell::Text(&text), Kind::Text),
-                Value::Integer(value) => writer.cell(Cell::Integer(value), Kind::Integer),
+            match column.get(line, &totals.prices).cell() {
                 // As in the logs, a decimal column always has its point.
-                Value::Decimal(value, _) if value.fract() == 0.0 => {
+                Cell::Decimal(value) if value.fract() == 0.0 => {
                     writer.formatted(format_args!("{value:.1}"));
                 }
-                Value::Decimal(value, _) => writer.formatted(value),
+                Cell::Decimal(value) => writer.formatted(value),
+                cell => writer.cell(cell, Kind::Text),
             }
         }
         writer.end_line()?;
@@ -39,20 +35,9 @@ pub fn csv(totals: &Totals, prices: &Prices, out: &mut impl Write) -> io::Result
 }
 
 /// One row a line, written as it goes.
-pub fn json(
-    totals: &Totals,
-    prices: &Prices,
-    warnings: &[String],
-    zone: Zone,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let time = |time: Option<DateTime<Utc>>| {
-        json!(time.map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)))
-    };
-    let keys =
-        totals.by.iter().filter_map(|by| Some(by.to_possible_value()?.get_name().to_owned()));
-    let (from, to, by) =
-        (time(totals.span.from), time(totals.span.to), json!(keys.collect::<Vec<_>>()));
+pub fn json(totals: &Totals, warnings: &[String], out: &mut impl Write) -> io::Result<()> {
+    let time = |time: Option<DateTime<Utc>>| json_value(time.map_or(Cell::Unknown, Cell::Time));
+    let (from, to, by) = (time(totals.span.from), time(totals.span.to), json!(totals.key_names()));
     writeln!(out, "{{\"from\": {from}, \"to\": {to}, \"by\": {by},")?;
     let covered = json!(totals.span.share().map(|share| share * 100.0));
     let silent = totals.span.silent.iter().map(|host| &host.name).chain(totals.span.stopped());
@@ -60,23 +45,16 @@ pub fn json(
     write!(out, " \"coverage_pct\": {covered}, \"silent_hosts\": {silent},\n \"rows\": [")?;
     let columns = columns::of(totals);
     for (number, line) in totals.lines.iter().enumerate() {
-        let members = columns.iter().map(|column| {
-            let value = match column.get(line, prices) {
-                Value::Unknown => json!(null),
-                Value::Text(text) => json!(escape_controls(&text)),
-                Value::Integer(value) => json!(value),
-                Value::Decimal(value, _) => json!(value),
-            };
-            format!("\"{}\": {value}", column.name)
-        });
+        let members =
+            columns.iter().map(|it| (it.name, json_value(it.get(line, &totals.prices).cell())));
         let separator = if number == 0 { "" } else { "," };
-        write!(out, "{separator}\n  {{{}}}", members.collect::<Vec<_>>().join(", "))?;
+        write!(out, "{separator}\n  {}", json_object(members.collect()))?;
     }
     let warnings: Vec<_> = warnings.iter().map(|warning| escape_controls(warning)).collect();
     writeln!(out, "],")?;
-    if prices.is_set() {
-        writeln!(out, " \"owed_cost\": {},", json!(totals.owed(prices)))?;
-        writeln!(out, " \"cost_notes\": {},", json!(cost_notes(totals, prices, zone)))?;
+    if totals.prices.is_set() {
+        writeln!(out, " \"owed_cost\": {},", json!(totals.owed()))?;
+        writeln!(out, " \"cost_notes\": {},", json!(cost_notes(totals)))?;
     }
     writeln!(out, " \"warnings\": {}}}", json!(warnings))
 }

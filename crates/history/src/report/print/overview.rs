@@ -7,7 +7,6 @@ use unicode_width::UnicodeWidthStr;
 use super::cost_notes::write_costs;
 use super::grid::{self, GridColumn};
 use super::table::{self, WIDEST_LABEL};
-use crate::report::prices::Prices;
 use crate::report::totals::{FaultCount, Line, Overview, Totals};
 use model::throttle::Reasons;
 use model::zone::Zone;
@@ -47,17 +46,11 @@ const LENGTHS: [Lengths; 7] = [
     Lengths { gpus: 1, owners: 2, others: 1 },
 ];
 
-pub fn overview(
-    overview: &Overview,
-    prices: &Prices,
-    zone: Zone,
-    screen: Screen,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let mut text = Vec::new();
+pub fn overview(overview: &Overview, screen: Screen, out: &mut impl Write) -> io::Result<()> {
+    let (zone, mut text) = (overview.owners.zone, Vec::new());
     for lengths in LENGTHS {
         text.clear();
-        totals(overview, prices, zone, lengths, &mut text)?;
+        totals(overview, lengths, &mut text)?;
         let room = Screen { lines: lengths.others, ..screen };
         idle(&overview.idle_holders, zone, room, &mut text)?;
         throttling(&overview.gpus, room.lines, &mut text)?;
@@ -70,25 +63,19 @@ pub fn overview(
     out.write_all(&text)
 }
 
-fn totals(
-    overview: &Overview,
-    prices: &Prices,
-    zone: Zone,
-    most: Lengths,
-    out: &mut impl Write,
-) -> io::Result<()> {
+fn totals(overview: &Overview, most: Lengths, out: &mut impl Write) -> io::Result<()> {
     let Overview { gpus, hosts, owners, .. } = overview;
-    writeln!(out, "{}", table::span(&owners.span, zone))?;
+    writeln!(out, "{}", table::span(owners))?;
     if !gpus.lines.is_empty() {
         let by_host = gpus.lines.len() > most.gpus && hosts.lines.len() > 1;
         writeln!(out)?;
-        table::lines(if by_host { hosts } else { gpus }, prices, zone, most.gpus, out)?;
+        table::lines(if by_host { hosts } else { gpus }, most.gpus, out)?;
     }
     if owners.lines.iter().any(|line| !line.uncharged) {
         writeln!(out)?;
-        table::lines(owners, prices, zone, most.owners, out)?;
+        table::lines(owners, most.owners, out)?;
     }
-    write_costs(out, owners, prices, zone)
+    write_costs(out, owners)
 }
 
 fn heading(title: &str, count: usize, most: usize, out: &mut impl Write) -> io::Result<()> {

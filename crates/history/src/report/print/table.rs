@@ -3,31 +3,31 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use super::columns::{self, ReportColumn, Value};
+use super::columns::{self, ReportColumn};
 use super::commands;
 use super::cost_notes::write_costs;
 use super::grid::{self, Cells, GridColumn};
 use crate::report::coverage::Coverage;
 use crate::report::prices::Prices;
 use crate::report::totals::{Line, Totals};
+use model::column::Cell;
 use model::text::{escape_controls, list_some};
 use model::units::show_duration;
-use model::zone::Zone;
 
-pub const WIDEST_COMMAND: usize = 48;
+const WIDEST_COMMAND: usize = 48;
 /// Wider, since what is cut from it may be what tells two commands apart.
 const WIDEST_DIFFERENCE: usize = 160;
 pub const WIDEST_LABEL: usize = 64;
 /// `GPU-` and the first group of digits.
 const SHORT_UUID: usize = 12;
 
-pub fn table(totals: &Totals, prices: &Prices, zone: Zone, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "{}\n", span(&totals.span, zone))?;
-    lines(totals, prices, zone, usize::MAX, out)?;
-    write_costs(out, totals, prices, zone)
+pub fn table(totals: &Totals, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{}\n", span(totals))?;
+    lines(totals, usize::MAX, out)?;
+    write_costs(out, totals)
 }
 
-pub fn span(span: &Coverage, zone: Zone) -> String {
+pub fn span(Totals { span, zone, .. }: &Totals) -> String {
     let gpus = match span.all_gpus() {
         0 => String::new(),
         1 => ", 1 GPU".to_owned(),
@@ -63,13 +63,7 @@ pub fn shortfall(span: &Coverage) -> String {
 }
 
 /// The first `most` lines, those of no process, and the total of all.
-pub fn lines(
-    totals: &Totals,
-    prices: &Prices,
-    zone: Zone,
-    most: usize,
-    out: &mut impl Write,
-) -> io::Result<()> {
+pub fn lines(totals: &Totals, most: usize, out: &mut impl Write) -> io::Result<()> {
     let one_uncharged = totals.lines.iter().filter(|line| line.uncharged).count() == 1;
     let is_shown =
         |(number, line): &(usize, &Line)| *number < most || line.uncharged && one_uncharged;
@@ -86,11 +80,11 @@ pub fn lines(
     }
     // The one ragged column goes last.
     columns.sort_by_key(|column| column.name == "command");
-    let laid_out = columns.iter().map(|column| lay_out(column, &shown, total, prices));
+    let laid_out = columns.iter().map(|column| lay_out(column, &shown, total, &totals.prices));
     let mut grid: Vec<_> =
         laid_out.filter(|column| column.right_aligned || !column.is_unknown()).collect();
     if shown.iter().any(|line| line.labels.process_start.is_some()) {
-        let start = |line: &&Line| line.labels.process_start.map(|start| zone.show(start));
+        let start = |line: &&Line| line.labels.process_start.map(|start| totals.zone.show(start));
         let starts = shown.iter().map(|line| start(line).unwrap_or_default());
         let first_figure = grid.iter().position(|column| column.right_aligned);
         grid.insert(first_figure.unwrap_or(0), GridColumn::text("Started", WIDEST_LABEL, starts));
@@ -120,28 +114,20 @@ fn lay_out(
     total: Option<&Line>,
     prices: &Prices,
 ) -> GridColumn {
-    let values = |total| lines.iter().copied().chain(total).map(|line| column.get(line, prices));
-    if column.is_figure() {
-        let number = |value| match value {
-            Value::Decimal(value, decimals) => Some((value, decimals)),
-            Value::Integer(count) => Some((count as f64, 0)),
-            _ => None,
-        };
-        let decimals = values(total).find_map(number).map_or(0, |(_, decimals)| decimals);
-        let figures = values(total).map(|value| number(value).map(|(value, _)| value));
-        return GridColumn::figures(column.title, decimals, figures);
+    if let Some(figure) = column.figure() {
+        let values = lines.iter().copied().chain(total).map(|it| figure.value(&it.sums, prices));
+        return GridColumn::figures(column.title, figure.decimals(), values);
     }
     if column.name == "command" {
         let commands = commands::shorten(lines, WIDEST_COMMAND);
         return GridColumn::text(column.title, WIDEST_DIFFERENCE, commands.into_iter());
     }
-    let cells: Cells = values(None)
-        .map(|value| match value {
-            Value::Text(text) => text.into_owned(),
-            Value::Integer(value) => value.to_string(),
-            Value::Unknown | Value::Decimal(..) => String::new(),
-        })
-        .collect();
+    let text = |line: &&Line| match column.get(line, prices).cell() {
+        Cell::Text(text) => text.to_owned(),
+        Cell::Integer(value) => value.to_string(),
+        _ => String::new(),
+    };
+    let cells: Cells = lines.iter().map(text).collect();
     let widest = match column.name {
         "gpu_uuid" if stay_distinct(&cells, SHORT_UUID) => SHORT_UUID + 1,
         _ => WIDEST_LABEL,
