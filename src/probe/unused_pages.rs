@@ -27,7 +27,7 @@ impl Default for UnusedPages {
 }
 
 impl UnusedPages {
-    /// The code for a row is a sixth of the memory. It is worth keeping only if rows come often.
+    /// The code for a row takes over a MiB. It is worth keeping only if rows come often.
     pub fn note_row(&mut self) {
         let now = clock::steady();
         if self.last_row.replace(now).is_some_and(|last| now - last > RARE_ROWS) {
