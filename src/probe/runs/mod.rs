@@ -279,7 +279,10 @@ impl RunTracker {
         if let Some(serial) = self.serial_of(&id) {
             return serial;
         }
-        let gauge = Arc::new(Mutex::new(TreeGauge::new(&self.proc, launcher, self.start_ticks)));
+        // Until now it counted as a worker of the run that started it.
+        let was_counted = self.runs.values().any(|outer| outer.has_member(launcher.pid));
+        let from = if was_counted { duration_to_ticks(clock::steady()) } else { self.start_ticks };
+        let gauge = Arc::new(Mutex::new(TreeGauge::new(&self.proc, launcher, from)));
         let mut run = TrackedRun::new(
             kind,
             RunIdentity { id, ..RunIdentity::default() },

@@ -61,6 +61,35 @@ fn runs_of_one_shell_do_not_get_each_others_cpu_time() {
 }
 
 #[test]
+fn the_cpu_time_of_a_run_that_another_started_through_a_shell_counts_once() {
+    let machine = Machine::with_gpus(1);
+    let recorder = machine.record(&["--poll", "500ms", "--interval", "500ms"]);
+    // The second shell stays, with the CPU time of the child that it has waited for.
+    let script = "(bash -c 'worker inner; exec worker rest' & exec worker outer); true";
+    let _shell = in_bash(&machine, script);
+    let (outer, of_outer) = at_work(&machine, &recorder, "outer", &[]);
+    // Until it opens a GPU, it is one of the outer run's workers.
+    let inner = Worker::find(&machine, "inner");
+    inner.order("burn 600");
+    recorder.wait_for("its start-up", |logs| {
+        (total(&rows_of(logs, &of_outer), "cpu_time_s") > 1.1).then_some(())
+    });
+    put_on_gpu(&machine, 0, &[outer.pid, inner.pid]);
+    let is_measured = |row: &Row| has_pid(row, inner.pid) && row.number("cpu_time_s").is_some();
+    let of_inner = next_run(&recorder, is_measured).text("run_id").to_owned();
+    assert_ne!(of_inner, of_outer);
+    inner.order("burn 600");
+    recorder.wait_for_intervals(2);
+    inner.order("exit 0");
+    let rest = Worker::find(&machine, "rest");
+    let inner_rows = rows_once_ended(&recorder, &of_inner);
+    [rest, outer].iter().for_each(|worker| worker.order("exit 0"));
+    let outer_rows = rows_once_ended(&recorder, &of_outer);
+    assert!((0.5..1.1).contains(&total(&inner_rows, "cpu_time_s")), "{inner_rows:#?}");
+    assert!((1.1..1.7).contains(&total(&outer_rows, "cpu_time_s")), "{outer_rows:#?}");
+}
+
+#[test]
 fn the_ram_of_a_rank_stays_when_its_workers_end() {
     let machine = Machine::with_gpus(1);
     let (_shell, launcher) = Worker::under_a_shell(&machine, "launcher");
