@@ -27,15 +27,14 @@ impl Cuts {
         Self { starts: [0; _], cells: 0, needed }
     }
 
-    /// Cuts at each comma outside quotes. False if a quote is left open or the line has a control
-    /// character, which the recorder never writes.
+    /// Cuts at each comma outside quotes. False if a quote is left open or the line has a NUL.
     pub fn find(&mut self, line: &[u8]) -> bool {
-        dispatch!(Level::new(), simd => self.find_in_first_line(simd, line)) == Some(line.len())
+        dispatch!(Level::new(), simd => self.find_before(simd, line, 1)) == Some(line.len())
     }
 
-    /// The same for the text before the first control character. Returns its length.
+    /// The same for the text before its first byte that is under `lowest`. Returns its length.
     #[inline(always)]
-    pub fn find_in_first_line(&mut self, simd: impl Simd, text: &[u8]) -> Option<usize> {
+    pub fn find_before(&mut self, simd: impl Simd, text: &[u8], lowest: u8) -> Option<usize> {
         // All ones while a quote is open.
         let (mut offset, mut open) = (0, 0);
         self.cells = 1;
@@ -46,11 +45,11 @@ impl Cuts {
             };
             let commas = block.simd_eq(b',').to_bitmask();
             let quotes = block.simd_eq(b'"').to_bitmask();
-            let controls = block.simd_lt(b' ').to_bitmask();
-            let in_line = !controls & controls.wrapping_sub(1);
+            let ends = block.simd_lt(lowest).to_bitmask();
+            let in_line = !ends & ends.wrapping_sub(1);
             self.cut(commas & in_line, quotes & in_line, offset, &mut open);
-            if controls != 0 {
-                let length = offset + controls.trailing_zeros() as usize;
+            if ends != 0 {
+                let length = offset + ends.trailing_zeros() as usize;
                 self.starts[self.cells] = length as u32 + 1;
                 return (open == 0).then_some(length);
             }
@@ -112,7 +111,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn the_csv_crates_cells_are_found(cells in prop::collection::vec("[a-c,;\" é]{0,70}", 2..12)) {
+        fn the_csv_crates_cells_are_found(cells in prop::collection::vec("[a-c,;\" é\t]{0,70}", 2..12)) {
             let mut line = Vec::new();
             let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::Any(b'\n')).from_writer(&mut line);
             writer.write_record(&cells).unwrap();

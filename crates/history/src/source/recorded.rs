@@ -98,7 +98,7 @@ fn read_rows(
             hand_over(std::mem::replace(&mut reader, LineReader::new(table, wanted)))?;
         }
         // Nearly always, one pass finds both the next line's cells and its end.
-        let length = reader.cuts.find_in_first_line(simd, lines.ahead());
+        let length = reader.cuts.find_before(simd, lines.ahead(), b' ');
         if !length.is_some_and(|length| lines.advance_by(length)) {
             if !lines.advance()? {
                 break false;
@@ -155,9 +155,7 @@ enum LastLine {
 
 /// The clear cases are settled here, which spares a large file the slow way.
 fn judge_last(line: &[u8], has_all_cells: bool, is_last_cell_as_long: bool) -> LastLine {
-    if line.iter().any(u8::is_ascii_control) {
-        LastLine::Unclear
-    } else if !has_all_cells && line.get(..plain::TIME_BYTES).and_then(plain::time).is_some() {
+    if !has_all_cells && line.get(..plain::TIME_BYTES).and_then(plain::time).is_some() {
         LastLine::Torn
     } else if line.ends_with(b"\"") || is_last_cell_as_long {
         LastLine::Whole
