@@ -30,7 +30,7 @@ macro_rules! figures {
                 }
             }
 
-            /// How many people are shown.
+            /// The decimals that people are shown.
             pub fn decimals(self) -> usize {
                 match self {
                     $(Self::$figure => $decimals,)+

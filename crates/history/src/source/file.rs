@@ -43,7 +43,7 @@ pub struct LogFile {
     pub(crate) named: bool,
     /// What a pipe gave, since that cannot be read twice.
     pub(super) spool: Option<Arc<File>>,
-    /// How `import` reads it. None is made while its name or its lines are the recorder's.
+    /// How `import` reads it. `None` while its name or its lines are the recorder's.
     pub(super) survey: Option<Arc<Survey>>,
     /// The tables under all its headers, once it has been read to its end.
     pub(super) headers: Arc<OnceLock<Vec<Table>>>,

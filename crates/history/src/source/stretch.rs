@@ -18,8 +18,8 @@ pub struct Stretch {
     /// The positions of its first and its last column.
     ends: (usize, usize),
     /// The wanted ones.
-    columns: Vec<Decoded>,
-    /// Each spelling, with the number of the last other one that came below it.
+    columns: Vec<StretchColumn>,
+    /// Each distinct spelling, with the number of the one that last followed it.
     spellings: Vec<(Box<[u8]>, u32)>,
     numbers: HashMap<Box<[u8]>, u32>,
     /// The number of each row's spelling.
@@ -27,7 +27,7 @@ pub struct Stretch {
 }
 
 /// One column's cell in each spelling.
-struct Decoded {
+struct StretchColumn {
     position: usize,
     kind: Kind,
     cells: Cells,
@@ -35,8 +35,8 @@ struct Decoded {
 }
 
 impl Stretch {
-    /// They have all the wanted texts, the times that do not place a row, and any numbers between
-    /// those that seldom change.
+    /// One for each series of neighbouring labels that is wanted, with any steady integers between
+    /// them. A label is a text, or a time that does not place the row.
     pub fn all_of(table: Table, wanted: &ColumnSet) -> Vec<Self> {
         let (columns, mut all) = (table.columns(), Vec::new());
         let is_label = |at: &usize| match columns[*at].kind {
@@ -54,7 +54,7 @@ impl Stretch {
             let read = || neighbours.iter().copied().filter(|at| wanted.has_column(table, *at));
             let Some(ends) = read().find(is_label).zip(read().rfind(is_label)) else { continue };
             let within = read().filter(|at| (ends.0..=ends.1).contains(at));
-            let columns = within.map(|at| Decoded::new(at, columns[at].kind)).collect();
+            let columns = within.map(|at| StretchColumn::new(at, columns[at].kind)).collect();
             all.push(Self { ends, columns, ..Self::default() });
         }
         all
@@ -105,14 +105,14 @@ impl Stretch {
                 _ => rows.iter().map(|number| by_spelling[*number as usize]).collect(),
             }
         }
-        for Decoded { position, cells: Cells { numbers, codes, names }, .. } in self.columns {
+        for StretchColumn { position, cells: Cells { numbers, codes, names }, .. } in self.columns {
             let (numbers, codes) = (by_row(&numbers, &self.rows), by_row(&codes, &self.rows));
             block.columns[position] = Cells { numbers, codes, names };
         }
     }
 }
 
-impl Decoded {
+impl StretchColumn {
     fn new(position: usize, kind: Kind) -> Self {
         Self { position, kind, cells: Cells::default(), codes: HashMap::default() }
     }
@@ -123,6 +123,7 @@ impl Decoded {
             (Kind::Time, _) if !cell.is_empty() => {
                 numbers.push(plain::time(cell)?.timestamp_micros() as f64);
             }
+            // An empty time is unknown, as an empty integer is.
             (Kind::Time | Kind::Integer, _) => numbers.push(plain::integer(cell)?),
             (_, Some(code)) => codes.push(*code),
             (_, None) => {

@@ -37,7 +37,7 @@ pub struct TextPlan {
 
 /// What a pass found, besides the rows.
 #[derive(Default)]
-pub struct Findings {
+pub struct Scanned {
     /// Those of every header.
     pub tables: Vec<Table>,
     /// The last header.
@@ -60,7 +60,7 @@ pub struct Findings {
     pub notes: Vec<String>,
 }
 
-impl Findings {
+impl Scanned {
     pub fn is_empty(&self) -> bool {
         self.lines <= 1 && self.damage.count == 0
     }
@@ -68,7 +68,7 @@ impl Findings {
 
 struct Scan<'a> {
     file: FileState<'a>,
-    found: Findings,
+    found: Scanned,
     reads_boxed: bool,
     cutter: HeaderCutter,
     format: Option<Box<dyn Format>>,
@@ -89,7 +89,7 @@ pub fn scan<'a>(
     plan: &TextPlan,
     wanted: ColumnSet,
     out: &'a mut ParsedSink<'a>,
-) -> Result<Findings> {
+) -> Result<Scanned> {
     let mut scan = Scan {
         file: FileState {
             input,
@@ -102,7 +102,7 @@ pub fn scan<'a>(
             texts: Default::default(),
             notes: Vec::new(),
         },
-        found: Findings::default(),
+        found: Scanned::default(),
         reads_boxed: plan.boxed,
         cutter: HeaderCutter::default(),
         format: None,
@@ -134,7 +134,7 @@ pub fn scan<'a>(
     let Scan { file: FileState { spelling, tallies, notes, .. }, mut found, .. } = scan;
     open_quote.give_up(&mut found.damage);
     found.damage.merge(lines.damage);
-    Ok(Findings { lines: lines.number, gave_up: lines.gave_up, spelling, tallies, notes, ..found })
+    Ok(Scanned { lines: lines.number, gave_up: lines.gave_up, spelling, tallies, notes, ..found })
 }
 
 impl Scan<'_> {

@@ -11,7 +11,7 @@ use super::cell::spelling::{DateOrder, Spelling};
 use super::cell::time;
 use super::format::{Parsed, Refusal};
 use super::formats::which_table;
-use super::scan::{Findings, TextPlan, scan};
+use super::scan::{Scanned, TextPlan, scan};
 use super::series::arrange::{Arranger, SeriesPlan};
 use super::series::evidence::{LocalGpu, SeriesEvidence};
 use crate::source::{ColumnSet, LogFile};
@@ -112,7 +112,7 @@ fn take_date_order_from_name(input: &LogFile, spelling: &mut Spelling) {
 
 /// One pass, and what its rows showed.
 struct Look {
-    found: Findings,
+    found: Scanned,
     evidence: SeriesEvidence,
     rows: u64,
 }
@@ -135,7 +135,7 @@ impl Look {
     }
 
     fn refusal(&self, input: &LogFile, hints: &Hints) -> Option<Refusal> {
-        let Findings { tables, damage, tallies, .. } = &self.found;
+        let Scanned { tables, damage, tallies, .. } = &self.found;
         let has_given_columns = !hints.columns.is_empty();
         if !tables.is_empty() {
             // A header, alone or with one torn row, is a log that has just begun.

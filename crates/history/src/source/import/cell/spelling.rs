@@ -31,7 +31,7 @@ impl Spelling {
         Self { date_order: Choice::new(date_order), decimal_mark: Choice::new(decimal_mark) }
     }
 
-    /// Some separators leave decimal commas to quoted cells, which then show it.
+    /// Between commas or blanks, expect decimal points unless a quoted cell shows otherwise.
     pub fn heed(&mut self, separator: Separator) {
         if matches!(separator, Separator::Byte(b',') | Separator::Blanks) {
             self.decimal_mark.fallback.get_or_insert(DecimalMark::Point);

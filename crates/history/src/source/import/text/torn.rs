@@ -13,7 +13,7 @@ pub struct LastCells {
 }
 
 impl LastCells {
-    /// Takes the last cell of a row. An error if it is torn, and a note if it may be.
+    /// Takes the last cell of a row. An error if it is torn. If it may be, `file` gets a note.
     pub fn check(
         &mut self,
         cell: &str,
