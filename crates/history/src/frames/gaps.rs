@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use chrono::DateTime;
 use foldhash::HashSet;
 use model::event::EventKind;
 use model::periods::{DAY, MINUTE, Period};
@@ -11,6 +10,7 @@ use model::rows::{EventRow, GpuColumn, GpuRow, ProcessRow, ReservationRow, Table
 use super::Frame;
 use super::piece::{Loaded, Writer};
 use crate::source::{ColumnSet, Logs};
+use crate::words;
 
 /// The tables are written one after the other, so a crash or a copy can leave one a row short.
 const ONE_ROW_SHORT: i64 = 2 * MINUTE;
@@ -205,7 +205,7 @@ impl Gaps {
                 continue;
             }
             let zone = logs.zone();
-            let show = |at| zone.show(DateTime::from_timestamp_millis(at).unwrap_or_default());
+            let show = |at| zone.show(words::time(at));
             let (from, to, name) = (show(first.start), show(first.end), table.name());
             let more = match missing.spans.len() - 1 {
                 0 => String::new(),

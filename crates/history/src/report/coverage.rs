@@ -17,6 +17,7 @@ use super::totals::{By, Totals};
 use crate::fleet::{self, ROWS_MISSED};
 use crate::frames::{Fold, Frame, Roster};
 use crate::source::ColumnSet;
+use crate::words;
 
 pub const RETIRED_AFTER: TimeDelta = TimeDelta::milliseconds(fleet::RETIRED_AFTER);
 
@@ -235,8 +236,8 @@ impl Fold for LastRows {
     fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
         let rows = frame.table(Table::Gpus);
         if let (Some(_), Some(last)) = (frame.span, rows.iter().max_by_key(|row| row.period.end)) {
-            let time = |millis| DateTime::from_timestamp_millis(millis).unwrap_or_default();
-            let (last_start, last_end) = (time(last.period.start), time(last.period.end));
+            let (last_start, last_end) =
+                (words::time(last.period.start), words::time(last.period.end));
             let gpus = rows.iter().filter(|row| row.period.end == last.period.end).count();
             self.0.clear();
             self.0.push(EarlierHost { name: frame.host.clone(), gpus, last_start, last_end });
@@ -335,8 +336,7 @@ impl Recorded {
         models.resize(self.gpus, models.last().cloned().unwrap_or_default());
         let GpuTime { rows, amount, span, .. } = self.all;
         if let Some(span) = span {
-            let time = |millis| DateTime::from_timestamp_millis(millis).unwrap_or_default();
-            let (first_start, last_end) = (time(span.start), time(span.end));
+            let (first_start, last_end) = (words::time(span.start), words::time(span.end));
             let (seconds, unread_s) = (amount.seconds.or_zero(), self.unread_s);
             let row_length = TimeDelta::milliseconds(
                 (1e3 * (seconds + unread_s) / rows as f64).clamp(0.0, 1e12) as i64,

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::columns;
 use super::cost_notes::cost_notes;
 use crate::report::totals::Totals;
+use crate::runs::print::json_list;
 use model::column::{Cell, Kind};
 use model::csv_line::CsvWriter;
 use model::json_line::{json_object, json_value};
@@ -42,16 +43,16 @@ pub fn json(totals: &Totals, warnings: &[String], out: &mut impl Write) -> io::R
     let covered = json!(totals.span.share().map(|share| share * 100.0));
     let silent = totals.span.silent.iter().map(|host| &host.name).chain(totals.span.stopped());
     let silent = json!(silent.map(|name| escape_controls(name)).collect::<BTreeSet<_>>());
-    write!(out, " \"coverage_pct\": {covered}, \"silent_hosts\": {silent},\n \"rows\": [")?;
+    write!(out, " \"coverage_pct\": {covered}, \"silent_hosts\": {silent},\n \"rows\": ")?;
     let columns = columns::of(totals);
-    for (number, line) in totals.lines.iter().enumerate() {
+    let rows = totals.lines.iter().map(|line| {
         let members =
             columns.iter().map(|it| (it.name, json_value(it.get(line, &totals.prices).cell())));
-        let separator = if number == 0 { "" } else { "," };
-        write!(out, "{separator}\n  {}", json_object(members.collect()))?;
-    }
+        json_object(members.collect())
+    });
+    json_list(rows, out)?;
     let warnings: Vec<_> = warnings.iter().map(|warning| escape_controls(warning)).collect();
-    writeln!(out, "],")?;
+    writeln!(out, ",")?;
     if totals.prices.is_set() {
         writeln!(out, " \"owed_cost\": {},", json!(totals.owed()))?;
         writeln!(out, " \"cost_notes\": {},", json!(cost_notes(totals)))?;
