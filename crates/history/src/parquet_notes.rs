@@ -9,10 +9,14 @@ pub const CHECKSUMS_KEY: &str = "gpulogd.crc32";
 
 const DIGITS: usize = 8;
 
-pub fn push_checksum(checksums: &mut String, bytes: &[u8]) {
+pub fn checksum(bytes: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(bytes);
-    *checksums += &format!("{:0DIGITS$x}", crc.sum());
+    crc.sum()
+}
+
+pub fn push_checksum(checksums: &mut String, bytes: &[u8]) {
+    *checksums += &format!("{:0DIGITS$x}", checksum(bytes));
 }
 
 pub fn checksum_at(checksums: &str, position: usize) -> Option<u32> {

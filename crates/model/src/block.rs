@@ -371,6 +371,23 @@ impl<'a, R> View<'a, R> {
         cells.codes.get(self.at).map_or(&NO_NAME, |code| &cells.names[*code as usize])
     }
 
+    pub fn has_column(self, position: usize) -> bool {
+        self.block.has_column(position)
+    }
+
+    /// Whether both are of one block, and spelled alike in these columns.
+    #[inline]
+    pub fn agrees_with(self, other: Self, positions: &[usize]) -> bool {
+        let agree = |&position: &usize| {
+            let Cells { numbers, codes, .. } = &self.block.columns[position];
+            match codes.get(self.at) {
+                Some(code) => *code == codes[other.at],
+                None => numbers.get(self.at) == numbers.get(other.at),
+            }
+        };
+        ptr::eq(self.block, other.block) && positions.iter().all(agree)
+    }
+
     pub fn cell_at(self, position: usize) -> Cell<'a> {
         let cell = match self.table().columns()[position].kind {
             Kind::Time => self.time_at(position).map(Cell::Time),

@@ -31,7 +31,7 @@ const RESAMPLED_FROM: i64 = 5 * MINUTE;
 
 /// Adds the columns that say what a row is about.
 pub fn with_columns(wanted: ColumnSet) -> ColumnSet {
-    wanted.with_positions(part_columns).with_common(|at| [at.duration])
+    wanted.with_positions(part_columns).with_common(|at| [at.duration, at.gpu_index])
 }
 
 /// The same, unless each table has only one source and no row can have a rival.

@@ -1,13 +1,12 @@
 //! Cuts one host's pieces into frames.
 
 use std::cmp::Reverse;
-use std::hint::black_box;
 use std::ops::Range;
 
 use anyhow::Result;
-use model::block::{Block, Name};
+use model::block::{Cells, Name};
 use model::periods::Period;
-use model::rows::{GpuColumn, GpuRow, ReservationRow, Table};
+use model::rows::{ABSENT, GpuColumn, GpuRow, ProcessColumn, ReservationRow, Table};
 
 use super::gaps::Gaps;
 use super::hosts::{MoreColumns, Reading, lock};
@@ -20,8 +19,8 @@ use crate::source::ColumnSet;
 /// Their rows share out the same time, so a long one keeps all that it overlaps in one frame.
 const CHARGED_TABLES: [Table; 3] = [Table::Gpus, Table::Processes, Table::Reservations];
 
-/// So many rows of every table fit a core's own cache.
-const ROWS_AHEAD: usize = 512;
+/// Far enough for memory to answer in time.
+const ROWS_AHEAD: usize = 48;
 
 pub struct Cutter<'a, 'r> {
     reading: &'r Reading<'a>,
@@ -53,7 +52,12 @@ impl<'a, 'r> Cutter<'a, 'r> {
         if wanted.has_table(Table::Gpus) || !filter.models.is_empty() {
             wanted = wanted.with(&[GpuColumn::gpu_name]);
         }
-        wanted.with_common(|at| [at.host, at.gpu_index, at.gpu_uuid])
+        // A process's UUID is enough to find a GPU that has rows of its own.
+        let has_uuids = wanted.has_table(Table::Gpus) && filter.gpus.is_empty();
+        wanted.checking(&[ProcessColumn::gpu_index]).with_positions(|table| {
+            let (at, is_spared) = (table.common(), has_uuids && table == Table::Processes);
+            [at.host, at.gpu_uuid, if is_spared { ABSENT } else { at.gpu_index }]
+        })
     }
 
     pub fn new(reading: &'r Reading<'a>, host: Name) -> Self {
@@ -108,7 +112,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
     }
 
     fn load(&mut self, piece: Piece<'a>) -> Result<()> {
-        let loaded = Loaded::of(piece.source, piece.place, piece.rows.take()?);
+        let loaded = piece.load()?;
         let pods = loaded.block.columns.get(loaded.block.table.common().pod);
         if pods.is_some_and(|pods| pods.names.iter().any(|pod| !pod.is_empty()))
             && let Some(more) = Accounts::with_namespaces(self.reading.columns)
@@ -137,8 +141,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
         while let Some(span) = next_span(&cursors).filter(|span| span.end < limit) {
             tables.iter_mut().for_each(Vec::clear);
             for cursor in &mut cursors {
-                let Loaded { block, place, source, .. } = cursor.piece;
-                let is_another_tools = source.writer == Writer::AnotherTool;
+                let Loaded { block, place, .. } = cursor.piece;
                 while let Some((period, rows)) = cursor.next_within(span) {
                     if is_dated && !range.contains(&period.start) {
                         if block.table == Table::Gpus
@@ -160,17 +163,13 @@ impl<'a, 'r> Cutter<'a, 'r> {
                         cursor.has_adrift_rows = true;
                     } else {
                         has_rows[block.table as usize] = true;
-                        let gpus = roster.place(block, rows, period, is_another_tools);
-                        let entry = |(row, gpu)| Entry {
-                            row,
-                            period,
-                            gpu,
-                            is_chosen: true,
-                            is_another_tools,
-                        };
-                        tables[block.table as usize].extend(gpus.map(entry));
+                        let entries = &mut tables[block.table as usize];
+                        roster.place(cursor.piece, (period, rows), &mut cursor.gpus, entries);
                     }
                 }
+            }
+            if roster.lacks_an_index {
+                return Err(MoreColumns(reading.columns.with(&[ProcessColumn::gpu_index])).into());
             }
             for reservation in &tables[Table::Reservations as usize] {
                 accounts.note(reservation.typed::<ReservationRow>());
@@ -260,14 +259,22 @@ struct Cursor<'l, 'a> {
     piece: &'l Loaded<'a>,
     table: Table,
     next: usize,
-    /// The rows before this one have been brought into the cache.
-    warm: usize,
+    /// See [`Roster::place`].
+    gpus: Vec<Option<usize>>,
+    /// Those that a fold may look at.
+    columns: Vec<&'l Cells>,
     has_adrift_rows: bool,
 }
 
 impl<'l, 'a> Cursor<'l, 'a> {
     fn of(piece: &'l Loaded<'a>) -> Self {
-        Self { piece, table: piece.block.table, next: 0, warm: 0, has_adrift_rows: false }
+        let (block, at) = (&piece.block, piece.block.table.common());
+        let gpus = vec![None; block.columns.get(at.gpu_uuid).map_or(0, |uuids| uuids.names.len())];
+        let is_read =
+            |it: &usize| block.has_column(*it) && ![at.start, at.end, at.host].contains(it);
+        let columns =
+            (0..block.columns.len()).filter(is_read).map(|it| &block.columns[it]).collect();
+        Self { piece, table: piece.block.table, next: 0, gpus, columns, has_adrift_rows: false }
     }
 
     #[inline]
@@ -287,25 +294,24 @@ impl<'l, 'a> Cursor<'l, 'a> {
             return None;
         }
         self.next += 1;
-        if next.1.end > self.warm {
-            self.warm = next.1.end + ROWS_AHEAD;
-            warm_up(&self.piece.block, next.1.start..self.warm);
+        for column in &self.columns {
+            let ahead = next.1.start + ROWS_AHEAD..next.1.end + ROWS_AHEAD;
+            prefetch(&column.numbers, &ahead);
+            prefetch(&column.codes, &ahead);
         }
         Some(next.clone())
     }
 }
 
-/// Brings these rows into the processor's cache, a column at a time. A fold reads across more columns
-/// than the processor can follow, and would otherwise wait for memory at each one in turn.
-fn warm_up(block: &Block, rows: Range<usize>) {
-    fn touch<T: Copy>(cells: &[T], rows: &Range<usize>) {
-        const CACHE_LINE: usize = 64;
-        let cells = cells.get(rows.start..rows.end.min(cells.len())).unwrap_or_default();
-        cells.iter().step_by(CACHE_LINE / size_of::<T>()).for_each(|cell| _ = black_box(*cell));
-    }
-    for column in &block.columns {
-        touch(&column.numbers, &rows);
-        touch(&column.codes, &rows);
+/// Has these rows brought into the processor's cache. A fold reads across more columns than the
+/// processor can follow, and would otherwise wait for memory at each one in turn.
+#[inline]
+fn prefetch<T>(cells: &[T], rows: &Range<usize>) {
+    const CACHE_LINE: usize = 64;
+    let (mut at, end) = (rows.start, rows.end.min(cells.len()));
+    while at < end {
+        branches::prefetch_read_data::<_, 0>(&raw const cells[at]);
+        at += CACHE_LINE / size_of::<T>();
     }
 }
 

@@ -187,19 +187,22 @@ impl<'a> Reading<'a> {
         let files_at_once =
             FILES_FOR_A_CORE * (rayon::current_num_threads() / workers.max(1)).min(8);
         let columns = copies::columns_for(self.logs, self.columns);
-        let (waiting, has_failed) = (Mutex::new(hosts.into_iter()), AtomicBool::new(false));
-        let next = || lock(&waiting).next();
-        let total = Mutex::new(start());
+        let merged = Pairs { count: hosts.len(), waiting: Mutex::default() };
+        let (unread, has_failed) =
+            (Mutex::new(hosts.into_iter().enumerate()), AtomicBool::new(false));
+        let next = || lock(&unread).next().filter(|_| !has_failed.load(Relaxed));
         (0..workers).into_par_iter().try_for_each(|_| {
-            while let Some((name, host)) = next().filter(|_| !has_failed.load(Relaxed)) {
+            while let Some((number, (name, host))) = next() {
                 let mut fold = start();
                 let read = self.read_host(name, host, columns, files_at_once, &mut fold);
-                read.and_then(|()| lock(&total).merge(fold))
+                read.and_then(|()| merged.add(number, fold))
                     .inspect_err(|_| has_failed.store(true, Relaxed))?;
             }
             anyhow::Ok(())
         })?;
-        Ok(total.into_inner().unwrap_or_else(PoisonError::into_inner))
+        let mut total = start();
+        lock(&merged.waiting).drain().try_for_each(|(_, all)| total.merge(all))?;
+        Ok(total)
     }
 
     fn read_host(
@@ -241,6 +244,34 @@ impl<'a> Reading<'a> {
         })?;
         cutter.advance(&mut pieces, None, fold)?;
         cutter.finish(fold)
+    }
+}
+
+/// Merges the folds of neighbouring hosts in pairs, then those in pairs, and so on. An answer then
+/// does not depend on which host is done first, and few folds have to wait.
+struct Pairs<F> {
+    count: usize,
+    /// By their first host and their number of hosts. In the end there is one, of all hosts.
+    waiting: Mutex<HashMap<(usize, usize), F>>,
+}
+
+impl<F: Fold> Pairs<F> {
+    fn add(&self, mut first: usize, mut fold: F) -> Result<()> {
+        for size in (0..usize::BITS).map(|round| 1 << round) {
+            let (neighbour, mut waiting) = (first ^ size, lock(&self.waiting));
+            if let Some(mut later) = waiting.remove(&(neighbour, size)) {
+                drop(waiting);
+                if neighbour < first {
+                    std::mem::swap(&mut fold, &mut later);
+                    first = neighbour;
+                }
+                fold.merge(later)?;
+            } else if neighbour < self.count || size >= self.count {
+                waiting.insert((first, size), fold);
+                break;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -60,7 +60,7 @@ pub trait Fold: Send {
         Ok(())
     }
 
-    /// `other` has seen other hosts.
+    /// `other` has seen the hosts whose names come next.
     fn merge(&mut self, other: Self) -> Result<()>
     where
         Self: Sized;

@@ -43,7 +43,24 @@ impl Source<'_> {
 pub struct Piece<'a> {
     pub source: Source<'a>,
     pub place: Place,
-    pub rows: Kept,
+    rows: Kept,
+    /// Those of rows that stay in memory as they were read, which spares a second look at them.
+    intervals: Option<Intervals>,
+}
+
+/// The rows of each interval, in order. One for all rows without dates.
+type Intervals = Vec<(Period, Range<usize>)>;
+
+fn intervals_of(block: &Block) -> Intervals {
+    block.intervals().map(|(period, rows)| (period.unwrap_or_default(), rows)).collect()
+}
+
+impl<'a> Piece<'a> {
+    pub fn load(self) -> Result<Loaded<'a>> {
+        let block = self.rows.take()?;
+        let rest = self.intervals.unwrap_or_else(|| intervals_of(&block));
+        Ok(Loaded { source: self.source, place: self.place, block, rest })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -68,20 +85,26 @@ pub fn of_file<'a>(
     spool: &Spool,
 ) -> Result<Vec<Piece<'a>>> {
     let keep = |block| {
-        let kept = |(place, block)| Ok((place, spool.keep(block)?));
+        let kept = |(place, block, intervals): (_, _, Option<_>)| {
+            let rows = spool.keep(block)?;
+            Ok((place, intervals.filter(|_| matches!(rows, Kept::Held(_))), rows))
+        };
         split(block, file).into_iter().map(kept).collect::<Result<Vec<_>>>()
     };
     let Decoded { kept, is_damaged, lacks_columns } = logs.decoder().read(file, &columns, &keep)?;
     let pieces: Vec<_> = kept.into_iter().flatten().collect();
     let writer = if file.is_another_tools() {
         Writer::AnotherTool
-    } else if fits_its_name(file, pieces.iter().map(|(place, _)| place)) {
+    } else if fits_its_name(file, pieces.iter().map(|(place, ..)| place)) {
         Writer::Recorder
     } else {
         Writer::Export
     };
     let source = Source { file, number, writer, columns, is_damaged, lacks_columns };
-    Ok(pieces.into_iter().map(|(place, rows)| Piece { source, place, rows }).collect())
+    Ok(pieces
+        .into_iter()
+        .map(|(place, intervals, rows)| Piece { source, place, rows, intervals })
+        .collect())
 }
 
 /// The recorder names a file after its host and the start of its first row. Events add no hours, so
@@ -96,11 +119,13 @@ fn fits_its_name<'a>(file: &LogFile, mut places: impl Iterator<Item = &'a Place>
 
 /// The recorder's blocks stay as they are. Rows that are out of order are also cut into days, so that
 /// one day at a time can be merged.
-fn split(block: Block, file: &LogFile) -> Vec<(Place, Block)> {
+fn split(block: Block, file: &LogFile) -> Vec<(Place, Block, Option<Intervals>)> {
     let (table, at) = (block.table, block.table.common());
     let (hosts, usual_host) = (&block.columns[at.host].names, Name::new(&file.host));
     let (mut span, mut above, mut is_in_order, mut is_dated) = (None, None, true, true);
-    for (period, _) in block.intervals() {
+    let mut intervals = Vec::new();
+    for (period, rows) in block.intervals() {
+        intervals.push((period.unwrap_or_default(), rows));
         (is_in_order, is_dated) = (is_in_order && above <= period, is_dated && period.is_some());
         (span, above) = (Period::around(span, period), period);
     }
@@ -113,7 +138,7 @@ fn split(block: Block, file: &LogFile) -> Vec<(Place, Block)> {
     let is_one_host =
         hosts.len() == 1 || block.columns[at.host].codes.windows(2).all(|it| it[0] == it[1]);
     if is_in_order && is_dated && is_one_host && !is_foreign(first) {
-        return vec![(place(first, &no_uuid, span, false), block)];
+        return vec![(place(first, &no_uuid, span, false), block, Some(intervals))];
     }
 
     let (mut groups, mut positions, mut above) = (Vec::new(), HashMap::default(), None);
@@ -145,7 +170,7 @@ fn split(block: Block, file: &LogFile) -> Vec<(Place, Block)> {
         if place.was_sorted {
             rows.sort_by_cached_key(|number| block.row(*number).period());
         }
-        (place, block.pick(&rows))
+        (place, block.pick(&rows), None)
     };
     groups.into_iter().map(piece).collect()
 }
@@ -155,15 +180,13 @@ pub struct Loaded<'a> {
     pub source: Source<'a>,
     pub place: Place,
     pub block: Block,
-    /// The rows of each interval that no frame has taken, in order. One for all rows without dates.
-    pub rest: Vec<(Period, Range<usize>)>,
+    /// Those that no frame has taken.
+    pub rest: Intervals,
 }
 
 impl<'a> Loaded<'a> {
     pub fn of(source: Source<'a>, place: Place, block: Block) -> Self {
-        let rest =
-            block.intervals().map(|(period, rows)| (period.unwrap_or_default(), rows)).collect();
-        Self { source, place, block, rest }
+        Self { source, place, rest: intervals_of(&block), block }
     }
 
     pub fn period_of(&self, row: usize) -> Period {

@@ -5,9 +5,10 @@ use std::ops::{Index, Range};
 use foldhash::HashMap;
 use model::block::{Block, Name, View};
 use model::periods::Period;
-use model::rows::{ABSENT, EventRow, Table};
+use model::rows::{ABSENT, EventRow, GpuRow, Table};
 
-use super::WHOLE_HOST;
+use super::piece::{Loaded, Writer};
+use super::{Entry, WHOLE_HOST};
 
 /// A GPU, as far as the logs name it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,6 +58,8 @@ pub struct Roster {
     /// By GPU: the end of its last row, unless only events have named it.
     last_rows: Vec<Option<i64>>,
     by_uuid: HashMap<u64, usize>,
+    /// Whether a process had to be placed by an index that was not read.
+    pub(super) lacks_an_index: bool,
 }
 
 impl Index<usize> for Roster {
@@ -71,7 +74,13 @@ impl Index<usize> for Roster {
 impl Roster {
     pub(super) fn new(host: Name) -> Self {
         let no_gpu = Gpu { host, ..Gpu::default() };
-        Self { no_gpu, gpus: Vec::new(), last_rows: Vec::new(), by_uuid: HashMap::default() }
+        Self {
+            no_gpu,
+            gpus: Vec::new(),
+            last_rows: Vec::new(),
+            by_uuid: HashMap::default(),
+            lacks_an_index: false,
+        }
     }
 
     pub fn host(&self) -> &Name {
@@ -97,48 +106,71 @@ impl Roster {
         }
     }
 
-    /// Each of an interval's rows with the position of its GPU, which is added if it is new.
-    #[inline]
+    /// Adds the rows of one interval to `entries`, each with the position of its GPU, which is added
+    /// if it is new. `by_code` remembers the position of each UUID in the piece.
+    #[inline(never)]
     pub(super) fn place<'a>(
         &mut self,
-        block: &'a Block,
-        rows: Range<usize>,
-        period: Period,
-        is_another_tools: bool,
-    ) -> impl Iterator<Item = (View<'a>, usize)> {
-        let (column, mut above) = (block.table.common().gpu_uuid, (0, WHOLE_HOST));
-        rows.map(move |at| {
-            let (row, uuid) = (block.row(at), block.row(at).name_at(column).id());
-            // A GPU's processes come together.
-            if uuid == 0 || uuid != above.0 {
-                above = (uuid, self.place_one(row, period, is_another_tools));
+        Loaded { block, source, .. }: &'a Loaded<'_>,
+        (period, mut rows): (Period, Range<usize>),
+        by_code: &mut [Option<usize>],
+        entries: &mut Vec<Entry<'a>>,
+    ) {
+        let (table, is_another_tools) = (block.table, source.writer == Writer::AnotherTool);
+        let codes = block.columns.get(table.common().gpu_uuid).map_or(&[][..], |it| &it.codes);
+        while !rows.is_empty() {
+            let (first, code) = (rows.start, codes.get(rows.start).map(|code| *code as usize));
+            rows.start += 1;
+            let gpu = if let Some(gpu) = code.and_then(|code| by_code[code]) {
+                // A GPU's processes come together.
+                rows.start +=
+                    codes[rows.clone()].iter().take_while(|it| **it == codes[first]).count();
+                gpu
+            } else {
+                let row = block.row(first);
+                let gpu = self.find(row, is_another_tools);
+                if let (Some(code), false) = (code, row.name_at(table.common().gpu_uuid).is_empty())
+                {
+                    by_code[code] = Some(gpu);
+                }
+                gpu
+            };
+            let alike = (first..rows.start).map(|at| block.row(at));
+            if table == Table::Gpus {
+                alike
+                    .clone()
+                    .for_each(|row| self.update(gpu, row.typed(), period, is_another_tools));
             }
-            (row, above.1)
-        })
+            if let (true, Some(last_row)) = (table.has_intervals(), self.last_rows.get_mut(gpu)) {
+                *last_row = Some(period.end);
+            }
+            entries.extend(alike.map(|row| Entry {
+                row,
+                period,
+                gpu,
+                is_chosen: true,
+                is_another_tools,
+            }));
+        }
     }
 
     #[inline]
-    fn place_one(&mut self, row: View<'_>, period: Period, is_another_tools: bool) -> usize {
-        let (table, at) = (row.table(), row.table().common());
-        let position = match self.by_uuid.get(&row.name_at(at.gpu_uuid).id()) {
-            Some(&position) => position,
-            None => self.find(row, is_another_tools),
-        };
-        if table == Table::Gpus {
-            let (model, index) = (row.name_at(at.gpu_name), row.integer_at(at.gpu_index));
-            self.gpus[position].model.update(model);
-            // A lost GPU goes on having rows, while the driver may give its index to another.
-            let is_lost = row.number_at(at.duration) == Some(0.0) && period.millis() > 0;
-            if is_lost && !is_another_tools && self.has_lost_index(position, index, period) {
-                self.gpus[position].index = None;
-            } else if index.is_some() {
-                self.gpus[position].index = index;
-            }
+    fn update(
+        &mut self,
+        position: usize,
+        row: View<'_, GpuRow>,
+        period: Period,
+        is_another_tools: bool,
+    ) {
+        self.gpus[position].model.update(row.gpu_name());
+        // A lost GPU goes on having rows, while the driver may give its index to another.
+        let (index, is_lost) =
+            (row.gpu_index(), row.duration_s() == Some(0.0) && period.millis() > 0);
+        if is_lost && !is_another_tools && self.has_lost_index(position, index, period) {
+            self.gpus[position].index = None;
+        } else if index.is_some() {
+            self.gpus[position].index = index;
         }
-        if table.has_intervals() && position != WHOLE_HOST {
-            self.last_rows[position] = Some(period.end);
-        }
-        position
     }
 
     fn has_lost_index(&self, position: usize, index: Option<i64>, period: Period) -> bool {
@@ -151,6 +183,10 @@ impl Roster {
     fn find(&mut self, row: View<'_>, is_another_tools: bool) -> usize {
         let (table, at) = (row.table(), row.table().common());
         let (uuid, model) = (row.name_at(at.gpu_uuid), row.name_at(at.gpu_name));
+        if let Some(&position) = self.by_uuid.get(&uuid.id()) {
+            return position;
+        }
+        self.lacks_an_index |= table == Table::Processes && !row.has_column(at.gpu_index);
         let index = row.integer_at(at.gpu_index);
         let names_none = uuid.is_empty() && index.is_none();
         if at.gpu_uuid == ABSENT || names_none && !table.has_intervals() {

@@ -7,7 +7,7 @@ use model::event::EventKind;
 use model::periods::MINUTE;
 use model::rows::{
     EventColumn, EventRow, GpuColumn, GpuRow, ProcessColumn, ProcessRow, ReservationColumn,
-    ReservationRow, Row, Table,
+    ReservationRow, Table,
 };
 
 use super::exact::{Amount, Sum, Total, totals};
@@ -22,14 +22,13 @@ const ROUNDING_S: f64 = 0.003;
 /// How far two tools' samples of the same GPU may be out of step, at least.
 const OUT_OF_STEP_S: f64 = 60.0;
 
-pub struct Charge<'a> {
-    /// A process, a reservation or, for what is left to no one, the GPU's own row.
-    pub entry: Entry<'a>,
-    /// That of `entry`.
-    pub table: Table,
+/// What one row of `processes` or `reservations` is charged. A row of `gpus` is charged what they
+/// leave to no one.
+#[derive(Clone, Copy, Default)]
+pub struct Charge {
     pub used: Amount,
     /// Only under [`Bill::Reserved`].
-    pub billed: Option<Amount>,
+    pub billed: Amount,
     /// The part of a reservation in which its GPU was down.
     pub down: Sum,
     /// Of what is left to no one: how many rows were charged before it.
@@ -57,8 +56,12 @@ pub struct Ledger {
     bill: Bill,
     /// By GPU.
     books: Vec<Books>,
-    /// By row of `processes` in this frame.
-    uses: Vec<Use>,
+    /// Those of the latest frame, one for each row.
+    pub of_reservations: Vec<Charge>,
+    pub of_processes: Vec<Charge>,
+    pub of_gpus: Vec<Charge>,
+    /// For each of those processes, see [`Books::scope_of`].
+    places: Vec<Option<(usize, bool)>>,
     /// What is still to be taken from any GPU's free time, for processes on an unmatched one.
     debt: Sum,
     pub doubts: Doubts,
@@ -116,16 +119,6 @@ struct Scope {
     others_outside: f64,
 }
 
-/// What the bill of reservations needs to know of a process's row.
-struct Use {
-    gpu: usize,
-    share: Amount,
-    /// The position of the scope that it lies in, and whether it is of that scope's holders.
-    scope: Option<(usize, bool)>,
-    /// The part of its share that lies outside reservations.
-    priced: Amount,
-}
-
 /// The part of `amount` that there is room for, from 0 to 1.
 #[inline]
 fn part_within(amount: f64, room: f64) -> f64 {
@@ -153,26 +146,14 @@ impl Ledger {
         }
     }
 
-    #[inline]
-    pub fn charge<'a>(&mut self, frame: &Frame<'a>, mut charge: impl FnMut(&Charge<'a>)) {
+    pub fn charge(&mut self, frame: &Frame<'_>) {
         self.open(frame);
-        self.charge_reservations(frame, &mut charge);
+        self.charge_reservations(frame);
+        self.charge_processes(frame);
         if self.bill == Bill::Reserved {
-            self.place_use(frame);
+            self.bill_processes(frame);
         }
-        for (position, process) in frame.rows::<ProcessRow>().enumerate() {
-            let books = &mut self.books[process.gpu];
-            let (used, billed) = match self.uses.get(position) {
-                None => (books.now.share_of(process), None),
-                Some(it) => (it.share, Some(books.now.within_unreserved(it.priced))),
-            };
-            books.now.used.merge(&used);
-            books.now.holder_rows += 1;
-            // The recorder's rows come together, so there a lack of the GPU's is a gap in the logs.
-            books.now.is_matched |= process.is_another_tools;
-            charge(&Charge { used, billed, ..Charge::of_nothing(process) });
-        }
-        self.charge_no_one(frame, &mut charge);
+        self.charge_no_one(frame);
     }
 
     /// Follows the host's last frame.
@@ -183,8 +164,10 @@ impl Ledger {
         }
     }
 
-    #[inline]
     fn open(&mut self, frame: &Frame<'_>) {
+        self.of_reservations.clear();
+        self.of_processes.clear();
+        self.of_gpus.clear();
         self.books.resize_with(frame.roster.gpus().len(), Books::default);
         for books in &mut self.books {
             books.now = FrameTotals { is_down: books.was_down, ..FrameTotals::default() };
@@ -196,10 +179,11 @@ impl Ledger {
             *was_down = !gpu.status().is_empty() && !gpu.status().eq_ignore_ascii_case("ok");
             (*has_had_rows, now.is_matched) = (true, true);
             now.rows += 1;
-            now.is_down |= *was_down
-                || gpu.duration_s() == Some(0.0) && gpu.energy_j().is_none() && !has_pause(frame);
-            now.recorded.merge(&Amount::of(gpu.duration_s(), gpu.energy_j()));
-            if let (Some(seconds), false) = (gpu.duration_s(), gpu.is_another_tools) {
+            let (seconds, joules) = (gpu.duration_s(), gpu.energy_j());
+            now.is_down |=
+                *was_down || seconds == Some(0.0) && joules.is_none() && !has_pause(frame);
+            now.recorded.merge(&Amount::of(seconds, joules));
+            if let (Some(seconds), false) = (seconds, gpu.is_another_tools) {
                 now.unread_s += gpu.period.seconds() - seconds;
             }
         }
@@ -212,7 +196,7 @@ impl Ledger {
 
     /// Reserved time without readings is down time if the GPU was failing. If it was not, the
     /// recorder was paused, and time without logs is billed to no one.
-    fn charge_reservations<'a>(&mut self, frame: &Frame<'a>, charge: &mut impl FnMut(&Charge<'a>)) {
+    fn charge_reservations(&mut self, frame: &Frame<'_>) {
         use EventKind::{DriverLost, GpuLost, GpuStalled};
         // A resampled row has only its last status.
         for event in frame.rows::<EventRow>() {
@@ -241,30 +225,49 @@ impl Ledger {
             }
             now.holder_rows += 1;
             now.reserved.merge(&read);
-            let mut billed = None;
+            let mut charge = Charge { down, ..Charge::default() };
             if self.bill == Bill::Reserved {
-                billed.insert(read).seconds.merge(&down);
+                charge.billed = read;
+                charge.billed.seconds.merge(&down);
                 books.reserve(row, read_part);
             }
-            charge(&Charge { billed, down, ..Charge::of_nothing(row) });
+            self.of_reservations.push(charge);
+        }
+    }
+
+    fn charge_processes(&mut self, frame: &Frame<'_>) {
+        for rows in frame.table(Table::Processes).chunk_by(|a, b| a.gpu == b.gpu) {
+            let now = &mut self.books[rows[0].gpu].now;
+            let (mut all, mut is_another_tools) = (now.used, false);
+            self.of_processes.extend(rows.iter().map(|process| {
+                let used = now.share_of(process.typed());
+                all.merge(&used);
+                is_another_tools |= process.is_another_tools;
+                Charge { used, ..Charge::default() }
+            }));
+            now.used = all;
+            now.holder_rows += rows.len() as u64;
+            // The recorder's rows come together, so there a lack of the GPU's is a gap in the logs.
+            now.is_matched |= is_another_tools;
         }
     }
 
     /// Reserved time is billed to its holder, so a process pays only for its use outside that.
-    fn place_use(&mut self, frame: &Frame<'_>) {
-        self.uses.clear();
-        for process in frame.rows::<ProcessRow>() {
+    fn bill_processes(&mut self, frame: &Frame<'_>) {
+        let processes = || frame.rows::<ProcessRow>();
+        self.places.clear();
+        for (process, Charge { used, .. }) in processes().zip(&self.of_processes) {
             let books = &mut self.books[process.gpu];
-            let (share, scope) = (books.now.share_of(process), books.scope_of(process));
+            let scope = books.scope_of(process);
             match scope {
-                Some((at, true)) => books.scopes[at].own_s += share.seconds.or_zero(),
+                Some((at, true)) => books.scopes[at].own_s += used.seconds.or_zero(),
                 Some((at, false)) => {
-                    books.scopes[at].others_s += share.seconds.or_zero();
+                    books.scopes[at].others_s += used.seconds.or_zero();
                     books.scopes[at].has_chosen_others |= process.is_chosen;
                 }
                 None => {}
             }
-            self.uses.push(Use { gpu: process.gpu, share, scope, priced: share });
+            self.places.push(scope);
         }
         let span = frame.span.unwrap_or_default();
         for Books { now, scopes, .. } in &mut self.books {
@@ -276,19 +279,22 @@ impl Ledger {
                 }
             }
         }
-        for Use { gpu, share, scope, priced } in &mut self.uses {
-            let Books { now, scopes, .. } = &mut self.books[*gpu];
-            match *scope {
-                Some((at, true)) => *priced = share.times(scopes[at].own_outside),
-                Some((at, false)) => *priced = share.times(scopes[at].others_outside),
-                None => {}
-            }
-            now.priced.merge(priced);
+        for ((process, charge), scope) in processes().zip(&mut self.of_processes).zip(&self.places)
+        {
+            let Books { now, scopes, .. } = &mut self.books[process.gpu];
+            charge.billed = match *scope {
+                Some((at, true)) => charge.used.times(scopes[at].own_outside),
+                Some((at, false)) => charge.used.times(scopes[at].others_outside),
+                None => charge.used,
+            };
+            now.priced.merge(&charge.billed);
+        }
+        for (process, charge) in processes().zip(&mut self.of_processes) {
+            charge.billed = self.books[process.gpu].now.within_unreserved(charge.billed);
         }
     }
 
-    #[inline]
-    fn charge_no_one<'a>(&mut self, frame: &Frame<'a>, charge: &mut impl FnMut(&Charge<'a>)) {
+    fn charge_no_one(&mut self, frame: &Frame<'_>) {
         let gpus = frame.roster.gpus();
         let most_debt =
             Sum::of(Some(OUT_OF_STEP_S.max(2.0 * frame.span.unwrap_or_default().seconds())));
@@ -320,8 +326,9 @@ impl Ledger {
             };
             let FrameTotals { used: by_processes, mut reserved, priced, holder_rows, .. } = *taken;
             let mut rest = own.seconds.less(by_processes.seconds);
-            if books.now.rows == 0 && by_processes.seconds > own.seconds.max(Sum::ZERO) {
-                books.owe(by_processes.seconds.less(own.seconds), most_debt, &mut self.doubts);
+            let excess = by_processes.seconds.less(own.seconds);
+            if books.now.rows == 0 && excess.is_positive() {
+                books.owe(excess, most_debt, &mut self.doubts);
             }
             for debt in [&mut books.debt, &mut self.debt].into_iter().filter(|it| it.is_positive())
             {
@@ -329,32 +336,18 @@ impl Ledger {
             }
             let used = Amount::new(rest, own.joules.less(by_processes.joules));
             let billed = match self.bill {
-                Bill::Used => None,
-                Bill::Reserved if books.scopes.is_empty() => Some(used),
+                Bill::Used => Amount::default(),
+                Bill::Reserved if books.scopes.is_empty() => used,
                 Bill::Reserved => {
                     reserved.merge(&priced);
                     let Amount { seconds, joules, .. } = reserved;
-                    Some(Amount::new(own.seconds.less(seconds), own.joules.less(joules)))
+                    Amount::new(own.seconds.less(seconds), own.joules.less(joules))
                 }
             };
-            charge(&Charge { used, billed, holder_rows, ..Charge::of_nothing(row) });
+            self.of_gpus.push(Charge { used, billed, holder_rows, down: Sum::UNKNOWN });
         }
         if self.debt.is_positive() {
             self.debt = self.debt.min(most_debt.times(gpus.len() as f64));
-        }
-    }
-}
-
-impl<'a> Charge<'a> {
-    #[inline(always)]
-    fn of_nothing<R: Row>(entry: Entry<'a, R>) -> Self {
-        Self {
-            entry: entry.typed(),
-            table: R::TABLE,
-            used: Amount::default(),
-            billed: None,
-            down: Sum::UNKNOWN,
-            holder_rows: 0,
         }
     }
 }
@@ -436,7 +429,7 @@ impl Books {
         }
     }
 
-    /// See [`Use::scope`].
+    /// The position of the scope that it lies in, and whether it is of that scope's holders.
     #[inline]
     fn scope_of(&self, process: Entry<'_, ProcessRow>) -> Option<(usize, bool)> {
         let of = |mig_uuid| self.scopes.iter().position(|scope| scope.mig_uuid == mig_uuid);

@@ -1,4 +1,6 @@
-//! Running totals that come out the same in whatever order hosts and threads finish.
+//! Running totals that keep unknown apart from 0, and gather no rounding errors.
+
+use std::cmp::Ordering;
 
 use model::periods::{Period, Periods};
 
@@ -62,27 +64,29 @@ impl<T: Total, const N: usize> Total for [T; N] {
     }
 }
 
-/// In millionths, since sums of floats depend on their order. Unknown until a value is known.
+/// Whole millionths, which add up exactly to nine billion units and to fifteen digits beyond.
 ///
-/// The lowest bit says whether it is known. An `Option` would double its size, and take a branch
-/// for each term.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Sum(i128);
+/// Unknown is -0, since adding that changes nothing, while adding anything known makes it known. An
+/// `Option` would double its size, and take a branch for each term.
+#[derive(Clone, Copy, Debug)]
+pub struct Sum(f64);
 
 impl Total for Sum {
     #[inline]
     fn merge(&mut self, other: &Self) {
-        self.0 = (self.0 + (other.0 & !1)) | (other.0 & 1);
+        self.0 += other.0;
     }
 }
 
 impl Sum {
-    pub const UNKNOWN: Self = Self(0);
-    pub const ZERO: Self = Self(1);
+    pub const UNKNOWN: Self = Self(-0.0);
+    pub const ZERO: Self = Self(0.0);
 
     #[inline]
     pub fn of(value: Option<f64>) -> Self {
-        value.map_or(Self::UNKNOWN, |value| Self(i128::from(rounded(value * 1e6)) << 1 | 1))
+        /// From here up, floats are whole numbers. So adding this rounds, without a call.
+        const WHOLE: f64 = (1_u64 << 52) as f64;
+        value.map_or(Self::UNKNOWN, |value| Self(value * 1e6 + WHOLE - WHOLE))
     }
 
     #[inline]
@@ -90,35 +94,20 @@ impl Sum {
         self.merge(&Self::of(value));
     }
 
-    #[inline]
-    fn millionths(self) -> Option<i128> {
-        if self == Self::UNKNOWN { None } else { Some(self.0 >> 1) }
-    }
-
     /// What is left of this once `part` is taken, if anything.
     #[inline]
     pub fn less(self, part: Self) -> Self {
-        Self((self.0 - (part.0 & !1)).max(self.0 & 1))
+        Self(if self.0 > part.0 { self.0 - part.0 } else { self.0 * 0.0 })
     }
 
     #[inline]
     pub fn times(self, factor: f64) -> Self {
-        match factor {
-            1.0 => self,
-            0.0 => self.min(Self::ZERO),
-            _ => Self::of(self.value().map(|value| value * factor)),
-        }
+        if factor == 1.0 { self } else { Self::of(self.value().map(|value| value * factor)) }
     }
 
     #[inline]
     pub fn value(self) -> Option<f64> {
-        #[cold]
-        #[inline(never)]
-        fn slowly(large: i128) -> f64 {
-            large as f64
-        }
-        let float = |it: i128| i64::try_from(it).map_or_else(|_| slowly(it), |it| it as f64);
-        self.millionths().map(|millionths| float(millionths) / 1e6)
+        if self == Self::UNKNOWN { None } else { Some(self.0 / 1e6) }
     }
 
     #[inline]
@@ -128,12 +117,12 @@ impl Sum {
 
     /// Whether it is more than the rounding of this many terms could have left.
     pub fn exceeds_rounding(self, terms: u64) -> bool {
-        self.0 >> 1 > terms.into()
+        self.0 > terms as f64
     }
 
     #[inline]
     pub fn is_positive(self) -> bool {
-        self > Self::ZERO
+        self.0 > 0.0
     }
 
     pub fn hours(self) -> Option<f64> {
@@ -141,29 +130,45 @@ impl Sum {
     }
 }
 
-#[inline]
-fn rounded(value: f64) -> i64 {
-    /// From here up, floats are whole numbers that count in their lowest bits. So adding this
-    /// rounds a smaller one, more quickly than a cast, which checks for every kind of overflow.
-    const WHOLE: f64 = (1_u64 << 52) as f64;
-    #[cold]
-    #[inline(never)]
-    fn cast(value: f64) -> i64 {
-        value as i64
-    }
-    match (value + WHOLE).to_bits() ^ WHOLE.to_bits() {
-        small if small < WHOLE as u64 => small as i64,
-        _ => cast(value),
+impl Default for Sum {
+    fn default() -> Self {
+        Self::UNKNOWN
     }
 }
 
-/// Some of a GPU's time, and the energy that went with it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Amount {
-    pub seconds: Sum,
-    pub joules: Sum,
-    /// The part of `seconds` whose energy is unknown.
-    pub unmetered: Sum,
+/// Unknown is the least.
+impl Ord for Sum {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.total_cmp(&other.0)
+    }
+}
+
+impl PartialOrd for Sum {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Sum {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_bits() == other.0.to_bits()
+    }
+}
+
+impl Eq for Sum {}
+
+totals! {
+    /// Some of a GPU's time, and the energy that went with it.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Amount {
+        pub seconds: Sum,
+        pub joules: Sum,
+        /// The part of `seconds` whose energy is unknown.
+        pub unmetered: Sum,
+    }
 }
 
 impl Amount {
@@ -192,25 +197,16 @@ impl Amount {
     }
 }
 
-impl Total for Amount {
-    #[inline]
-    fn merge(&mut self, other: &Self) {
-        self.seconds.merge(&other.seconds);
-        self.joules.merge(&other.joules);
-        if other.unmetered != Sum::UNKNOWN {
-            self.unmetered.merge(&other.unmetered);
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Peak(pub Option<f64>);
 
 impl Peak {
     #[inline]
     pub fn reach(&mut self, value: Option<f64>) {
-        if value > self.0 {
-            self.0 = value;
+        if let Some(value) = value
+            && self.0.is_none_or(|peak| value > peak)
+        {
+            self.0 = Some(value);
         }
     }
 }
@@ -244,7 +240,7 @@ impl ExactMean {
 
     pub fn value(self) -> Option<f64> {
         if self.seconds.is_positive() {
-            return Some(self.weighted.millionths()? as f64 / self.seconds.millionths()? as f64);
+            return Some(self.weighted.0 / self.seconds.0);
         }
         Some(self.plain.value()? / self.count as f64)
     }

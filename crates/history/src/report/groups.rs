@@ -5,18 +5,20 @@
 
 use foldhash::HashMap;
 use model::periods::{MINUTE, Period, SECOND};
-use model::rows::{ActivityRow, GpuRow, MigRow, ProcessRow, ReservationRow, Table};
+use model::rows::{ActivityRow, GpuRow, MigRow, ProcessRow, ReservationRow, Row, Table};
 
-use super::charges::Charge;
+use super::charges::{Charge, Ledger};
 use super::figure::Figure;
 use super::keys::{Keys, mix};
 use super::labels::Labels;
 use super::run_shares::RunShare;
 use super::sums::Sums;
 use crate::frames::{Entry, Frame};
+use crate::source::ColumnSet;
 
 /// A row ends a moment after its minute does.
 const ROW_DELAY: i64 = SECOND;
+const RECENT: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
@@ -41,8 +43,10 @@ pub struct Groups {
     /// A GPU's own group comes before the others of that GPU.
     groups: Vec<Group>,
     positions: HashMap<u64, usize>,
-    /// The hash and the position of the group that took the latest row.
-    latest: (u64, usize),
+    /// Some of those, by the highest bits of their hashes. A frame mostly has the last one's groups.
+    recent: Box<[(u64, usize); RECENT]>,
+    /// By table: the positions of the columns that its keys come from.
+    key_columns: [Vec<usize>; Table::COUNT],
     sums_memory: bool,
     counts_gpus: bool,
     notes_free_time: bool,
@@ -108,11 +112,19 @@ fn is_free(row: Entry<'_, GpuRow>, held_s: Option<f64>) -> Option<bool> {
 
 impl Groups {
     pub fn new(keys: Keys, figures: &[Figure]) -> Self {
+        let wanted = keys.with_columns(ColumnSet::times());
+        let key_columns = Table::ALL.map(|table| {
+            let is_key = |at: &usize| {
+                wanted.uses_column(table, *at) && !ColumnSet::times().uses_column(table, *at)
+            };
+            (0..table.columns().len()).filter(is_key).collect()
+        });
         Self {
+            key_columns,
             keys,
             groups: Vec::new(),
             positions: HashMap::default(),
-            latest: (0, 0),
+            recent: Box::new([(0, 0); _]),
             sums_memory: figures.contains(&Figure::PeakGpuMemory),
             counts_gpus: figures.contains(&Figure::PeakGpus),
             notes_free_time: figures.contains(&Figure::FullHours),
@@ -129,16 +141,16 @@ impl Groups {
     /// Empties it.
     pub fn drain(&mut self) -> impl Iterator<Item = Group> {
         self.positions.clear();
-        self.latest = (0, 0);
+        self.recent.fill((0, 0));
         self.groups.drain(..)
     }
 
     #[inline]
     pub fn add_readings(&mut self, frame: &Frame<'_>) {
-        self.latest = (0, 0);
         let held_s = (self.notes_free_time && frame.span.is_some()).then(|| longest_holds(frame));
         for row in frame.rows::<GpuRow>() {
-            let sums = &mut self.group_of(Subject::Gpu, row.typed(), frame).sums;
+            let group = self.group_of(Subject::Gpu, &row.typed(), frame);
+            let sums = &mut self.groups[group].sums;
             sums.reach(frame.span.and(Some(row.period)));
             sums.add_gpu(row);
             match held_s.as_ref().and_then(|held_s| is_free(row, held_s[row.gpu])) {
@@ -149,7 +161,8 @@ impl Groups {
         }
         for row in frame.rows::<ActivityRow>() {
             let seconds = row.duration_s().map(|seconds| seconds * part_of_gpu(row, frame));
-            self.group_of(Subject::Gpu, row.typed(), frame).sums.add_activity(pcts(row), seconds);
+            let group = self.group_of(Subject::Gpu, &row.typed(), frame);
+            self.groups[group].sums.add_activity(pcts(row), seconds);
         }
     }
 
@@ -164,30 +177,62 @@ impl Groups {
         }
     }
 
-    #[inline(always)]
-    pub fn add_charge(&mut self, charge: &Charge<'_>, frame: &Frame<'_>) {
-        let sums = &mut self.group_of(Subject::Charges(charge.table), charge.entry, frame).sums;
-        sums.reach(frame.span.and(Some(charge.entry.period)));
-        sums.add_charge(charge);
-        let has_more = self.sums_memory || self.counts_gpus || self.weighs_activity;
-        if has_more && charge.table == Table::Processes {
-            self.add_with_its_frame(charge, frame);
+    /// Unless it takes `whole_gpus`, it takes only the chosen processes and reservations.
+    pub fn add_charges(&mut self, ledger: &Ledger, frame: &Frame<'_>, whole_gpus: bool) {
+        self.add_charges_of::<ReservationRow>(&ledger.of_reservations, frame, whole_gpus);
+        self.add_charges_of::<ProcessRow>(&ledger.of_processes, frame, whole_gpus);
+        if whole_gpus {
+            self.add_charges_of::<GpuRow>(&ledger.of_gpus, frame, whole_gpus);
         }
+    }
+
+    #[inline(never)]
+    fn add_charges_of<R: Row>(&mut self, charges: &[Charge], frame: &Frame<'_>, takes_all: bool) {
+        let has_more = self.sums_memory || self.counts_gpus || self.weighs_activity;
+        let (columns, mut charges) =
+            (std::mem::take(&mut self.key_columns[R::TABLE as usize]), charges);
+        // A job's processes on one GPU come together.
+        let go_together = |a: &Entry<'_>, b: &Entry<'_>| {
+            (a.gpu, a.period, a.is_chosen) == (b.gpu, b.period, b.is_chosen)
+                && a.agrees_with(b.row, &columns)
+        };
+        for rows in frame.table(R::TABLE).chunk_by(go_together) {
+            let (first, own) = (&rows[0], charges.split_off(..rows.len()).unwrap_or_default());
+            if !takes_all && !first.is_chosen {
+                continue;
+            }
+            let group = self.group_of(Subject::Charges(R::TABLE), first, frame);
+            let sums = &mut self.groups[group].sums;
+            sums.reach(frame.span.and(Some(first.period)));
+            sums.add_charges(R::TABLE, rows, own);
+            if has_more && R::TABLE == Table::Processes {
+                rows.iter()
+                    .zip(own)
+                    .for_each(|(row, charge)| self.add_with_its_frame(group, row, charge, frame));
+            }
+        }
+        self.key_columns[R::TABLE as usize] = columns;
     }
 
     pub fn add_run_share(&mut self, share: &RunShare<'_>, frame: &Frame<'_>) {
         let subject = Subject::Charges(share.entry.table());
-        let sums = &mut self.group_of(subject, share.entry, frame).sums;
+        let group = self.group_of(subject, &share.entry, frame);
+        let sums = &mut self.groups[group].sums;
         sums.reach(frame.span.and(Some(share.entry.period)));
         sums.cpu_time.add(share.cpu_time_s);
         sums.ram_mib.reach(share.ram_mib);
     }
 
-    /// Adds the figures of a process that depend on the other rows of its frame, to the latest group.
+    /// Adds the figures of a process that depend on the other rows of its frame.
     #[inline(never)]
-    fn add_with_its_frame(&mut self, charge: &Charge<'_>, frame: &Frame<'_>) {
-        let (entry, Group { sums, memory_now, .. }) =
-            (charge.entry, &mut self.groups[self.latest.1]);
+    fn add_with_its_frame(
+        &mut self,
+        group: usize,
+        entry: &Entry<'_>,
+        charge: &Charge,
+        frame: &Frame<'_>,
+    ) {
+        let Group { sums, memory_now, .. } = &mut self.groups[group];
         let (process, period) = (entry.typed::<ProcessRow>(), entry.period);
         if self.sums_memory {
             sums.joint_memory_mib.reach(sums.memory_mib.0);
@@ -219,37 +264,34 @@ impl Groups {
         }
     }
 
+    /// Its position.
     #[inline(always)]
-    fn group_of(&mut self, subject: Subject, entry: Entry<'_>, frame: &Frame<'_>) -> &mut Group {
+    fn group_of(&mut self, subject: Subject, entry: &Entry<'_>, frame: &Frame<'_>) -> usize {
         let (table, is_own) = match subject {
             Subject::Gpu => (Table::Gpus, 1),
             Subject::Charges(table) => (table, 0),
         };
         let hash = mix(self.keys.hash(table, entry, frame), (entry.gpu as u64) << 1 | is_own);
-        // A job's processes on one GPU come together.
-        if self.latest.0 != hash {
-            let position = self.positions.get(&hash).copied();
-            self.latest =
-                (hash, position.unwrap_or_else(|| self.start(hash, subject, entry, frame)));
-            self.groups[self.latest.1].labels.gpu_index = frame.roster[entry.gpu].index;
+        let slot = (hash >> (u64::BITS - RECENT.ilog2())) as usize;
+        if self.recent[slot].0 != hash {
+            self.recent[slot] = (hash, self.find(hash, subject, entry, frame));
         }
-        let group = &mut self.groups[self.latest.1];
+        let position = self.recent[slot].1;
+        let labels = &mut self.groups[position].labels;
+        labels.gpu_index = frame.roster[entry.gpu].index;
         if self.keys.has_process {
-            self.keys.update(&mut group.labels, entry, frame);
+            self.keys.update(labels, entry, frame);
         }
-        group
+        position
     }
 
     #[cold]
-    fn start(&mut self, hash: u64, subject: Subject, entry: Entry<'_>, frame: &Frame<'_>) -> usize {
-        let (labels, sums) = (self.keys.labels(entry, frame), Sums::default());
-        self.groups.push(Group {
-            subject,
-            gpu: entry.gpu,
-            labels,
-            sums,
-            memory_now: (i64::MIN, 0.0),
-        });
-        *self.positions.entry(hash).or_insert(self.groups.len() - 1)
+    fn find(&mut self, hash: u64, subject: Subject, entry: &Entry<'_>, frame: &Frame<'_>) -> usize {
+        *self.positions.entry(hash).or_insert_with(|| {
+            let (labels, sums) = (self.keys.labels(entry, frame), Sums::default());
+            let (gpu, memory_now) = (entry.gpu, (i64::MIN, 0.0));
+            self.groups.push(Group { subject, gpu, labels, sums, memory_now });
+            self.groups.len() - 1
+        })
     }
 }

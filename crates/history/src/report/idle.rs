@@ -57,19 +57,19 @@ impl Fold for IdleHolders {
     fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
         for row in frame.chosen::<ProcessRow>().filter(|row| row.idle_time_s() > Some(0.0)) {
             let new =
-                |keys: &Keys| Line { labels: keys.labels(row.typed(), frame), ..Line::default() };
+                |keys: &Keys| Line { labels: keys.labels(&row.typed(), frame), ..Line::default() };
             let line = self
                 .counted
-                .entry(self.keys.hash(Table::Processes, row.typed(), frame))
+                .entry(self.keys.hash(Table::Processes, &row.typed(), frame))
                 .or_insert_with(|| new(&self.keys));
-            self.keys.update(&mut line.labels, row.typed(), frame);
+            self.keys.update(&mut line.labels, &row.typed(), frame);
             line.sums.reach(frame.span.and(Some(row.period)));
             line.sums.add_process(row, Sum::UNKNOWN);
         }
         if self.counted.len() > MOST + 2 * frame.rows::<ProcessRow>().len() {
             let present = frame
                 .rows::<ProcessRow>()
-                .map(|row| self.keys.hash(Table::Processes, row.typed(), frame));
+                .map(|row| self.keys.hash(Table::Processes, &row.typed(), frame));
             let present: HashSet<_> = present.collect();
             let mut idle: Vec<_> =
                 self.counted.iter().map(|(key, line)| (Reverse(line.sums.idle), *key)).collect();

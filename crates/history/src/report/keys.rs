@@ -17,9 +17,7 @@ use crate::source::ColumnSet;
 /// Adds `part` to a hash. The parts are mostly names' ids, so two keys are as good as never alike.
 #[inline]
 pub fn mix(hash: u64, part: u64) -> u64 {
-    let product =
-        u128::from(hash.rotate_left(23) ^ part ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
-    product as u64 ^ (product >> 64) as u64
+    (hash.rotate_left(23) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ 0x243f_6a88_85a3_08d3
 }
 
 /// A number for a date's or a time's key that sorts as people expect. `None` for any other key.
@@ -85,7 +83,7 @@ impl Keys {
 
     /// Of its owners and its time, but not of its GPU.
     #[inline(always)]
-    pub fn hash(&mut self, table: Table, entry: Entry<'_>, frame: &Frame<'_>) -> u64 {
+    pub fn hash(&mut self, table: Table, entry: &Entry<'_>, frame: &Frame<'_>) -> u64 {
         if !self.of_calendar.is_empty() {
             self.select(frame.span.map(|_| entry.period.start));
         }
@@ -122,7 +120,7 @@ impl Keys {
     }
 
     /// Those of the row that was hashed last.
-    pub fn labels(&self, entry: Entry<'_>, frame: &Frame<'_>) -> Labels {
+    pub fn labels(&self, entry: &Entry<'_>, frame: &Frame<'_>) -> Labels {
         let mut labels = Labels::default();
         labels.clock = self.clock;
         labels.set(Label::Host, frame.host);
@@ -140,7 +138,7 @@ impl Keys {
 
     /// A process is described by its latest row.
     #[inline]
-    pub fn update(&self, labels: &mut Labels, entry: Entry<'_>, frame: &Frame<'_>) {
+    pub fn update(&self, labels: &mut Labels, entry: &Entry<'_>, frame: &Frame<'_>) {
         if !entry.table().has_owners() || !self.has_process {
             return;
         }

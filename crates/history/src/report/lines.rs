@@ -126,6 +126,7 @@ impl<'a> Lines<'a> {
             Totals { by, figures, of_processes: self.of_processes, ..Totals::default() };
         totals.lines = self.lines.into_values().map(|(line, _)| line).collect();
         totals.lines.retain(|line| !line.uncharged || is_anything_left(&line.sums));
+        sort(&mut totals.lines, &totals.by);
         for line in &totals.lines {
             totals.total.merge(&line.sums);
             if line.uncharged {
@@ -147,7 +148,6 @@ impl<'a> Lines<'a> {
                 used.into_iter().for_each(|sum| sum.merge(&Sum::ZERO));
             }
         }
-        sort(&mut totals.lines, &totals.by);
         totals
     }
 }

@@ -351,17 +351,10 @@ impl Fold for Report<'_> {
             }
         }
         if is_charged {
-            self.ledger.charge(
-                frame,
-                #[inline(always)]
-                |charge| {
-                    if self.whole_gpus || charge.entry.is_chosen && charge.table.has_owners() {
-                        for (groups, _) in &mut self.groupings {
-                            groups.add_charge(charge, frame);
-                        }
-                    }
-                },
-            );
+            self.ledger.charge(frame);
+            for (groups, _) in &mut self.groupings {
+                groups.add_charges(&self.ledger, frame, self.whole_gpus);
+            }
         }
         if let Some(shares) = &mut self.run_shares {
             shares.divide(frame, !self.logs.filter().picks_gpus(), |share| {

@@ -88,33 +88,33 @@ impl Sums {
         self.tensor_active_pct.add(tensor_pct, seconds);
     }
 
+    /// Takes some rows of one table, and the charge of each.
     #[inline(always)]
-    pub fn add_charge(&mut self, charge: &Charge<'_>) {
-        self.used.merge(&charge.used);
-        if let Some(billed) = &charge.billed {
-            self.billed.merge(billed);
-        }
-        match charge.table {
-            Table::Processes => self.add_process(charge.entry.typed(), charge.used.seconds),
-            Table::Reservations => {
-                let row = charge.entry.typed::<ReservationRow>();
-                self.reserved.add(row.reserved_time_s());
-                self.unused.add(row.unused_time_s());
-                self.down.merge(&charge.down);
+    pub fn add_charges(&mut self, table: Table, rows: &[Entry<'_>], charges: &[Charge]) {
+        for (row, charge) in rows.iter().zip(charges) {
+            self.used.merge(&charge.used);
+            self.billed.merge(&charge.billed);
+            match table {
+                Table::Processes => self.add_process(row.typed(), charge.used.seconds),
+                Table::Reservations => {
+                    let row = row.typed::<ReservationRow>();
+                    self.reserved.add(row.reserved_time_s());
+                    self.unused.add(row.unused_time_s());
+                    self.down.merge(&charge.down);
+                }
+                _ => self.holder_rows += charge.holder_rows,
             }
-            _ => self.holder_rows += charge.holder_rows,
         }
     }
 
     #[inline(always)]
     pub fn add_process(&mut self, row: Entry<'_, ProcessRow>, charged: Sum) {
         self.rows += 1;
-        match row.idle_time_s() {
-            Some(idle) => self.idle.add(Some(idle)),
-            None => self.undecided.merge(&charged),
-        }
-        self.memory_mib.reach(row.gpu_memory_max_mib().or(row.gpu_memory_mib()));
-        if charged.is_positive() {
+        let idle_s = row.idle_time_s();
+        self.idle.add(idle_s);
+        self.undecided.merge(if idle_s.is_none() { &charged } else { &Sum::UNKNOWN });
+        self.memory_mib.reach(row.gpu_memory_max_mib().or_else(|| row.gpu_memory_mib()));
+        if row.device_util_pct().is_some() && charged.is_positive() {
             self.util_pct.add(row.device_util_pct(), row.gpu_time_s());
         }
     }

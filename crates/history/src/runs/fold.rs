@@ -393,7 +393,7 @@ impl Fold for RunsFold<'_> {
         let wanted = utilization::with_columns(Stay::with_columns(ColumnSet::default()))
             .with(&[P::mig_uuid, P::user, P::job, P::pod, P::container, P::process_id])
             .with(&[P::process_name, P::command, P::kind, P::gpu_time_s, P::energy_j])
-            .with(&[P::gpu_memory_mib, P::gpu_memory_max_mib])
+            .with(&[P::gpu_index, P::gpu_memory_mib, P::gpu_memory_max_mib])
             .with(&[R::mig_uuid, R::owner, R::job, R::pod, R::pod_name, R::duration_s])
             .with(&[U::run_id, U::user, U::job, U::pod, U::name, U::command, U::pids])
             .with(&[U::run_start, U::running, U::duration_s, U::ending, U::exit_code])

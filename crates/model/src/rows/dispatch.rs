@@ -31,7 +31,7 @@ macro_rules! types {
             /// Where it has the columns that mean the same in every table.
             #[inline]
             pub fn common(self) -> &'static CommonColumns {
-                static ALL: [CommonColumns; Table::COUNT] = [$(CommonColumns::of($row::SPECS)),+];
+                const ALL: &[CommonColumns; Table::COUNT] = &[$(CommonColumns::of($row::SPECS)),+];
                 &ALL[self as usize]
             }
 

@@ -1,8 +1,8 @@
 //! Decodes one column of one row group, as numbers or as text, whichever the file has.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail, ensure};
+use bytes::Bytes;
+use fearless_simd::{Level, dispatch};
 use parquet::basic::{Compression, ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{
@@ -10,16 +10,15 @@ use parquet::data_type::{
     Int96Type,
 };
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::source::Source;
+use super::pages::Pages;
 use super::{coerce, dictionary};
 use model::block::{Cells, Name};
 
-/// Gives so many rows' cells, in place of the last.
-pub type Decoder = Box<dyn FnMut(usize, &mut Cells) -> Result<()>>;
+/// Gives the cells of the next so many rows.
+pub type Decoder = Box<dyn FnMut(usize) -> Result<Cells>>;
 
 /// The recorder writes at most 1 KiB in a cell.
 const LONGEST_TEXT: usize = 64 << 10;
@@ -36,7 +35,7 @@ pub enum Stored {
 }
 
 pub fn decoder(
-    source: &Arc<Source>,
+    bytes: Bytes,
     chunk: &ColumnChunkMetaData,
     (rows, row_groups): (usize, usize),
 ) -> Result<(Decoder, Stored)> {
@@ -57,21 +56,21 @@ pub fn decoder(
         "its file unpacks to over 32 MiB and 2 KiB a row, which no log does: shorten its texts"
     );
     let column = chunk.column_descr();
-    let pages = || SerializedPageReader::new(Arc::clone(source), chunk, rows, None);
+    let pages = || Pages::of(bytes.clone(), chunk, rows);
     macro_rules! values {
         ($type:ty) => {
-            ValueReader::<$type>::new(ColumnReaderImpl::new(
-                chunk.column_descr_ptr(),
-                Box::new(pages()?),
-            ))
+            ColumnReaderImpl::<$type>::new(chunk.column_descr_ptr(), Box::new(pages()?))
         };
     }
     let divisor = decimal_divisor(column);
     let nulls = chunk.statistics().and_then(Statistics::null_count_opt);
     let decoder = match (column.physical_type(), time_unit(column)) {
         (Physical::BYTE_ARRAY, _) => {
+            if let (Some(text), Some(0)) = (only_text(chunk), nulls) {
+                return Ok((coerce::constant(text), Stored::Texts));
+            }
             let decoder = match dictionary::as_codes(column, pages()?)? {
-                Some((codes, texts)) => coded_texts(ValueReader::new(codes), texts),
+                Some((codes, texts)) => coded_texts(codes, texts),
                 None => plain_texts(values!(ByteArrayType)),
             };
             return Ok((decoder, Stored::Texts));
@@ -81,16 +80,17 @@ pub fn decoder(
             return Ok((decoder, Stored::Times));
         }
         (Physical::INT64, Some(TimeUnit::MICROS)) => {
-            return Ok((numbers(values!(Int64Type), |time| *time as f64), Stored::Times));
+            return Ok((numbers(values!(Int64Type), |time| time as f64), Stored::Times));
         }
         (Physical::INT64, Some(unit)) => {
-            let decoder = numbers(values!(Int64Type), move |time| micros(*time, unit));
+            let decoder = numbers(values!(Int64Type), move |time| micros(time, unit));
             return Ok((decoder, Stored::Times));
         }
-        (Physical::INT64, None) => numbers(values!(Int64Type), move |n| *n as f64 / divisor),
-        (Physical::INT32, _) => numbers(values!(Int32Type), move |n| f64::from(*n) / divisor),
-        (Physical::DOUBLE, _) => numbers(values!(DoubleType), |number| *number),
-        (Physical::FLOAT, _) => numbers(values!(FloatType), |number| f64::from(*number)),
+        (Physical::INT64, None) if divisor == 1.0 => numbers(values!(Int64Type), |n| n as f64),
+        (Physical::INT64, None) => numbers(values!(Int64Type), move |n| n as f64 / divisor),
+        (Physical::INT32, _) => numbers(values!(Int32Type), move |n| f64::from(n) / divisor),
+        (Physical::DOUBLE, _) => numbers(values!(DoubleType), |number| number),
+        (Physical::FLOAT, _) => numbers(values!(FloatType), |number| f64::from(number)),
         (Physical::FIXED_LEN_BYTE_ARRAY, _)
             if column.converted_type() == ConvertedType::DECIMAL =>
         {
@@ -129,6 +129,13 @@ fn decimal_divisor(column: &ColumnDescriptor) -> f64 {
     10_f64.powi(column.type_scale().max(0))
 }
 
+/// The text of all its cells, if the footer shows that there is only one.
+pub fn only_text(chunk: &ColumnChunkMetaData) -> Option<&str> {
+    let statistics = chunk.statistics().filter(|it| it.null_count_opt() <= Some(0))?;
+    let lowest = statistics.min_bytes_opt().filter(|it| it.len() <= LONGEST_TEXT)?;
+    if Some(lowest) == statistics.max_bytes_opt() { str::from_utf8(lowest).ok() } else { None }
+}
+
 /// The lowest and the highest of its numbers, if the footer has them.
 pub fn bounds(chunk: &ColumnChunkMetaData) -> Option<(f64, f64)> {
     let column = chunk.column_descr();
@@ -146,10 +153,12 @@ pub fn bounds(chunk: &ColumnChunkMetaData) -> Option<(f64, f64)> {
 }
 
 fn numbers<T: DataType>(
-    mut values: ValueReader<T>,
-    number: impl Fn(&T::T) -> f64 + 'static,
+    mut values: ColumnReaderImpl<T>,
+    number: impl Fn(T::T) -> f64 + 'static,
 ) -> Decoder {
-    Box::new(move |rows, cells| values.read(rows, &mut cells.numbers, f64::NAN, &number))
+    Box::new(move |rows| {
+        Ok(Cells { numbers: read(&mut values, rows, f64::NAN, &number)?, ..Cells::default() })
+    })
 }
 
 /// `None` if it is past the limit.
@@ -159,18 +168,17 @@ pub fn name_of(text: &[u8]) -> Option<Name> {
 
 pub const TOO_LONG: &str = "it has a text of over 64 KiB, which no log does: shorten it";
 
-fn coded_texts(mut codes: ValueReader<Int32Type>, names: Vec<Name>) -> Decoder {
-    Box::new(move |rows, cells| {
-        cells.names.clone_from(&names);
-        codes.read(rows, &mut cells.codes, 0, |code| *code as u32)
+fn coded_texts(mut codes: ColumnReaderImpl<Int32Type>, names: Vec<Name>) -> Decoder {
+    Box::new(move |rows| {
+        let codes = read(&mut codes, rows, 0, |code| code as u32)?;
+        Ok(Cells { codes, names: names.clone(), ..Cells::default() })
     })
 }
 
-fn plain_texts(mut values: ValueReader<ByteArrayType>) -> Decoder {
-    Box::new(move |rows, Cells { codes, names, .. }| {
-        *names = vec![Name::default()];
-        let mut is_too_long = false;
-        values.read(rows, codes, 0, |text| {
+fn plain_texts(mut values: ColumnReaderImpl<ByteArrayType>) -> Decoder {
+    Box::new(move |rows| {
+        let (mut names, mut is_too_long) = (vec![Name::default()], false);
+        let codes = read(&mut values, rows, 0, |text| {
             if !is_too_long && names[names.len() - 1].as_bytes() != text.data() {
                 match name_of(text.data()) {
                     Some(name) => names.push(name),
@@ -180,45 +188,27 @@ fn plain_texts(mut values: ValueReader<ByteArrayType>) -> Decoder {
             names.len() as u32 - 1
         })?;
         ensure!(!is_too_long, TOO_LONG);
-        Ok(())
+        Ok(Cells { codes, names, ..Cells::default() })
     })
 }
 
-/// The crate's reader, which gives the values and the places of the nulls apart.
-struct ValueReader<T: DataType> {
-    reader: ColumnReaderImpl<T>,
-    present: Vec<T::T>,
-    /// 0 for each null.
-    levels: Vec<i16>,
-}
-
-impl<T: DataType> ValueReader<T> {
-    fn new(reader: ColumnReaderImpl<T>) -> Self {
-        Self { reader, present: Vec::new(), levels: Vec::new() }
+/// The cells of so many rows. The crate gives the values and the places of the nulls apart.
+#[inline]
+fn read<T: DataType, C: Copy>(
+    reader: &mut ColumnReaderImpl<T>,
+    rows: usize,
+    null: C,
+    cell: impl FnMut(T::T) -> C,
+) -> Result<Vec<C>> {
+    let (mut values, mut levels) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+    let (read, ..) = reader.read_records(rows, Some(&mut levels), None, &mut values)?;
+    ensure!(read == rows, "it has fewer values than rows");
+    // This reuses the values' memory.
+    let present: Vec<C> = dispatch!(Level::new(), _ => values.into_iter().map(cell).collect());
+    if present.len() == rows {
+        return Ok(present);
     }
-
-    #[inline]
-    fn read<C: Copy>(
-        &mut self,
-        rows: usize,
-        cells: &mut Vec<C>,
-        null: C,
-        cell: impl FnMut(&T::T) -> C,
-    ) -> Result<()> {
-        let Self { reader, present, levels } = self;
-        present.clear();
-        levels.clear();
-        let (read, ..) = reader.read_records(rows, Some(levels), None, present)?;
-        ensure!(read == rows, "it has fewer values than rows");
-        let mut present = present.iter().map(cell);
-        cells.clear();
-        if present.len() == rows {
-            cells.extend(present);
-        } else {
-            let or_null =
-                |level: &i16| if *level > 0 { present.next().unwrap_or(null) } else { null };
-            cells.extend(levels.iter().map(or_null));
-        }
-        Ok(())
-    }
+    let mut present = present.into_iter();
+    let or_null = |level: &i16| if *level > 0 { present.next().unwrap_or(null) } else { null };
+    Ok(levels.iter().map(or_null).collect())
 }

@@ -14,30 +14,24 @@ use model::column::Kind;
 const UNREADABLE: f64 = f64::INFINITY;
 
 pub fn to_kind(mut decode: Decoder, stored: Stored, kind: Kind) -> Result<Decoder> {
-    let convert: fn(&Cells, &mut Cells) = match (stored, kind) {
+    let convert: fn(&Cells) -> Cells = match (stored, kind) {
         (Stored::Times, Kind::Time)
         | (Stored::Numbers, Kind::Integer | Kind::Decimal)
         | (Stored::Texts, Kind::Text | Kind::FreeText) => return Ok(decode),
         (Stored::Times, _) => bail!("it holds times: cast it back to what it was"),
-        (Stored::Texts, Kind::Time) => |stored, cells| parse(stored, cells, time),
-        (Stored::Texts, _) => |stored, cells| parse(stored, cells, |text| text.parse().ok()),
+        (Stored::Texts, Kind::Time) => |stored| parse(stored, time),
+        (Stored::Texts, _) => |stored| parse(stored, |text| text.parse().ok()),
         (Stored::Numbers, Kind::Time) => keep_only_nulls,
         (Stored::Numbers, _) => spell,
     };
-    let mut stored = Cells::default();
-    Ok(Box::new(move |rows, cells| {
-        decode(rows, &mut stored)?;
-        convert(&stored, cells);
-        Ok(())
-    }))
+    Ok(Box::new(move |rows| Ok(convert(&decode(rows)?))))
 }
 
 /// The same text in every row.
 pub fn constant(text: &str) -> Decoder {
-    let text = Name::new(text);
-    Box::new(move |rows, cells| {
-        (cells.codes, cells.names) = (vec![0; rows], vec![text.clone()]);
-        Ok(())
+    let names = vec![Name::new(text)];
+    Box::new(move |rows| {
+        Ok(Cells { codes: vec![0; rows], names: names.clone(), ..Cells::default() })
     })
 }
 
@@ -48,8 +42,8 @@ fn time(text: &str) -> Option<f64> {
     Some(time.timestamp_micros() as f64)
 }
 
-fn parse(stored: &Cells, cells: &mut Cells, number: fn(&str) -> Option<f64>) {
-    cells.numbers.clear();
+fn parse(stored: &Cells, number: fn(&str) -> Option<f64>) -> Cells {
+    let mut cells = Cells::default();
     for run in stored.codes.chunk_by(u32::eq) {
         let number = match &*stored.names[run[0] as usize] {
             "" => f64::NAN,
@@ -57,19 +51,20 @@ fn parse(stored: &Cells, cells: &mut Cells, number: fn(&str) -> Option<f64>) {
         };
         cells.numbers.extend(run.iter().map(|_| number));
     }
+    cells
 }
 
 /// A bare number does not say in what unit it counts time.
-fn keep_only_nulls(stored: &Cells, cells: &mut Cells) {
+fn keep_only_nulls(stored: &Cells) -> Cells {
     let null_or_unreadable = |number: &f64| if number.is_nan() { f64::NAN } else { UNREADABLE };
-    cells.numbers = stored.numbers.iter().map(null_or_unreadable).collect();
+    Cells { numbers: stored.numbers.iter().map(null_or_unreadable).collect(), ..Cells::default() }
 }
 
-fn spell(stored: &Cells, cells: &mut Cells) {
-    cells.codes.clear();
-    cells.names.clear();
+fn spell(stored: &Cells) -> Cells {
+    let mut cells = Cells::default();
     for run in stored.numbers.chunk_by(|a, b| a.to_bits() == b.to_bits()) {
         cells.codes.extend(run.iter().map(|_| cells.names.len() as u32));
         cells.names.push(if run[0].is_nan() { Name::default() } else { run[0].to_string().into() });
     }
+    cells
 }

@@ -3,25 +3,24 @@
 //! The parquet crate only gives values. So it is handed the column's pages behind a dictionary
 //! whose values are 1, 2, 3 and so on.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::chunk::{TOO_LONG, name_of};
-use anyhow::Context;
+use super::pages::Pages;
+use anyhow::{Context, Result};
 use model::block::Name;
 use parquet::basic::{Encoding, Type as Physical};
-use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::column::page::{Page, PageReader};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::Int32Type;
-use parquet::errors::Result;
 use parquet::schema::types::{ColumnDescriptor, Type};
 
 /// The reader of the positions and the texts, of which the first is empty and stands for null.
 /// `None` unless every page refers to the dictionary.
 pub fn as_codes(
     column: &ColumnDescriptor,
-    mut pages: impl PageReader,
-) -> anyhow::Result<Option<(ColumnReaderImpl<Int32Type>, Vec<Name>)>> {
+    mut pages: Pages,
+) -> Result<Option<(ColumnReaderImpl<Int32Type>, Vec<Name>)>> {
     let Some(Page::DictionaryPage { buf, num_values, encoding, .. }) = pages.get_next_page()?
     else {
         return Ok(None);
@@ -29,20 +28,23 @@ pub fn as_codes(
     let texts = texts_in(&buf, num_values)?;
     let counting = (1..=num_values).flat_map(u32::to_le_bytes).collect();
     let dictionary = Page::DictionaryPage { buf: counting, num_values, encoding, is_sorted: true };
-    let mut held = VecDeque::from([dictionary]);
+    let mut held = vec![dictionary];
     while let Some(page) = pages.get_next_page()? {
         if !matches!(page.encoding(), Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY) {
             return Ok(None);
         }
-        held.push_back(page);
+        held.push(page);
     }
     let integers = Arc::new(Type::primitive_type_builder(column.name(), Physical::INT32).build()?);
     let column = ColumnDescriptor::new(integers, column.max_def_level(), 0, column.path().clone());
-    Ok(Some((ColumnReaderImpl::new(Arc::new(column), Box::new(HeldPages(held))), texts)))
+    Ok(Some((
+        ColumnReaderImpl::new(Arc::new(column), Box::new(Pages::new(held.into_iter().map(Ok)))),
+        texts,
+    )))
 }
 
 /// Each entry is its length in four bytes, and then its text.
-fn texts_in(mut page: &[u8], count: u32) -> anyhow::Result<Vec<Name>> {
+fn texts_in(mut page: &[u8], count: u32) -> Result<Vec<Name>> {
     const CUT_SHORT: &str = "its dictionary is cut short";
     let mut names = vec![Name::default()];
     for _ in 0..count {
@@ -53,33 +55,4 @@ fn texts_in(mut page: &[u8], count: u32) -> anyhow::Result<Vec<Name>> {
         page = rest;
     }
     Ok(names)
-}
-
-struct HeldPages(VecDeque<Page>);
-
-impl Iterator for HeldPages {
-    type Item = Result<Page>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.pop_front().map(Ok)
-    }
-}
-
-impl PageReader for HeldPages {
-    fn get_next_page(&mut self) -> Result<Option<Page>> {
-        Ok(self.0.pop_front())
-    }
-
-    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        Ok(self.0.front().map(|page| PageMetadata {
-            num_rows: None,
-            num_levels: Some(page.num_values() as usize),
-            is_dict: page.is_dictionary_page(),
-        }))
-    }
-
-    fn skip_next_page(&mut self) -> Result<()> {
-        self.0.pop_front();
-        Ok(())
-    }
 }

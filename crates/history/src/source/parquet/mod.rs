@@ -3,27 +3,27 @@
 mod chunk;
 mod coerce;
 mod dictionary;
+mod pages;
 pub mod paths;
 mod row_group;
-mod source;
 
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 pub use self::row_group::RowGroupReader;
 use self::row_group::TIMES;
-use self::source::Source;
-pub use self::source::has_magic;
 use super::file::LogFile;
 use super::warning::Warnings;
 use crate::filter::Filter;
 use crate::panics;
-use crate::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, checksum_at};
+use crate::parquet_notes::{CHECKSUMS_KEY, FORMAT_KEY, WRITER, checksum, checksum_at};
 use crate::source::ColumnSet;
 use crate::source::import::{HeaderOf, table_of_names};
 use model::block::time_of_micros;
@@ -42,6 +42,11 @@ enum Unusable {
     UnknownTable,
     #[error("its columns are not those of a table of gpulogd's")]
     NotALog,
+}
+
+pub fn has_magic(file: &File) -> bool {
+    let mut start = [0; 4];
+    file.read_exact_at(&mut start, 0).is_ok() && start == *b"PAR1"
 }
 
 /// `None`, with a warning, if it gives no rows. An error if the user named one that is no log.
@@ -63,7 +68,8 @@ pub fn open(file: &LogFile, warnings: &Warnings) -> Result<Option<ParquetFile>> 
 
 #[derive(Debug)]
 pub struct ParquetFile {
-    source: Arc<Source>,
+    file: Arc<File>,
+    size: u64,
     footer: ParquetMetaData,
     pub table: Table,
     /// Columns that its path gives, as in `host=node1/`. Programs leave those out of the file.
@@ -72,8 +78,8 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     fn open(file: Arc<File>, path: &Path) -> Result<Self, Unusable> {
-        let source = Source::new(file).map_err(|error| Unusable::Damaged(error.to_string()))?;
-        let footer = guarded(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&source)?));
+        let size = file.metadata().map_err(|error| Unusable::Damaged(error.to_string()))?.len();
+        let footer = guarded(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&*file)?));
         let footer = footer.map_err(|_| {
             Unusable::Damaged(
                 "its end is missing or damaged, as in a copy that was cut short".into(),
@@ -89,7 +95,7 @@ impl ParquetFile {
             HeaderOf::UnknownTable => return Err(Unusable::UnknownTable),
             HeaderOf::SomethingElse => return Err(Unusable::NotALog),
         };
-        let file = Self { source: Arc::new(source), footer, table, partitions };
+        let file = Self { file, size, footer, table, partitions };
         if file.leaf("timestamp").is_none() || file.leaf(table.start_column()).is_none() {
             return Err(Unusable::Untimed);
         }
@@ -104,7 +110,7 @@ impl ParquetFile {
     pub fn size_of(&self, group: usize) -> u64 {
         let rows = self.footer.file_metadata().num_rows().max(1);
         let share = self.footer.row_group(group).num_rows() as f64 / rows as f64;
-        (self.source.size as f64 * share.min(1.0)) as u64
+        (self.size as f64 * share.min(1.0)) as u64
     }
 
     /// The earliest start and the latest end of its rows, if the footer has them.
@@ -138,19 +144,19 @@ impl ParquetFile {
         notes.iter().find(|note| note.key == key)?.value.as_deref()
     }
 
-    /// Fails if the column's bytes in the row group are not those that `export` wrote.
-    fn verify(&self, group: usize, leaf: usize) -> Result<()> {
+    /// A column's bytes in a row group. Fails if they are not those that `export` wrote.
+    fn read_chunk(&self, group: usize, leaf: usize) -> Result<Bytes> {
+        let columns = self.footer.row_group(group).columns();
+        let (start, length) = columns[leaf].byte_range();
+        ensure!(start.saturating_add(length) <= self.size, "it reaches past the end of the file");
+        let mut bytes = vec![0; length as usize];
+        self.file.read_exact_at(&mut bytes, start)?;
         let writer = self.footer.file_metadata().created_by().unwrap_or_default();
-        let Some(checksums) = self.note(CHECKSUMS_KEY).filter(|_| writer.starts_with(WRITER))
-        else {
-            return Ok(());
-        };
-        let group_and_leaf = group * self.footer.row_group(group).num_columns() + leaf;
-        let (start, length) = self.footer.row_group(group).column(leaf).byte_range();
-        let is_intact =
-            Some(self.source.checksum(start, length)?) == checksum_at(checksums, group_and_leaf);
-        ensure!(is_intact, "its checksum is wrong");
-        Ok(())
+        if let Some(checksums) = self.note(CHECKSUMS_KEY).filter(|_| writer.starts_with(WRITER)) {
+            let written = checksum_at(checksums, group * columns.len() + leaf);
+            ensure!(Some(checksum(&bytes)) == written, "its checksum is wrong");
+        }
+        Ok(bytes.into())
     }
 
     /// The host of all its rows, if the footer or the path shows that there is only one.
@@ -169,12 +175,7 @@ impl ParquetFile {
 
     fn only_host_of(&self, group: usize) -> Option<&str> {
         let Some(leaf) = self.leaf("host") else { return self.partition("host") };
-        let statistics = self.footer.row_groups().get(group)?.columns().get(leaf)?.statistics()?;
-        let lowest = statistics.min_bytes_opt()?;
-        if Some(lowest) != statistics.max_bytes_opt() || statistics.null_count_opt() > Some(0) {
-            return None;
-        }
-        str::from_utf8(lowest).ok()
+        chunk::only_text(self.footer.row_groups().get(group)?.columns().get(leaf)?)
     }
 
     fn time_bounds(&self, group: usize, name: &str) -> Option<(DateTime<Utc>, DateTime<Utc>)> {

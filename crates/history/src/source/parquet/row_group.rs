@@ -3,6 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Context, Result, ensure};
+use fearless_simd::{Level, dispatch};
 
 use super::chunk::{self, Decoder, Stored};
 use super::{ParquetFile, coerce, guarded};
@@ -40,8 +41,8 @@ impl RowGroupReader {
             let decoder = guarded(|| {
                 let (decoder, stored) = match (file.leaf(name), file.partition(name)) {
                     (Some(leaf), _) => {
-                        file.verify(number, leaf)?;
-                        chunk::decoder(&file.source, group.column(leaf), (rows, file.row_groups()))?
+                        let bytes = file.read_chunk(number, leaf)?;
+                        chunk::decoder(bytes, group.column(leaf), (rows, file.row_groups()))?
                     }
                     (None, Some(text)) => (coerce::constant(text), Stored::Texts),
                     (None, None) => {
@@ -68,7 +69,7 @@ impl RowGroupReader {
         let mut with_impossible = Vec::new();
         for (position, decode, bounds) in &mut self.decoders {
             let (column, cells) = (self.table.columns()[*position], &mut block.columns[*position]);
-            let decoded = guarded(|| decode(block.len, cells));
+            let decoded = guarded(|| decode(block.len)).map(|decoded| *cells = decoded);
             let is_possible = decoded.and_then(|()| check(&cells.numbers, column.kind, bounds));
             if !is_possible.with_context(|| format!("column {}", column.name))? {
                 with_impossible.push(*position);
@@ -99,7 +100,8 @@ fn check(numbers: &[f64], kind: Kind, bounds: &RangeInclusive<f64>) -> Result<bo
     let lowest = bounds.start().max(possible(kind).start);
     let highest = bounds.end().min(possible(kind).end.next_down());
     // One pass without branches clears most columns.
-    if !numbers.iter().fold(false, |any, number| any | (*number < lowest) | (*number > highest)) {
+    let is_outside = |number: &&f64| (**number < lowest) | (**number > highest);
+    if dispatch!(Level::new(), _ => numbers.iter().filter(is_outside).count()) == 0 {
         return Ok(true);
     }
     // In a file without checksums, this is the only sign of some damage.
