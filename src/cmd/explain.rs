@@ -19,7 +19,7 @@ use history::filter::Filter;
 use history::frames::{Extent, Fold};
 use history::output::{Output, cannot_write};
 use history::runs::{Runs, first_look};
-use history::source::{ColumnSet, LogFile, Logs};
+use history::source::{LogFile, Logs};
 use model::UsageError;
 use model::range::Range;
 use model::rows::Table;
@@ -91,9 +91,8 @@ fn read(
     let scope = Scope::of(asked);
     if scope == Scope::Processes {
         let tables = [Table::Processes, Table::Reservations, Table::Runs];
-        let tables = tables.into_iter().fold(ColumnSet::default(), ColumnSet::with_table);
         let extent = first_look::around(logs, first_look::clue(logs)?, |part| {
-            let extent = logs::fold(part, || Extent::of(tables))?;
+            let extent = logs::fold(part, || Extent::of(&tables))?;
             let basis = extent.reach();
             Ok((extent, basis))
         })?;
@@ -116,7 +115,8 @@ fn read(
     let exempt_runs = exemptions.runs(&seen);
     remarks.extend(exemptions.unmatched().iter().map(|it| format!("--exempt {it} matches no run")));
     let (subject, has_undated_rows) = (subject(asked, &seen.runs), seen.runs.has_undated_rows);
-    let known = hindsight(logs, asked, end_asked(args, asked), &seen)?;
+    let until = logs::end_asked(&args.logs, asked).map(|until| until.timestamp_millis());
+    let known = hindsight(logs, asked, until, &seen)?;
     let begun =
         known.newcomers.iter().map(|(host, at)| format!("{} on {host}", logs.zone().show(*at)));
     if !known.newcomers.is_empty() {
@@ -206,12 +206,4 @@ fn subject(asked: &Filter, runs: &Runs) -> String {
         parts.push(format!("{noun} {}", values.join(", ")));
     }
     if parts.is_empty() { "all jobs".to_owned() } else { parts.join(", ") }
-}
-
-/// `--since 7d` asks about the days up to now. After a date, the logs end where they end.
-fn end_asked(args: &ExplainArgs, asked: &Filter) -> Option<i64> {
-    let now = Utc::now();
-    let until =
-        asked.range.until.or(args.logs.since.filter(|since| since.is_relative()).and(Some(now)));
-    until.map(|until| until.min(now).timestamp_millis())
 }

@@ -39,8 +39,7 @@ pub fn run(args: &RunsArgs) -> Result<ExitCode> {
         EventsFormat::Table => print::table(&listed, logs.zone(), &mut out)?,
         EventsFormat::Csv => print::csv(&listed, &mut out)?,
         EventsFormat::Json => {
-            let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
-            print::json(&listed, &Vec::from_iter(of_files.chain(remarks.clone())), &mut out)?;
+            print::json(&listed, &remarks::after_warnings(&logs, &remarks), &mut out)?;
         }
     }
     out.flush()?;

@@ -31,8 +31,7 @@ pub fn run(args: &EventsArgs) -> Result<ExitCode> {
     }
     let mut out = BufWriter::new(io::stdout().lock());
     if args.format == EventsFormat::Json {
-        let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
-        write_json(&chunks, &of_files.chain(remarks.clone()).collect::<Vec<_>>(), &mut out)?;
+        write_json(&chunks, &remarks::after_warnings(&logs, &remarks), &mut out)?;
     } else {
         Listing::new(args).write(&chunks, |_| true, &mut out)?;
     }

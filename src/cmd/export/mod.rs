@@ -64,9 +64,7 @@ pub fn run(mut args: ExportArgs) -> Result<ExitCode> {
         gathering.chunk_rows = LONGEST_CHUNK;
     }
     if args.logs.strict {
-        let charged = [Table::Processes, Table::Reservations].into_iter();
-        gathering.checked =
-            charged.fold(ColumnSet::default(), ColumnSet::with_table).showing_gaps();
+        gathering.checked = ColumnSet::of(&[Table::Processes, Table::Reservations]).showing_gaps();
     }
     let has_told_the_size = remarks::on_a_large_workbook(&plan, rows_to_expect(&gathering, &logs));
     let (chunks, totals) = read(&plan, &logs, &gathering)?;

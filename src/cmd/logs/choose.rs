@@ -8,7 +8,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::fold;
 use crate::cli::logs::LogArgs;
 use crate::probe::host::users;
-use history::filter::{Filter, RowsAt, RunChoice, RunSet};
+use history::filter::{Filter, RunChoice, RunSet};
+use history::frames::Extent;
 use history::runs::{Run, Runs, RunsFold, first_look};
 use history::source::Logs;
 use model::UsageError;
@@ -50,18 +51,18 @@ fn latest_runs(logs: &Logs, args: &LogArgs) -> Result<Runs> {
 }
 
 /// The rows that cover the filter's moment, if it has one.
-pub fn rows_at(logs: &Logs) -> Result<Option<RowsAt>> {
+pub fn rows_at(logs: &Logs) -> Result<Option<Extent>> {
     let Some(at) = logs.filter().at.and_then(DateTime::from_timestamp_millis) else {
         return Ok(None);
     };
     let table = if logs.has_table(Table::Gpus) { Table::Gpus } else { Table::Processes };
-    let mut rows = RowsAt::of(table);
+    let mut rows = Extent::of(&[table]);
     for longest in LONGEST_ROWS {
         let range =
             Range { since: Some(at - longest), until: Some(at + TimeDelta::milliseconds(1)) };
         let filter = Filter { at: logs.filter().at, ..logs.filter().of_everyone(range) };
         let filter = Filter { gpus: Default::default(), models: Default::default(), ..filter };
-        rows = logs.subset(logs.files_of(table, range)?, filter).fold(|| RowsAt::of(table))?;
+        rows = logs.subset(logs.files_of(table, range)?, filter).fold(|| Extent::of(&[table]))?;
         if rows.span().is_some() {
             break;
         }
@@ -70,7 +71,7 @@ pub fn rows_at(logs: &Logs) -> Result<Option<RowsAt>> {
 }
 
 /// Narrows the range to those rows or, if there are none, to the moment itself.
-pub fn narrow_to(logs: &mut Logs, rows: &RowsAt) {
+pub fn narrow_to(logs: &mut Logs, rows: &Extent) {
     let at = logs.filter().at.unwrap_or_default();
     let (since, until) = rows.span().map_or((at, at + 1), |span| (span.start, span.end));
     let [since, until] = [since, until].map(DateTime::from_timestamp_millis);
@@ -79,7 +80,7 @@ pub fn narrow_to(logs: &mut Logs, rows: &RowsAt) {
 
 /// Has the filter choose the runs that `--run` and `--last` mean, among those that were there in
 /// the rows `at`. Returns false if that leaves none.
-pub fn narrow_to_runs(logs: &mut Logs, args: &LogArgs, at: Option<&RowsAt>) -> Result<bool> {
+pub fn narrow_to_runs(logs: &mut Logs, args: &LogArgs, at: Option<&Extent>) -> Result<bool> {
     if !logs.has_table(Table::Processes) && !logs.has_table(Table::Reservations) {
         if args.picks_runs() {
             let flag = if args.last { "--last" } else { "--run" };

@@ -18,7 +18,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{log_dir, say, warn};
@@ -31,6 +31,7 @@ use history::source::import::Hints;
 use history::source::{Logs, Options, WarningKind, account_map};
 use model::UsageError;
 use model::block::Name;
+use model::range::Range;
 
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(700);
@@ -135,16 +136,15 @@ pub fn cover_the_range(logs: &Logs, args: &LogArgs, coverage: &mut Coverage) -> 
         }
         return Ok(());
     }
-    let (range, now) = (logs.filter().range, Utc::now());
-    coverage.asked.since = range.since;
-    coverage.asked.until = match range.until {
-        Some(until) => Some(until.min(now)),
-        // `7d` asks about the days up to now. After a date, the logs end where they end.
-        None if args.since.is_some_and(|since| since.is_relative()) => Some(now),
-        None => None,
-    };
+    coverage.asked = Range { until: end_asked(args, logs.filter()), ..logs.filter().range };
     coverage.silent = silent_hosts(logs, &coverage.hosts)?;
     Ok(())
+}
+
+/// `--since 7d` asks about the days up to now. After a date, the logs end where they end.
+pub fn end_asked(args: &LogArgs, asked: &Filter) -> Option<DateTime<Utc>> {
+    let (now, is_relative) = (Utc::now(), args.since.is_some_and(|since| since.is_relative()));
+    asked.range.until.or(is_relative.then_some(now)).map(|until| until.min(now))
 }
 
 fn silent_hosts(logs: &Logs, present: &BTreeSet<Name>) -> Result<Vec<EarlierHost>> {

@@ -70,6 +70,11 @@ pub fn idle_flags(logs: &Logs, args: &LogArgs) -> Vec<String> {
     remarks
 }
 
+/// The logs' warnings in full and then `remarks`, as JSON lists them.
+pub fn after_warnings(logs: &Logs, remarks: &[String]) -> Vec<String> {
+    logs.warnings().into_iter().map(|warning| warning.message).chain(remarks.to_vec()).collect()
+}
+
 /// The logs' warnings for a file that is passed on. Those about a log may quote a command line.
 pub fn for_others(logs: &Logs) -> Vec<String> {
     let of_kind = |kind| logs.warnings().into_iter().filter(move |warning| warning.kind == kind);

@@ -81,8 +81,7 @@ fn write(format: ReportFormat, totals: &Totals, logs: &Logs, out: &mut Output) -
     match format {
         ReportFormat::Csv => print::csv(totals, out)?,
         ReportFormat::Json => {
-            let of_files = logs.warnings().into_iter().map(|warning| warning.to_string());
-            print::json(totals, &Vec::from_iter(of_files.chain(totals.warnings.clone())), out)?;
+            print::json(totals, &logs::remarks::after_warnings(logs, &totals.warnings), out)?;
         }
         _ if totals.lines.is_empty() => {}
         _ => print::table(totals, out)?,

@@ -33,12 +33,11 @@ pub fn read(args: &ReportArgs, prices: &Prices, logs: &Logs) -> Result<String> {
     let (zone, filter) = (logs.zone(), logs.filter());
     let questions = [&overview::questions(logs, prices)[..], &questions(prices, logs)].concat();
     // The charts' bins have to fit the time in which the chosen processes ran.
-    let focus = match filter.picks_processes() {
-        true => {
-            Some(logs::fold(logs, Extent::of_processes_and_reservations)?.span.unwrap_or_default())
-        }
-        false => None,
-    };
+    let mut focus = None;
+    if filter.picks_processes() {
+        let extent = logs::fold(logs, || Extent::of(&[Table::Processes, Table::Reservations]))?;
+        focus = Some(extent.span().unwrap_or_default());
+    }
     let start =
         || (overview::start(&questions, prices, logs), History::new(args.show_commands, focus));
     let (folds, history) = logs::fold(logs, start)?;

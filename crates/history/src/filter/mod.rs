@@ -12,7 +12,7 @@ use model::range::Range;
 use model::rows::{ABSENT, EventColumn, EventRow, RunColumn, Table};
 use model::selection::GpuChoice;
 
-pub use self::runs::{RowsAt, RunSet};
+pub use self::runs::RunSet;
 pub use self::values::{FlagValues, Seen, Values};
 use crate::frames::{AccountMap, Accounts, pids_of};
 use crate::report::prices::has_words;

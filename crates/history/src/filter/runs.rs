@@ -1,17 +1,13 @@
 //! `--run`, `--last` and `--at`, which take a first reading to become a filter on rows.
 
-use std::collections::BTreeMap;
-
-use anyhow::Result;
 use foldhash::HashMap;
 use model::block::{Name, View};
 use model::periods::{DAY, Period};
 use model::rows::{EventRow, RunRow, Table};
 
 use super::is_spelling_of;
-use crate::frames::{Fold, Frame, NOTICED_WITHIN};
+use crate::frames::{Extent, NOTICED_WITHIN};
 use crate::runs::{Label, Run, Runs};
-use crate::source::ColumnSet;
 
 /// Some runs, in a form that tells whether a row is theirs.
 #[derive(Debug, Default)]
@@ -108,45 +104,10 @@ impl Runs {
     }
 
     /// Whether a run had one of the chosen GPUs in the rows that cover a moment.
-    pub fn was_there(&self, run: &Run, rows: &RowsAt) -> bool {
+    pub fn was_there(&self, run: &Run, rows: &Extent) -> bool {
         self.stays_of(run).filter(|stay| stay.is_chosen).any(|stay| {
-            let period = rows.by_host.get(&self.hosts[stay.host].host);
-            period.is_some_and(|period| stay.periods().meet(*period))
+            let period = rows.hosts.get(&self.hosts[stay.host].host).copied().flatten();
+            period.is_some_and(|period| stay.periods().meet(period))
         })
-    }
-}
-
-/// Finds the time of the rows that a filter's `at` leaves.
-pub struct RowsAt {
-    table: Table,
-    by_host: BTreeMap<Name, Period>,
-}
-
-impl RowsAt {
-    pub fn of(table: Table) -> Self {
-        Self { table, by_host: BTreeMap::new() }
-    }
-
-    pub fn span(&self) -> Option<Period> {
-        self.by_host.values().copied().reduce(Period::joined)
-    }
-}
-
-impl Fold for RowsAt {
-    fn wanted(&self) -> ColumnSet {
-        ColumnSet::default().with_table(self.table)
-    }
-
-    fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
-        for row in frame.table(self.table) {
-            let period = self.by_host.entry(frame.host.clone()).or_insert(row.period);
-            *period = period.joined(row.period);
-        }
-        Ok(())
-    }
-
-    fn merge(&mut self, other: Self) -> Result<()> {
-        self.by_host.extend(other.by_host);
-        Ok(())
     }
 }

@@ -37,7 +37,7 @@ pub fn with_columns(wanted: ColumnSet) -> ColumnSet {
 /// The same, unless each table has only one source and no row can have a rival.
 pub fn columns_for(logs: &Logs, wanted: ColumnSet) -> ColumnSet {
     let has_rivals = |table: Table| {
-        let files = logs.holding(ColumnSet::default().with_table(table));
+        let files = logs.holding(ColumnSet::of(&[table]));
         let source = |file: &crate::source::LogFile| match (&file.name, file.dataset()) {
             (None, None) => Err(file.path.clone()),
             (_, dataset) => Ok(dataset),

@@ -1,6 +1,6 @@
 //! A cheap first look: the hosts and the time in which some rows appear.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use chrono::DateTime;
@@ -14,32 +14,37 @@ use crate::filter::{Filter, HostPattern};
 use crate::source::ColumnSet;
 
 pub struct Extent {
-    tables: ColumnSet,
-    pub hosts: BTreeSet<Name>,
-    pub span: Option<Period>,
+    tables: Vec<Table>,
+    /// Each with the time of its rows, if they have dates.
+    pub hosts: BTreeMap<Name, Option<Period>>,
     longest_row: i64,
     has_undated_rows: bool,
 }
 
 impl Extent {
     /// Of the chosen rows in these tables.
-    pub fn of(tables: ColumnSet) -> Self {
-        Self { tables, hosts: BTreeSet::new(), span: None, longest_row: 0, has_undated_rows: false }
+    pub fn of(tables: &[Table]) -> Self {
+        Self {
+            tables: tables.to_vec(),
+            hosts: BTreeMap::new(),
+            longest_row: 0,
+            has_undated_rows: false,
+        }
     }
 
-    pub fn of_processes_and_reservations() -> Self {
-        Self::of(ColumnSet::default().with_table(Table::Processes).with_table(Table::Reservations))
+    pub fn span(&self) -> Option<Period> {
+        self.hosts.values().flatten().copied().reduce(Period::joined)
     }
 
     /// Its time, and a row on either side.
     pub fn reach(&self) -> Option<Period> {
-        self.span.map(|span| span.widened(self.longest_row))
+        self.span().map(|span| span.widened(self.longest_row))
     }
 
     /// `asked`, narrowed to those hosts and to just around that time.
     pub fn surroundings(&self, asked: &Filter) -> Filter {
         let mut range = asked.range;
-        if let (Some(span), false) = (self.span, self.has_undated_rows) {
+        if let (Some(span), false) = (self.span(), self.has_undated_rows) {
             // The row before shows who was there already. Another tool's log of the GPUs is not
             // in step with its log of the processes.
             let since = DateTime::from_timestamp_millis(span.start - self.longest_row - MINUTE);
@@ -47,24 +52,26 @@ impl Extent {
             let until = range.until.into_iter().chain(until).min();
             range = Range { since: range.since.max(since), until };
         }
-        let hosts = self.hosts.iter().map(|host| HostPattern::exactly(host)).collect();
+        let hosts = self.hosts.keys().map(|host| HostPattern::exactly(host)).collect();
         Filter { range, hosts, ..asked.clone() }
     }
 }
 
 impl Fold for Extent {
     fn wanted(&self) -> ColumnSet {
-        self.tables
+        ColumnSet::of(&self.tables)
     }
 
     fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
-        let tables = Table::ALL.into_iter().filter(|table| self.tables.has_table(*table));
-        for entry in tables.flat_map(|table| frame.table(table)).filter(|entry| entry.is_chosen) {
+        let entries = self.tables.iter().flat_map(|table| frame.table(*table));
+        for entry in entries.filter(|entry| entry.is_chosen) {
             if self.hosts.is_empty() {
-                self.hosts.insert(frame.host.clone());
+                self.hosts.insert(frame.host.clone(), None);
+            }
+            for span in self.hosts.values_mut() {
+                *span = Period::around(*span, frame.span.and(Some(entry.period)));
             }
             self.has_undated_rows |= frame.span.is_none();
-            self.span = Period::around(self.span, frame.span.and(Some(entry.period)));
             self.longest_row = self.longest_row.max(entry.period.millis());
         }
         Ok(())
@@ -73,7 +80,6 @@ impl Fold for Extent {
     fn merge(&mut self, other: Self) -> Result<()> {
         self.hosts.extend(other.hosts);
         self.has_undated_rows |= other.has_undated_rows;
-        self.span = Period::around(self.span, other.span);
         self.longest_row = self.longest_row.max(other.longest_row);
         Ok(())
     }

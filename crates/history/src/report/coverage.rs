@@ -10,9 +10,10 @@ use model::periods::{MINUTE, Period};
 use model::range::Range;
 use model::rows::{GpuRow, Table};
 
-use super::exact::{Amount, SECONDS_PER_HOUR, Sum, Total, totals};
+use super::exact::{Amount, SECONDS_PER_HOUR, Sum, Total};
 use super::keys::ordinal;
 use super::lines::model_of;
+use super::sums::Sums;
 use super::totals::{By, Totals};
 use crate::fleet::{self, ROWS_MISSED};
 use crate::frames::{Fold, Frame, Roster};
@@ -230,7 +231,7 @@ pub struct LastRows(pub Vec<EarlierHost>);
 
 impl Fold for LastRows {
     fn wanted(&self) -> ColumnSet {
-        ColumnSet::default().with_table(Table::Gpus)
+        ColumnSet::of(&[Table::Gpus])
     }
 
     fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
@@ -256,11 +257,11 @@ impl Fold for LastRows {
 #[derive(Default)]
 pub struct Recorded {
     /// Of the host that is being read, by GPU.
-    each: Vec<GpuTime>,
+    each: Vec<Sums>,
     most_at_once: usize,
     /// The time of its rows without readings, as of a lost GPU.
     unread_s: f64,
-    pub all: GpuTime,
+    pub all: Sums,
     pub gpus: usize,
     pub hosts: BTreeSet<Name>,
     pub by_host: BTreeMap<Name, HostTime>,
@@ -270,36 +271,15 @@ pub struct Recorded {
     doubled: Option<(Name, Sum, Period)>,
 }
 
-totals! {
-    #[derive(Clone, Copy, Default)]
-    pub struct GpuTime {
-        pub rows: u64,
-        pub amount: Amount,
-        pub span: Option<Period>,
-        has_intervals: bool,
-    }
-}
-
-impl GpuTime {
-    /// Rows without times can have a length too.
-    pub fn covers_time(&self) -> bool {
-        self.has_intervals || self.amount.seconds.is_positive()
-    }
-}
-
 impl Recorded {
     #[inline]
     pub fn add(&mut self, frame: &Frame<'_>) {
-        self.each.resize(frame.roster.gpus().len(), GpuTime::default());
+        self.each.resize_with(frame.roster.gpus().len(), Sums::default);
         for row in frame.rows::<GpuRow>() {
-            let (amount, span) =
-                (Amount::of(row.duration_s(), row.energy_j()), frame.span.and(Some(row.period)));
-            self.each[row.gpu].merge(&GpuTime {
-                rows: 1,
-                amount,
-                span,
-                has_intervals: row.period.millis() > 0,
-            });
+            let sums = &mut self.each[row.gpu];
+            sums.rows += 1;
+            sums.used.merge(&Amount::of(row.duration_s(), row.energy_j()));
+            sums.reach(frame.span.and(Some(row.period)));
             if row.duration_s() == Some(0.0) {
                 self.unread_s += row.period.seconds();
             }
@@ -326,18 +306,18 @@ impl Recorded {
                 self.hosts_without_intervals.insert(host.clone());
             }
             if let Some(span) =
-                time.span.filter(|span| time.amount.seconds.or_zero() > span.seconds() * 1.01 + 1.0)
+                time.span.filter(|span| time.used.seconds.or_zero() > span.seconds() * 1.01 + 1.0)
             {
-                self.doubled.get_or_insert((host.clone(), time.amount.seconds, span));
+                self.doubled.get_or_insert((host.clone(), time.used.seconds, span));
             }
         }
         self.gpus = places.len().max(self.most_at_once);
         let mut models: Vec<_> = places.into_values().collect();
         models.resize(self.gpus, models.last().cloned().unwrap_or_default());
-        let GpuTime { rows, amount, span, .. } = self.all;
+        let Sums { rows, used, span, .. } = self.all;
         if let Some(span) = span {
             let (first_start, last_end) = (words::time(span.start), words::time(span.end));
-            let (seconds, unread_s) = (amount.seconds.or_zero(), self.unread_s);
+            let (seconds, unread_s) = (used.seconds.or_zero(), self.unread_s);
             let row_length = TimeDelta::milliseconds(
                 (1e3 * (seconds + unread_s) / rows as f64).clamp(0.0, 1e12) as i64,
             );

@@ -112,11 +112,11 @@ fn is_free(row: Entry<'_, GpuRow>, held_s: Option<f64>) -> Option<bool> {
 
 impl Groups {
     pub fn new(keys: Keys, figures: &[Figure]) -> Self {
-        let wanted = keys.with_columns(ColumnSet::times());
+        let times = ColumnSet::of(&Table::ALL);
+        let wanted = keys.with_columns(times);
         let key_columns = Table::ALL.map(|table| {
-            let is_key = |at: &usize| {
-                wanted.uses_column(table, *at) && !ColumnSet::times().uses_column(table, *at)
-            };
+            let is_key =
+                |at: &usize| wanted.uses_column(table, *at) && !times.uses_column(table, *at);
             (0..table.columns().len()).filter(is_key).collect()
         });
         Self {

@@ -183,11 +183,11 @@ impl<'a> Report<'a> {
         totals.unmetered_hours = self.prices.bill.of(&totals.total).unmetered.hours();
         if self.whole_gpus {
             span.merge(&all.span);
-            totals.unmetered_hours = all.amount.unmetered.hours();
+            totals.unmetered_hours = all.used.unmetered.hours();
             totals.span = Coverage {
                 gpus: self.recorded.gpus,
                 hosts: self.recorded.hosts.clone(),
-                seconds: if all.covers_time() { all.amount.seconds.value() } else { None },
+                seconds: if all.covers_time() { all.used.seconds.value() } else { None },
                 rows: all.rows,
                 ..Coverage::default()
             };
@@ -215,7 +215,7 @@ impl<'a> Report<'a> {
         let shown = |seconds: Sum| seconds.hours().filter(|hours| *hours >= 0.001);
         // Two tools' samples begin and end a little apart.
         let slack_s = match self.logs.files_to_read().iter().any(|file| file.is_another_tools()) {
-            true => 5.0 + 0.01 * self.recorded.all.amount.seconds.or_zero(),
+            true => 5.0 + 0.01 * self.recorded.all.used.seconds.or_zero(),
             false => 1.0,
         };
         if let Some(hours) = overcharged.hours().filter(|_| overcharged.or_zero() > slack_s) {

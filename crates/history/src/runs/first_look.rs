@@ -139,11 +139,10 @@ fn time_of_jobs(logs: &Logs, jobs: Vec<String>) -> Result<Option<Period>> {
     let processes = ProcessFilter { jobs: jobs.into_iter().collect(), ..ProcessFilter::default() };
     let filter = Filter { processes, range: logs.filter().range, ..Filter::default() };
     let index = logs.subset(files, filter);
-    let tables = [Table::Events, Table::Processes, Table::Reservations];
-    let wanted = tables.into_iter().fold(ColumnSet::default(), ColumnSet::with_table);
-    let extent = index.fold(|| Extent::of(wanted))?;
+    let extent =
+        index.fold(|| Extent::of(&[Table::Events, Table::Processes, Table::Reservations]))?;
     let has_each = index.filter().processes.flags().iter().all(|flag| flag.unmatched.is_empty());
-    Ok(extent.span.filter(|_| has_each && index.warnings().is_empty()))
+    Ok(extent.span().filter(|_| has_each && index.warnings().is_empty()))
 }
 
 /// The events, and the files that may have a job of which those say nothing: the events may begin

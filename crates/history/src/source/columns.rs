@@ -17,9 +17,9 @@ const _: () = assert!(Table::MOST_COLUMNS <= u64::BITS as usize);
 impl ColumnSet {
     pub const EVERYTHING: Self = Self { used: [u64::MAX; _], checked: [0; _] };
 
-    /// Every table, and no more than its times.
-    pub fn times() -> Self {
-        Table::ALL.into_iter().fold(Self::default(), Self::with_table)
+    /// These tables, and no more than their times.
+    pub fn of(tables: &[Table]) -> Self {
+        tables.iter().copied().fold(Self::default(), Self::with_table)
     }
 
     pub fn with_table(mut self, table: Table) -> Self {

@@ -8,6 +8,7 @@ use crate::filter::Filter;
 use crate::frames::Extent;
 use crate::source::ColumnSet;
 use anyhow::Result;
+use model::rows::Table;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
@@ -52,9 +53,8 @@ impl Logs {
         let mut to_read = self.of_first_and_last_days(by_day)?;
         to_read.extend(others.iter().copied().filter(|file| file.is_export()).cloned());
         to_read.extend(last_of_each_host(others).cloned());
-        let extent =
-            self.subset(to_read, Filter::default()).fold(|| Extent::of(ColumnSet::times()))?;
-        let ends = extent.span.into_iter().flat_map(|span| [span.start, span.end]);
+        let extent = self.subset(to_read, Filter::default()).fold(|| Extent::of(&Table::ALL))?;
+        let ends = extent.span().into_iter().flat_map(|span| [span.start, span.end]);
         times.extend(ends.map(DateTime::from_timestamp_millis));
         let known = || times.iter().flatten().copied();
         Ok(known().min().zip(known().max()))

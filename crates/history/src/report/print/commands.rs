@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::grid::cut;
 use crate::report::totals::Line;
+use crate::words::shortened;
 
 const OMITTED: &str = "…";
 
@@ -43,20 +43,20 @@ pub fn shorten(lines: &[&Line], widest: usize) -> Vec<String> {
             family.common.retain(|piece| own.contains(piece));
         }
     }
-    let mut shortened = Vec::with_capacity(lines.len());
+    let mut commands = Vec::with_capacity(lines.len());
     for line in lines {
         let (user, command) = (line.labels.user(), line.labels.command());
         let family = &families[&(user, program_and_script(command))];
-        shortened.push(if !family.has_long_command {
+        commands.push(if !family.has_long_command {
             command.to_owned()
         } else if family.has_variants {
             differing_part(command, family)
         } else {
             let words: Vec<_> = command.split(' ').map(file_name).collect();
-            cut(words.join(" ").into(), widest)
+            shortened(&words.join(" "), widest)
         });
     }
-    shortened
+    commands
 }
 
 /// Without their directories. The script is the first argument that is no flag or flag's value.

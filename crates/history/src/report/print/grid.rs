@@ -1,11 +1,9 @@
 //! Aligned columns for a terminal.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
+use crate::words::shortened;
 use unicode_width::UnicodeWidthStr;
-
-use model::text::escape_controls;
 
 pub const UNKNOWN: &str = "-";
 const GAP: &str = "  ";
@@ -50,9 +48,9 @@ impl FromIterator<String> for Cells {
 impl GridColumn {
     /// Text from the logs, made inert and cut to `widest` characters.
     pub fn text<T: AsRef<str>>(title: &str, widest: usize, cells: impl Iterator<Item = T>) -> Self {
-        let cell = |text: T| match escape_controls(text.as_ref()) {
-            text if text.is_empty() => UNKNOWN.to_owned(),
-            text => cut(text, widest),
+        let cell = |text: T| match text.as_ref() {
+            "" => UNKNOWN.to_owned(),
+            text => shortened(text, widest),
         };
         Self { title: title.to_owned(), right_aligned: false, cells: cells.map(cell).collect() }
     }
@@ -84,14 +82,6 @@ impl GridColumn {
     pub fn is_unknown(&self) -> bool {
         self.cells.iter().all(|cell| cell == UNKNOWN)
     }
-}
-
-/// To `widest` characters, the last of which is then an ellipsis.
-pub fn cut(text: Cow<'_, str>, widest: usize) -> String {
-    if text.chars().count() <= widest {
-        return text.into_owned();
-    }
-    text.chars().take(widest - 1).chain(['…']).collect()
 }
 
 /// Of these columns, each with the gap that follows it.

@@ -15,6 +15,7 @@ use crate::source::warning::Warnings;
 use crate::source::{Decoder, parquet};
 use model::block::Block;
 use model::periods::Period;
+use model::rows::Table;
 
 type Span = (DateTime<Utc>, DateTime<Utc>);
 
@@ -120,8 +121,11 @@ fn starts_in(parquet: &ParquetFile, (first, last): Span) -> bool {
 fn span_of_rows(file: &LogFile) -> Result<Option<Span>> {
     let (hints, filter, warnings, progress) = &Default::default();
     let span = |block: Block| Ok(block.rows().filter_map(|it| it.period()).reduce(Period::joined));
-    let spans =
-        Decoder { hints, filter, warnings, progress }.read(file, &ColumnSet::times(), &span)?;
+    let spans = Decoder { hints, filter, warnings, progress }.read(
+        file,
+        &ColumnSet::of(&Table::ALL),
+        &span,
+    )?;
     let Some(span) = spans.kept.into_iter().flatten().reduce(Period::joined) else {
         return Ok(None);
     };

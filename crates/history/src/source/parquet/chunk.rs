@@ -66,7 +66,8 @@ pub fn decoder(
     let nulls = chunk.statistics().and_then(Statistics::null_count_opt);
     let decoder = match (column.physical_type(), time_unit(column)) {
         (Physical::BYTE_ARRAY, _) => {
-            if let (Some(text), Some(0)) = (only_text(chunk), nulls) {
+            let is_exact = chunk.statistics().is_some_and(Statistics::max_is_exact);
+            if let (Some(text), Some(0), true) = (only_text(chunk), nulls, is_exact) {
                 return Ok((coerce::constant(text), Stored::Texts));
             }
             let decoder = match dictionary::as_codes(column, pages()?)? {
@@ -90,7 +91,7 @@ pub fn decoder(
         (Physical::INT64, None) => numbers(values!(Int64Type), move |n| n as f64 / divisor),
         (Physical::INT32, _) => numbers(values!(Int32Type), move |n| f64::from(n) / divisor),
         (Physical::DOUBLE, _) => numbers(values!(DoubleType), |number| number),
-        (Physical::FLOAT, _) => numbers(values!(FloatType), |number| f64::from(number)),
+        (Physical::FLOAT, _) => numbers(values!(FloatType), f64::from),
         (Physical::FIXED_LEN_BYTE_ARRAY, _)
             if column.converted_type() == ConvertedType::DECIMAL =>
         {

@@ -128,7 +128,7 @@ impl ParquetFile {
     /// When its first row starts.
     pub fn first_start(&self) -> Option<DateTime<Utc>> {
         self.footer.row_groups().first()?;
-        let mut reader = RowGroupReader::new(self, 0, &ColumnSet::times()).ok()?;
+        let mut reader = RowGroupReader::new(self, 0, &ColumnSet::of(&Table::ALL)).ok()?;
         reader.next_block().ok()??.row(0).time_at(self.table.common().start)
     }
 
