@@ -2,9 +2,16 @@
 
 use std::fs::{self, File};
 
-use super::{ARCHIVE, archived};
+use model::rows::GpuRow;
+use parquet::basic::Compression;
+use parquet::data_type::{DoubleType, Int64Type};
+use parquet::file::properties::{WriterProperties, WriterVersion};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+
+use super::{ARCHIVE, DAY, archived};
 use crate::explain::planted::cluster::Cluster;
-use crate::export::site::{Site, gpu, process};
+use crate::export::site::{Site, gpu, minute, process};
 use crate::support::{assert_mentions, run};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
@@ -148,4 +155,68 @@ fn a_host_that_has_fallen_silent_is_named() {
     }
     let report = site.run("report tree --by user --since 2026-03-06").expect_code(0);
     assert_mentions(&report.stderr, &["b end 2026-03-02 01:00:00"]);
+}
+
+/// Parquet is read without the processes' `gpu_index` for as long as their UUIDs will do.
+#[test]
+fn a_process_whose_gpu_has_no_rows_or_no_uuid_keeps_its_index() {
+    for uuid in ["GPU-without-rows", ""] {
+        let site = archived(1);
+        let other = |minute| GpuRow { gpu_uuid: uuid.to_owned(), ..gpu("a", 5, DAY + minute) };
+        site.log("a", DAY, &Vec::from_iter((0..60).map(|minute| process(&other(minute), 8))));
+        site.run(ARCHIVE).expect_code(0);
+        let command = "report {} --by gpu,user --format csv";
+        assert_same(&site, command, ["logs", "tree"]);
+        assert_mentions(
+            &site.run(&command.replace("{}", "tree")).stdout,
+            &[&format!("a,5,{uuid},")],
+        );
+    }
+}
+
+/// In the format's second version, a page's nulls are not packed with its values.
+#[test]
+fn pages_of_either_version_and_however_small() {
+    const SCHEMA: &str = "message gpus {
+        required int64 timestamp (timestamp(millis, true));
+        required int64 interval_start (timestamp(millis, true));
+        required double duration_s;
+        optional double energy_j;
+    }";
+    let starts: Vec<i64> = (0..60).map(|at| minute(at).unwrap().timestamp_millis()).collect();
+    let ends: Vec<i64> = starts.iter().map(|start| start + 60_000).collect();
+    // The first pages have nothing but nulls.
+    let is_known: Vec<i16> = (0..60).map(|at| i16::from(at >= 20 && at % 2 == 0)).collect();
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        let properties = WriterProperties::builder()
+            .set_writer_version(version)
+            .set_compression(Compression::ZSTD(Default::default()))
+            .set_dictionary_enabled(false)
+            .set_write_batch_size(10)
+            .set_data_page_row_count_limit(10);
+        let site = Site::new();
+        let (file, schema) = (File::create(site.path("gpus.parquet")), parse_message_type(SCHEMA));
+        let mut writer = SerializedFileWriter::new(
+            file.unwrap(),
+            schema.unwrap().into(),
+            properties.build().into(),
+        )
+        .unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        for times in [&ends, &starts] {
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<Int64Type>().write_batch(times, None, None).unwrap();
+            column.close().unwrap();
+        }
+        for (values, levels) in [(&[60.0; 60][..], None), (&[180_000.0; 20], Some(&is_known[..]))] {
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<DoubleType>().write_batch(values, levels, None).unwrap();
+            column.close().unwrap();
+        }
+        group.close().unwrap();
+        writer.close().unwrap();
+        let report = site.run("report gpus.parquet --strict --format json").expect_code(0).json();
+        let row = &report["rows"][0];
+        assert_eq!((&row["hours"], &row["energy_kwh"]), (&1.0.into(), &1.0.into()), "{version:?}");
+    }
 }

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::scratch::*;
+use crate::export::site::{Site, gpu};
 use crate::support::{assert_mentions, assert_near, gpulogd, run};
 
 /// One GPU's minute. Times are in seconds.
@@ -209,4 +210,24 @@ fn a_bill_says_by_how_much_coarse_rows_leave_it_open_or_cross_its_ends() {
         &warnings.concat(),
         &["0.750 GPU-hours into the range", "0.500 GPU-hours past"],
     );
+}
+
+/// Sums this large are rounded, so the order of their terms shows in the last digit.
+#[test]
+fn a_large_total_is_the_same_on_any_number_of_cores() {
+    let site = Site::new();
+    for number in 0..23 {
+        // The first hosts take the longest.
+        let (host, minutes) = (format!("node{number:02}"), 20 + 2000 / (1 + number * number));
+        let energy_j = Some(123_456_789.123_4 * (1 + number * 7 % 23) as f64);
+        let rows = (0..minutes).map(|minute| GpuRow { energy_j, ..gpu(&host, 0, minute) });
+        site.log(&host, 0, &Vec::from_iter(rows));
+    }
+    let on = |cores| {
+        let mut command = site.command("report logs --by model --format csv");
+        run(command.env("RAYON_NUM_THREADS", cores)).expect_code(0).stdout
+    };
+    for cores in ["2", "3", "5", "8", "16"] {
+        assert_eq!(on(cores), on("1"), "{cores} cores");
+    }
 }
