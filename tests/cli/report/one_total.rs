@@ -218,13 +218,15 @@ fn a_large_total_is_the_same_on_any_number_of_cores() {
     let site = Site::new();
     for number in 0..23 {
         // The first hosts take the longest.
-        let (host, minutes) = (format!("node{number:02}"), 20 + 2000 / (1 + number * number));
-        let energy_j = Some(123_456_789.123_4 * (1 + number * 7 % 23) as f64);
-        let rows = (0..minutes).map(|minute| GpuRow { energy_j, ..gpu(&host, 0, minute) });
-        site.log(&host, 0, &Vec::from_iter(rows));
+        let (host, step) = (format!("node{number:02}"), if number < 3 { 1 } else { 60 });
+        let row = |minute: i32| {
+            let energy_j = Some(f64::from(number * 1440 + minute + 1).sqrt() * 1e8);
+            GpuRow { energy_j, ..gpu(&host, 0, minute.into()) }
+        };
+        site.log(&host, 0, &Vec::from_iter((0..1440).step_by(step).map(row)));
     }
     let on = |cores| {
-        let mut command = site.command("report logs --by model --format csv");
+        let mut command = site.command("report logs --by hour --format csv");
         run(command.env("RAYON_NUM_THREADS", cores)).expect_code(0).stdout
     };
     for cores in ["2", "3", "5", "8", "16"] {
