@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use model::rows::GpuRow;
+use model::rows::{GpuRow, ProcessRow};
 use parquet::basic::Compression;
 use parquet::data_type::{DoubleType, Int64Type};
 use parquet::file::properties::{WriterProperties, WriterVersion};
@@ -219,4 +219,19 @@ fn pages_of_either_version_and_however_small() {
         let row = &report["rows"][0];
         assert_eq!((&row["hours"], &row["energy_kwh"]), (&1.0.into(), &1.0.into()), "{version:?}");
     }
+}
+
+/// It is read only where some column that is always read has a null.
+#[test]
+fn the_last_memory_of_a_process_stands_in_for_an_unknown_peak() {
+    let site = archived(1);
+    let row = |minute| ProcessRow {
+        gpu_memory_mib: Some(70_000.0),
+        gpu_memory_max_mib: None,
+        ..process(&gpu("a", 0, minute), 7)
+    };
+    site.log("a", 0, &[process(&gpu("a", 0, 0), 7), row(1)]);
+    site.run("export logs --format parquet --partitioned -o other").expect_code(0);
+    let report = site.run("report other --by user --format json").expect_code(0).json();
+    assert_eq!(report["rows"][0]["peak_process_memory_mib"], 70_000.0);
 }

@@ -22,6 +22,9 @@ const CHARGED_TABLES: [Table; 3] = [Table::Gpus, Table::Processes, Table::Reserv
 /// Far enough for memory to answer in time.
 const ROWS_AHEAD: usize = 48;
 
+/// The processor can follow this many of a table's columns by itself.
+const FOLLOWED_COLUMNS: usize = 7;
+
 pub struct Cutter<'a, 'r> {
     reading: &'r Reading<'a>,
     host: Name,
@@ -54,7 +57,7 @@ impl<'a, 'r> Cutter<'a, 'r> {
         }
         // A process's UUID is enough to find a GPU that has rows of its own.
         let has_uuids = wanted.has_table(Table::Gpus) && filter.gpus.is_empty();
-        wanted.checking(&[ProcessColumn::gpu_index]).with_positions(|table| {
+        wanted.with_spare(&[ProcessColumn::gpu_index]).with_positions(|table| {
             let (at, is_spared) = (table.common(), has_uuids && table == Table::Processes);
             [at.host, at.gpu_uuid, if is_spared { ABSENT } else { at.gpu_index }]
         })
@@ -261,7 +264,7 @@ struct Cursor<'l, 'a> {
     next: usize,
     /// See [`Roster::place`].
     gpus: Vec<Option<usize>>,
-    /// Those that a fold may look at.
+    /// Those to prefetch.
     columns: Vec<&'l Cells>,
     has_adrift_rows: bool,
 }
@@ -272,8 +275,11 @@ impl<'l, 'a> Cursor<'l, 'a> {
         let gpus = vec![None; block.columns.get(at.gpu_uuid).map_or(0, |uuids| uuids.names.len())];
         let is_read =
             |it: &usize| block.has_column(*it) && ![at.start, at.end, at.host].contains(it);
-        let columns =
-            (0..block.columns.len()).filter(is_read).map(|it| &block.columns[it]).collect();
+        let mut columns =
+            Vec::from_iter((0..block.columns.len()).filter(is_read).map(|it| &block.columns[it]));
+        if columns.len() <= FOLLOWED_COLUMNS {
+            columns.clear();
+        }
         Self { piece, table: piece.block.table, next: 0, gpus, columns, has_adrift_rows: false }
     }
 
@@ -303,8 +309,8 @@ impl<'l, 'a> Cursor<'l, 'a> {
     }
 }
 
-/// Has these rows brought into the processor's cache. A fold reads across more columns than the
-/// processor can follow, and would otherwise wait for memory at each one in turn.
+/// Has these rows brought into the processor's cache. A fold that reads across many columns would
+/// otherwise wait for memory at each one in turn.
 #[inline]
 fn prefetch<T>(cells: &[T], rows: &Range<usize>) {
     const CACHE_LINE: usize = 64;

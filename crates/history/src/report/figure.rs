@@ -92,9 +92,10 @@ impl Figure {
             G::throttle_hw_thermal_s,
             G::throttle_hw_power_brake_s,
         ];
-        let shares =
-            [P::gpu_time_s, P::idle_time_s, P::energy_j, P::gpu_memory_max_mib, P::gpu_memory_mib];
-        let mut wanted = ColumnSet::default().with(&[G::duration_s, G::energy_j]);
+        let shares = [P::gpu_time_s, P::idle_time_s, P::energy_j, P::gpu_memory_max_mib];
+        let mut wanted = ColumnSet::default()
+            .with(&[G::duration_s, G::energy_j])
+            .with_spare(&[P::gpu_memory_mib]);
         wanted = match of_processes {
             true => wanted.checking(&readings).checking(&throttling).with(&shares),
             false => wanted.with(&readings).with(&throttling),
@@ -102,7 +103,7 @@ impl Figure {
         for figure in figures {
             wanted = match figure {
                 Self::Held | Self::Idle | Self::PeakGpus => wanted.with(&shares),
-                Self::PeakGpuMemory => wanted.with(&shares).with(&[P::running]),
+                Self::PeakGpuMemory => wanted.with(&shares).with(&[P::running, P::gpu_memory_mib]),
                 Self::CpuHours | Self::PeakRam => RunShares::with_columns(wanted.with(&shares)),
                 Self::FullHours => {
                     let wanted =

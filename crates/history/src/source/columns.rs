@@ -10,12 +10,14 @@ pub struct ColumnSet {
     used: [u64; Table::COUNT],
     /// Those whose values are not needed, but in which text that is no value damages the row.
     checked: [u64; Table::COUNT],
+    /// Those that only stand in for a used column where that is unknown.
+    spare: [u64; Table::COUNT],
 }
 
 const _: () = assert!(Table::MOST_COLUMNS <= u64::BITS as usize);
 
 impl ColumnSet {
-    pub const EVERYTHING: Self = Self { used: [u64::MAX; _], checked: [0; _] };
+    pub const EVERYTHING: Self = Self { used: [u64::MAX; _], checked: [0; _], spare: [0; _] };
 
     /// These tables, and no more than their times.
     pub fn of(tables: &[Table]) -> Self {
@@ -40,6 +42,16 @@ impl ColumnSet {
     pub fn checking<C: ColumnName>(mut self, columns: &[C]) -> Self {
         self.checked[C::Row::TABLE as usize] |= bits(columns);
         self
+    }
+
+    /// Parquet is read without them where its footer shows that the used columns are all known.
+    pub fn with_spare<C: ColumnName>(mut self, columns: &[C]) -> Self {
+        self.spare[C::Row::TABLE as usize] |= bits(columns);
+        self
+    }
+
+    pub fn without_spares(self) -> Self {
+        Self { spare: [0; _], ..self }
     }
 
     /// Adds the columns at these positions, in each table that it has already.
@@ -77,6 +89,7 @@ impl ColumnSet {
         for table in 0..Table::COUNT {
             self.used[table] |= other.used[table];
             self.checked[table] |= other.checked[table];
+            self.spare[table] |= other.spare[table];
         }
         self
     }
@@ -98,11 +111,11 @@ impl ColumnSet {
     /// Whether its values are needed, rather than only checked.
     #[inline]
     pub fn uses_column(&self, table: Table, position: usize) -> bool {
-        self.used[table as usize] >> position & 1 == 1
+        (self.used[table as usize] | self.spare[table as usize]) >> position & 1 == 1
     }
 
     pub fn has_column(&self, table: Table, position: usize) -> bool {
-        (self.used[table as usize] | self.checked[table as usize]) >> position & 1 == 1
+        self.uses_column(table, position) || self.checked[table as usize] >> position & 1 == 1
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Context, Result, ensure};
 use fearless_simd::{Level, dispatch};
+use parquet::file::statistics::Statistics;
 
 use super::chunk::{self, Decoder, Stored};
 use super::{ParquetFile, coerce, guarded};
@@ -33,7 +34,16 @@ impl RowGroupReader {
         let group = file.footer.row_group(number);
         let rows = usize::try_from(group.num_rows()).context("its count of rows is damaged")?;
         let (mut decoders, mut missing) = (Vec::new(), Vec::new());
-        for (position, column) in file.table.columns().iter().enumerate() {
+        let (columns, needed) = (file.table.columns().iter().enumerate(), wanted.without_spares());
+        let is_known = |name| {
+            let statistics = file.leaf(name).and_then(|leaf| group.column(leaf).statistics());
+            statistics.and_then(Statistics::null_count_opt) == Some(0)
+        };
+        let are_all_known = columns
+            .clone()
+            .all(|(at, it)| !needed.uses_column(file.table, at) || is_known(it.name));
+        let wanted = if are_all_known { &needed } else { wanted };
+        for (position, column) in columns {
             let (name, kind) = (column.name, column.kind);
             if !wanted.uses_column(file.table, position) {
                 continue;
