@@ -182,7 +182,12 @@ impl Block {
         iter::from_fn(move || {
             let alike = |times: &[f64], most: usize| match times.get(first..first + most) {
                 Some([one, others @ ..]) => {
-                    1 + others.iter().take_while(|it| it.to_bits() == one.to_bits()).count()
+                    let is_same = |it: &f64| it.to_bits() == one.to_bits();
+                    // Several at a time, which takes fewer branches.
+                    let all_same =
+                        |four: &&[f64; 4]| four.iter().fold(true, |all, it| all & is_same(it));
+                    let count = 4 * others.as_chunks().0.iter().take_while(all_same).count();
+                    1 + count + others[count..].iter().take_while(|it| is_same(it)).count()
                 }
                 _ => most,
             };

@@ -53,14 +53,13 @@ totals! {
 /// One host's.
 #[derive(Default)]
 pub struct Ledger {
-    bill: Bill,
+    pub bill: Bill,
     /// By GPU.
     books: Vec<Books>,
-    /// Those of the latest frame, one for each row.
-    pub of_reservations: Vec<Charge>,
-    pub of_processes: Vec<Charge>,
-    pub of_gpus: Vec<Charge>,
-    /// For each of those processes, see [`Books::scope_of`].
+    of_reservations: Vec<Charge>,
+    of_processes: Vec<Charge>,
+    of_gpus: Vec<Charge>,
+    /// For each process of the frame, see [`Books::scope_of`].
     places: Vec<Option<(usize, bool)>>,
     /// What is still to be taken from any GPU's free time, for processes on an unmatched one.
     debt: Sum,
@@ -154,6 +153,16 @@ impl Ledger {
             self.bill_processes(frame);
         }
         self.charge_no_one(frame);
+    }
+
+    /// One for each of the table's rows in the latest frame.
+    #[inline]
+    pub fn charges(&self, table: Table) -> &[Charge] {
+        match table {
+            Table::Reservations => &self.of_reservations,
+            Table::Processes => &self.of_processes,
+            _ => &self.of_gpus,
+        }
     }
 
     /// Follows the host's last frame.

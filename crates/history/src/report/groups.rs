@@ -179,18 +179,18 @@ impl Groups {
 
     /// Unless it takes `whole_gpus`, it takes only the chosen processes and reservations.
     pub fn add_charges(&mut self, ledger: &Ledger, frame: &Frame<'_>, whole_gpus: bool) {
-        self.add_charges_of::<ReservationRow>(&ledger.of_reservations, frame, whole_gpus);
-        self.add_charges_of::<ProcessRow>(&ledger.of_processes, frame, whole_gpus);
+        self.add_charges_of::<ReservationRow>(ledger, frame, whole_gpus);
+        self.add_charges_of::<ProcessRow>(ledger, frame, whole_gpus);
         if whole_gpus {
-            self.add_charges_of::<GpuRow>(&ledger.of_gpus, frame, whole_gpus);
+            self.add_charges_of::<GpuRow>(ledger, frame, whole_gpus);
         }
     }
 
     #[inline(never)]
-    fn add_charges_of<R: Row>(&mut self, charges: &[Charge], frame: &Frame<'_>, takes_all: bool) {
+    fn add_charges_of<R: Row>(&mut self, ledger: &Ledger, frame: &Frame<'_>, takes_all: bool) {
         let has_more = self.sums_memory || self.counts_gpus || self.weighs_activity;
         let (columns, mut charges) =
-            (std::mem::take(&mut self.key_columns[R::TABLE as usize]), charges);
+            (std::mem::take(&mut self.key_columns[R::TABLE as usize]), ledger.charges(R::TABLE));
         // A job's processes on one GPU come together.
         let go_together = |a: &Entry<'_>, b: &Entry<'_>| {
             (a.gpu, a.period, a.is_chosen) == (b.gpu, b.period, b.is_chosen)
@@ -204,7 +204,7 @@ impl Groups {
             let group = self.group_of(Subject::Charges(R::TABLE), first, frame);
             let sums = &mut self.groups[group].sums;
             sums.reach(frame.span.and(Some(first.period)));
-            sums.add_charges(R::TABLE, rows, own);
+            sums.add_charges(R::TABLE, rows, own, ledger.bill);
             if has_more && R::TABLE == Table::Processes {
                 rows.iter()
                     .zip(own)

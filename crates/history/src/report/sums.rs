@@ -6,6 +6,7 @@ use model::rows::{GpuRow, ProcessRow, ReservationRow, Table};
 
 use super::charges::Charge;
 use super::exact::{Amount, ExactMean, MinutesInUse, Peak, Sum, Total, totals};
+use super::prices::Bill;
 use crate::frames::Entry;
 
 totals! {
@@ -90,10 +91,18 @@ impl Sums {
 
     /// Takes some rows of one table, and the charge of each.
     #[inline(always)]
-    pub fn add_charges(&mut self, table: Table, rows: &[Entry<'_>], charges: &[Charge]) {
+    pub fn add_charges(
+        &mut self,
+        table: Table,
+        rows: &[Entry<'_>],
+        charges: &[Charge],
+        bill: Bill,
+    ) {
+        if bill == Bill::Reserved {
+            charges.iter().for_each(|charge| self.billed.merge(&charge.billed));
+        }
         for (row, charge) in rows.iter().zip(charges) {
             self.used.merge(&charge.used);
-            self.billed.merge(&charge.billed);
             match table {
                 Table::Processes => self.add_process(row.typed(), charge.used.seconds),
                 Table::Reservations => {

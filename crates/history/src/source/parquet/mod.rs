@@ -15,7 +15,9 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
 
 pub use self::row_group::RowGroupReader;
 use self::row_group::TIMES;
@@ -79,7 +81,11 @@ pub struct ParquetFile {
 impl ParquetFile {
     fn open(file: Arc<File>, path: &Path) -> Result<Self, Unusable> {
         let size = file.metadata().map_err(|error| Unusable::Damaged(error.to_string()))?.len();
-        let footer = guarded(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&*file)?));
+        let options = ParquetMetaDataOptions::new()
+            .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
+            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));
+        let footer = guarded(|| Ok(reader.parse_and_finish(&*file)?));
         let footer = footer.map_err(|_| {
             Unusable::Damaged(
                 "its end is missing or damaged, as in a copy that was cut short".into(),
