@@ -2,6 +2,7 @@
 
 mod damage;
 mod needed_files;
+mod other_writers;
 mod same_answers;
 mod with_the_logs;
 

@@ -3,15 +3,10 @@
 use std::fs::{self, File};
 
 use model::rows::{GpuRow, ProcessRow};
-use parquet::basic::Compression;
-use parquet::data_type::{DoubleType, Int64Type};
-use parquet::file::properties::{WriterProperties, WriterVersion};
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::parser::parse_message_type;
 
 use super::{ARCHIVE, DAY, archived};
 use crate::explain::planted::cluster::Cluster;
-use crate::export::site::{Site, gpu, minute, process};
+use crate::export::site::{Site, gpu, process};
 use crate::support::{assert_mentions, run};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
@@ -174,54 +169,7 @@ fn a_process_whose_gpu_has_no_rows_or_no_uuid_keeps_its_index() {
     }
 }
 
-/// In the format's second version, a page's nulls are not packed with its values.
-#[test]
-fn pages_of_either_version_and_however_small() {
-    const SCHEMA: &str = "message gpus {
-        required int64 timestamp (timestamp(millis, true));
-        required int64 interval_start (timestamp(millis, true));
-        required double duration_s;
-        optional double energy_j;
-    }";
-    let starts: Vec<i64> = (0..60).map(|at| minute(at).unwrap().timestamp_millis()).collect();
-    let ends: Vec<i64> = starts.iter().map(|start| start + 60_000).collect();
-    // The first pages have nothing but nulls.
-    let is_known: Vec<i16> = (0..60).map(|at| i16::from(at >= 20 && at % 2 == 0)).collect();
-    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
-        let properties = WriterProperties::builder()
-            .set_writer_version(version)
-            .set_compression(Compression::ZSTD(Default::default()))
-            .set_dictionary_enabled(false)
-            .set_write_batch_size(10)
-            .set_data_page_row_count_limit(10);
-        let site = Site::new();
-        let (file, schema) = (File::create(site.path("gpus.parquet")), parse_message_type(SCHEMA));
-        let mut writer = SerializedFileWriter::new(
-            file.unwrap(),
-            schema.unwrap().into(),
-            properties.build().into(),
-        )
-        .unwrap();
-        let mut group = writer.next_row_group().unwrap();
-        for times in [&ends, &starts] {
-            let mut column = group.next_column().unwrap().unwrap();
-            column.typed::<Int64Type>().write_batch(times, None, None).unwrap();
-            column.close().unwrap();
-        }
-        for (values, levels) in [(&[60.0; 60][..], None), (&[180_000.0; 20], Some(&is_known[..]))] {
-            let mut column = group.next_column().unwrap().unwrap();
-            column.typed::<DoubleType>().write_batch(values, levels, None).unwrap();
-            column.close().unwrap();
-        }
-        group.close().unwrap();
-        writer.close().unwrap();
-        let report = site.run("report gpus.parquet --strict --format json").expect_code(0).json();
-        let row = &report["rows"][0];
-        assert_eq!((&row["hours"], &row["energy_kwh"]), (&1.0.into(), &1.0.into()), "{version:?}");
-    }
-}
-
-/// It is read only where some column that is always read has a null.
+/// Parquet is read without `gpu_memory_mib` where every peak is known.
 #[test]
 fn the_last_memory_of_a_process_stands_in_for_an_unknown_peak() {
     let site = archived(1);

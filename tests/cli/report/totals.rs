@@ -107,3 +107,12 @@ fn logs_that_do_not_add_up_say_so() {
     logs.write(GPUS, csv(&gpu_rows()[..1]));
     assert_mentions(logs.report(". --by user").only_warning(), &["2.000 GPU-hours more"]);
 }
+
+#[test]
+fn a_user_who_reserved_and_ran_nothing_comes_before_those_whose_hours_are_unknown() {
+    let logs = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1-demo");
+    let args = format!("{logs} --by user --figures gpu_hours,reserved_gpu_hours,cpu_hours");
+    let report = Scratch::new().report(&args);
+    assert_eq!(report.rows[1]["user"], "demo-student");
+    report.expect("gpu_hours", SECONDS, &[8.5102, 0.0, UNKNOWN, UNKNOWN]);
+}

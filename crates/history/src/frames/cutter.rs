@@ -22,7 +22,7 @@ const CHARGED_TABLES: [Table; 3] = [Table::Gpus, Table::Processes, Table::Reserv
 /// Far enough for memory to answer in time.
 const ROWS_AHEAD: usize = 48;
 
-/// The processor can follow this many of a table's columns by itself.
+/// With no more columns than this, the processor's own prefetching keeps up.
 const FOLLOWED_COLUMNS: usize = 7;
 
 pub struct Cutter<'a, 'r> {
@@ -55,7 +55,8 @@ impl<'a, 'r> Cutter<'a, 'r> {
         if wanted.has_table(Table::Gpus) || !filter.models.is_empty() {
             wanted = wanted.with(&[GpuColumn::gpu_name]);
         }
-        // A process's UUID is enough to find a GPU that has rows of its own.
+        // A process's UUID is enough to find a GPU that has rows of its own. For any other GPU, the
+        // reading starts again with the index.
         let has_uuids = wanted.has_table(Table::Gpus) && filter.gpus.is_empty();
         wanted.with_spare(&[ProcessColumn::gpu_index]).with_positions(|table| {
             let (at, is_spared) = (table.common(), has_uuids && table == Table::Processes);
@@ -264,7 +265,7 @@ struct Cursor<'l, 'a> {
     next: usize,
     /// See [`Roster::place`].
     gpus: Vec<Option<usize>>,
-    /// Those to prefetch.
+    /// The columns whose next rows are fetched into the cache ahead of the fold.
     columns: Vec<&'l Cells>,
     has_adrift_rows: bool,
 }

@@ -68,6 +68,7 @@ impl Fold for Extent {
             if self.hosts.is_empty() {
                 self.hosts.insert(frame.host.clone(), None);
             }
+            // Until it is merged, it has only this host.
             for span in self.hosts.values_mut() {
                 *span = Period::around(*span, frame.span.and(Some(entry.period)));
             }

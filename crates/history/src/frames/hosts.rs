@@ -65,7 +65,7 @@ impl Logs {
     /// Reads each host's frames into a fold from `start`, on every core, and merges those.
     ///
     /// A file that proves not to be what its name says, or to hold copies, makes it start again. So
-    /// does the first pod, if accounts are wanted.
+    /// does the first pod, if accounts are wanted, and a process in Parquet whose GPU has no rows.
     pub fn fold<F: Fold>(&self, start: impl Fn() -> F + Sync) -> Result<F> {
         self.fold_hosts(&start, true)
     }

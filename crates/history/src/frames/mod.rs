@@ -46,7 +46,7 @@ use crate::source::ColumnSet;
 /// and those are then merged.
 pub trait Fold: Send {
     /// The tables and columns that `add` looks at. Other columns may be unknown, and frames may
-    /// have other tables too.
+    /// have other tables too. A row's GPU is its entry's `gpu`, which takes no column.
     fn wanted(&self) -> ColumnSet;
 
     /// An error ends the reading.

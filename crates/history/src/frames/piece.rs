@@ -44,7 +44,7 @@ pub struct Piece<'a> {
     pub source: Source<'a>,
     pub place: Place,
     rows: Kept,
-    /// Those of rows that stay in memory as they were read, which spares a second look at them.
+    /// Known already, unless the rows were rearranged or wait on disk.
     intervals: Option<Intervals>,
 }
 

@@ -350,13 +350,14 @@ impl Fold for Lines<'_> {
         if self.has_dates != other.has_dates {
             return Ok(());
         }
-        if self.parts.len() > MOST_FINE_PARTS {
-            for track in other.parts.iter_mut().flat_map(|it| [&mut it.readings, &mut it.processes])
+        let has_several_hosts = !self.parts.is_empty() && !other.parts.is_empty();
+        self.parts.extend(other.parts);
+        if has_several_hosts && self.parts.len() > MOST_FINE_PARTS {
+            for track in self.parts.iter_mut().flat_map(|it| [&mut it.readings, &mut it.processes])
             {
                 track.widen_for(track.span.unwrap_or_default(), COARSE_BINS);
             }
         }
-        self.parts.extend(other.parts);
         self.phases.extend(other.phases);
         self.counts_rows |= other.counts_rows;
         self.longest_row = self.longest_row.max(other.longest_row);

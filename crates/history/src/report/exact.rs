@@ -1,4 +1,4 @@
-//! Running totals that keep unknown apart from 0, and gather no rounding errors.
+//! Running totals that keep unknown apart from 0.
 
 use std::cmp::Ordering;
 
@@ -64,7 +64,8 @@ impl<T: Total, const N: usize> Total for [T; N] {
     }
 }
 
-/// Whole millionths, which add up exactly to nine billion units and to fifteen digits beyond.
+/// Whole millionths, never negative. They add up exactly as far as nine billion seconds or joules.
+/// Larger sums are rounded to a float's 16 digits, so their terms are added in a fixed order.
 ///
 /// Unknown is -0, since adding that changes nothing, while adding anything known makes it known. An
 /// `Option` would double its size, and take a branch for each term.
@@ -97,6 +98,7 @@ impl Sum {
     /// What is left of this once `part` is taken, if anything.
     #[inline]
     pub fn less(self, part: Self) -> Self {
+        // The product is 0, or -0 if this is unknown.
         Self(if self.0 > part.0 { self.0 - part.0 } else { self.0 * 0.0 })
     }
 

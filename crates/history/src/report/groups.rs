@@ -43,7 +43,7 @@ pub struct Groups {
     /// A GPU's own group comes before the others of that GPU.
     groups: Vec<Group>,
     positions: HashMap<u64, usize>,
-    /// Some of those, by the highest bits of their hashes. A frame mostly has the last one's groups.
+    /// A quicker cache of `positions`, since a frame mostly has the same groups as the one before.
     recent: Box<[(u64, usize); RECENT]>,
     /// By table: the positions of the columns that its keys come from.
     key_columns: [Vec<usize>; Table::COUNT],
@@ -264,7 +264,7 @@ impl Groups {
         }
     }
 
-    /// Its position.
+    /// The position of a row's group, which is started if it is new.
     #[inline(always)]
     fn group_of(&mut self, subject: Subject, entry: &Entry<'_>, frame: &Frame<'_>) -> usize {
         let (table, is_own) = match subject {

@@ -126,6 +126,7 @@ impl<'a> Lines<'a> {
             Totals { by, figures, of_processes: self.of_processes, ..Totals::default() };
         totals.lines = self.lines.into_values().map(|(line, _)| line).collect();
         totals.lines.retain(|line| !line.uncharged || is_anything_left(&line.sums));
+        // The last digit of a large total depends on the order of its terms.
         sort(&mut totals.lines, &totals.by);
         for line in &totals.lines {
             totals.total.merge(&line.sums);
@@ -148,6 +149,8 @@ impl<'a> Lines<'a> {
                 used.into_iter().for_each(|sum| sum.merge(&Sum::ZERO));
             }
         }
+        // Some that were unknown are now 0.
+        sort(&mut totals.lines, &totals.by);
         totals
     }
 }
@@ -209,7 +212,8 @@ fn compare(by: By, first: &Line, second: &Line) -> Ordering {
     let (a, b) = (&first.labels, &second.labels);
     let order = match by {
         By::Gpu => {
-            (a.host(), a.gpu_index, a.gpu_uuid()).cmp(&(b.host(), b.gpu_index, b.gpu_uuid()))
+            let theirs = (b.host(), b.gpu_index, b.gpu_uuid(), b.gpu_name());
+            (a.host(), a.gpu_index, a.gpu_uuid(), a.gpu_name()).cmp(&theirs)
         }
         By::Day | By::Week | By::Month | By::Weekday | By::Hour => {
             a.clock.map(|clock| ordinal(by, clock)).cmp(&b.clock.map(|clock| ordinal(by, clock)))

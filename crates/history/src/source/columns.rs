@@ -10,7 +10,7 @@ pub struct ColumnSet {
     used: [u64; Table::COUNT],
     /// Those whose values are not needed, but in which text that is no value damages the row.
     checked: [u64; Table::COUNT],
-    /// Those that only stand in for a used column where that is unknown.
+    /// Those that only stand in for a used column where that is unknown. See [`Self::with_spare`].
     spare: [u64; Table::COUNT],
 }
 
@@ -44,7 +44,8 @@ impl ColumnSet {
         self
     }
 
-    /// Parquet is read without them where its footer shows that the used columns are all known.
+    /// To save time, our own Parquet is read without them where its footer shows that the used
+    /// columns are all known.
     pub fn with_spare<C: ColumnName>(mut self, columns: &[C]) -> Self {
         self.spare[C::Row::TABLE as usize] |= bits(columns);
         self

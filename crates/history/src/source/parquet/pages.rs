@@ -12,6 +12,7 @@ use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 use zstd::bulk::Decompressor;
+use zstd::zstd_safe::{find_frame_compressed_size, get_frame_content_size};
 
 pub struct Pages(Peekable<Box<dyn Iterator<Item = Result<Page>> + Send>>);
 
@@ -22,7 +23,10 @@ impl Pages {
 
     /// `bytes` are those of `chunk`.
     pub fn of(bytes: Bytes, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
-        let most = chunk.uncompressed_size() as usize;
+        // The format gives the size of a page 31 bits.
+        let most = chunk.uncompressed_size().clamp(0, i32::MAX.into()) as usize;
+        // The crate would make a zstd context for each column, which takes as long as unpacking a
+        // day of it. So it is told that those pages are not packed.
         let is_zstd = matches!(chunk.compression(), Compression::ZSTD(_));
         let chunk = (chunk.clone().into_builder())
             .set_dictionary_page_offset(None)
@@ -33,9 +37,7 @@ impl Pages {
     }
 }
 
-/// It cannot be larger than the `most` that the footer gives for all pages together.
-///
-/// The crate would make a context for each column, which takes as long as unpacking a day of it.
+/// Fails if it would be larger than `most` bytes.
 fn unpack(mut page: Page, most: usize) -> io::Result<Page> {
     thread_local!(static CONTEXT: RefCell<Decompressor<'static>> = RefCell::default());
     let (buf, levels) = match &mut page {
@@ -46,11 +48,15 @@ fn unpack(mut page: Page, most: usize) -> io::Result<Page> {
         }
     };
     let (levels, packed) = buf.split_at(levels.min(buf.len()));
-    let mut unpacked = Vec::with_capacity(levels.len() + most);
+    let is_one_frame = find_frame_compressed_size(packed) == Ok(packed.len());
+    let stated = get_frame_content_size(packed).ok().flatten().filter(|_| is_one_frame);
+    let mut unpacked = Vec::new();
+    unpacked.try_reserve_exact(levels.len() + stated.map_or(most, |it| most.min(it as usize)))?;
     unpacked.extend_from_slice(levels);
     let mut out = Cursor::new(&mut unpacked);
     out.set_position(levels.len() as u64);
     CONTEXT.with_borrow_mut(|context| context.decompress_to_buffer(packed, &mut out))?;
+    unpacked.shrink_to_fit();
     *buf = unpacked.into();
     Ok(page)
 }

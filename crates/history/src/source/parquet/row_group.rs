@@ -42,7 +42,8 @@ impl RowGroupReader {
         let are_all_known = columns
             .clone()
             .all(|(at, it)| !needed.uses_column(file.table, at) || is_known(it.name));
-        let wanted = if are_all_known { &needed } else { wanted };
+        // Another writer may store an unknown value as NaN or as empty text, and not as a null.
+        let wanted = if are_all_known && file.is_our_export() { &needed } else { wanted };
         for (position, column) in columns {
             let (name, kind) = (column.name, column.kind);
             if !wanted.uses_column(file.table, position) {
