@@ -132,7 +132,9 @@ fn decimal_divisor(column: &ColumnDescriptor) -> f64 {
 
 /// The text of all its cells, if the footer shows that there is only one.
 pub fn only_text(chunk: &ColumnChunkMetaData) -> Option<&str> {
-    let statistics = chunk.statistics().filter(|it| it.null_count_opt() <= Some(0))?;
+    let is_text = |it: &&Statistics| matches!(it, Statistics::ByteArray(_));
+    let statistics =
+        chunk.statistics().filter(|it| is_text(it) && it.null_count_opt() <= Some(0))?;
     let lowest = statistics.min_bytes_opt().filter(|it| it.len() <= LONGEST_TEXT)?;
     if Some(lowest) == statistics.max_bytes_opt() { str::from_utf8(lowest).ok() } else { None }
 }
