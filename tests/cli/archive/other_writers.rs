@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use model::column::Kind;
 use model::rows::Table;
 use parquet::basic::Compression;
-use parquet::data_type::{DoubleType, Int64Type};
+use parquet::data_type::{DoubleType, Int32Type, Int64Type};
 use parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaDataWriter};
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
@@ -24,6 +24,7 @@ fn write_hour(
 ) {
     let fields = String::from_iter(table.columns().iter().map(|it| match it.kind {
         Kind::Time => format!("required int64 {} (timestamp(millis, true));", it.name),
+        _ if it.name == "uid" => "required int32 uid (integer(32, false));".to_owned(),
         _ => format!("optional double {};", it.name),
     }));
     let schema = parse_message_type(&format!("message rows {{ {fields} }}")).unwrap().into();
@@ -42,6 +43,9 @@ fn write_hour(
             let minutes = if it.name == "timestamp" { 1..61 } else { 0..60 };
             let times = Vec::from_iter(minutes.map(|at| minute(at).unwrap().timestamp_millis()));
             column.typed::<Int64Type>().write_batch(&times, None, None).unwrap();
+        } else if it.name == "uid" {
+            let uids = [(cell(it.name, 0).unwrap() as u32).cast_signed(); 60];
+            column.typed::<Int32Type>().write_batch(&uids, None, None).unwrap();
         } else {
             let cells: [_; 60] = std::array::from_fn(|minute| cell(it.name, minute));
             let values = Vec::from_iter(cells.iter().flatten().copied());
@@ -96,7 +100,7 @@ fn a_footer_that_claims_a_petabyte_is_a_warning() {
     assert_mentions(&report.stderr, &["row group 1 of 1 is lost", "fewer values than rows"]);
 }
 
-/// The footer counts no nulls then.
+/// NaN is not a null, so the footer says that every peak is known.
 #[test]
 fn a_peak_that_is_not_a_number_is_unknown() {
     let site = hour_of_a_gpu(WriterVersion::PARQUET_1_0);
@@ -114,4 +118,14 @@ fn a_peak_that_is_not_a_number_is_unknown() {
 fn a_host_whose_name_is_stored_as_a_number_can_be_chosen() {
     let site = hour_of_a_gpu(WriterVersion::PARQUET_1_0);
     assert_eq!(first_line(&site, "gpus.parquet --host 60")["hours"], 1.0);
+}
+
+#[test]
+fn an_unsigned_uid_may_have_its_highest_bit_set() {
+    const NFS_NOBODY: f64 = 4_294_967_294.0;
+    let site = Site::new();
+    let cell = |name: &str, _| Some(if name == "uid" { NFS_NOBODY } else { 60.0 });
+    write_hour(&site, Table::Processes, WriterVersion::PARQUET_1_0, cell);
+    let rows = site.run("export processes.parquet --table processes -o -").expect_code(0).stdout;
+    assert_eq!(rows.matches(",4294967294,").count(), 60, "{rows}");
 }

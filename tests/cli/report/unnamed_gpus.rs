@@ -129,12 +129,11 @@ const BY_INDEX: &str = "index, name, memory.used [MiB], utilization.gpu [%]\n";
 fn two_models_under_one_index_are_two_gpus() {
     let rows = "0, Small, 10 MiB, 10 %\n0, Large, 70 MiB, 80 %\n0, Small, 30 MiB, 20 %\n";
     let report = Scratch::with("log", format!("{BY_INDEX}{rows}")).report("log --by gpu");
-    let mut gpus: Vec<_> = report
+    let gpus: Vec<_> = report
         .rows
         .iter()
         .map(|it| format!("{} {}", it["gpu_name"], it["peak_memory_mib"]))
         .collect();
-    gpus.sort();
     assert_eq!(gpus, ["\"Large\" 70.0", "\"Small\" 30.0"]);
 }
 

@@ -149,7 +149,7 @@ impl<'a> Lines<'a> {
                 used.into_iter().for_each(|sum| sum.merge(&Sum::ZERO));
             }
         }
-        // Some that were unknown are now 0.
+        // Hours that were unknown may now be 0, which comes before unknown.
         sort(&mut totals.lines, &totals.by);
         totals
     }

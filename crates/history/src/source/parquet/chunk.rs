@@ -89,6 +89,9 @@ pub fn decoder(
         }
         (Physical::INT64, None) if divisor == 1.0 => numbers(values!(Int64Type), |n| n as f64),
         (Physical::INT64, None) => numbers(values!(Int64Type), move |n| n as f64 / divisor),
+        (Physical::INT32, _) if column.converted_type() == ConvertedType::UINT_32 => {
+            numbers(values!(Int32Type), |n| n.cast_unsigned().into())
+        }
         (Physical::INT32, _) => numbers(values!(Int32Type), move |n| f64::from(n) / divisor),
         (Physical::DOUBLE, _) => numbers(values!(DoubleType), |number| number),
         (Physical::FLOAT, _) => numbers(values!(FloatType), f64::from),
@@ -132,6 +135,7 @@ fn decimal_divisor(column: &ColumnDescriptor) -> f64 {
 
 /// The text of all its cells, if the footer shows that there is only one.
 pub fn only_text(chunk: &ColumnChunkMetaData) -> Option<&str> {
+    // The bytes of a number can pass for UTF-8.
     let is_text = |it: &&Statistics| matches!(it, Statistics::ByteArray(_));
     let statistics =
         chunk.statistics().filter(|it| is_text(it) && it.null_count_opt() <= Some(0))?;

@@ -48,6 +48,7 @@ fn unpack(mut page: Page, most: usize) -> io::Result<Page> {
         }
     };
     let (levels, packed) = buf.split_at(levels.min(buf.len()));
+    // A frame need not state its size. Then it gets the most, and gives back what is left.
     let is_one_frame = find_frame_compressed_size(packed) == Ok(packed.len());
     let stated = get_frame_content_size(packed).ok().flatten().filter(|_| is_one_frame);
     let mut unpacked = Vec::new();
