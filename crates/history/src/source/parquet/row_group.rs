@@ -39,11 +39,11 @@ impl RowGroupReader {
             let statistics = file.leaf(name).and_then(|leaf| group.column(leaf).statistics());
             statistics.and_then(Statistics::null_count_opt) == Some(0)
         };
-        let are_all_known = columns
-            .clone()
-            .all(|(at, it)| !needed.uses_column(file.table, at) || is_known(it.name));
         // Another writer may store an unknown value as NaN or as empty text, and not as a null.
-        let wanted = if are_all_known && file.is_our_export() { &needed } else { wanted };
+        let are_all_known = file.is_our_export()
+            && (columns.clone())
+                .all(|(at, it)| !needed.uses_column(file.table, at) || is_known(it.name));
+        let wanted = if are_all_known { &needed } else { wanted };
         for (position, column) in columns {
             let (name, kind) = (column.name, column.kind);
             if !wanted.uses_column(file.table, position) {
